@@ -1,0 +1,21 @@
+# What ./run needs: the compiler and the libraries that gloam links.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - clangxx=22.1.0
+  - lld=22.1
+  - cmake=4.4
+  - ninja=1.13
+  - pkg-config
+  - libhwy=1.4.0
+  - ffmpeg=8.1.1=lgpl*
+  - libcurl=8
+  - openssl=3
+  - zlib=1.3
+  - nlohmann_json=3.12.0
+  - pcre2=10.47
+  - libutf8proc=2.11
+  - cli11=2.7
+  - fmt=12
+  # Small, and they must match the compiler: the C++ tests and their sanitizers.
+  - gtest=1.18
+  - compiler-rt=22.1.0

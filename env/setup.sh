@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# Shared by ./run, ./test and .ci/run: makes the conda-forge environments in .env/ and the builds in build/.
+# Everything is reported on stderr, because stdout belongs to gloam.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+micromamba_version=2.3.3-0
+
+say() { printf 'gloam: %s\n' "$*" >&2; }
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1 </dev/null) && return
+  printf '%s\n' "$output" >&2
+  return 1
+}
+
+# Prints the path of micromamba, mamba or conda, fetching micromamba if there is none.
+package_manager() {
+  type -P micromamba || type -P mamba || type -P conda || {
+    local own=$root/.env/micromamba platform=linux-64
+    if [ ! -x "$own" ]; then
+      [ "$(uname -m)" != aarch64 ] || platform=linux-aarch64
+      say "fetching micromamba $micromamba_version"
+      curl -fsSL -o "$own.partial" \
+        "https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_version/micromamba-$platform" ||
+        return
+      chmod +x "$own.partial" && mv "$own.partial" "$own"
+    fi
+    echo "$own"
+  }
+}
+
+# ensure_environment NAME: .env/NAME holds what env/NAME.yml lists. Environments cannot be moved, so the stamp
+# includes the checkout's path.
+ensure_environment() (
+  local prefix=$root/.env/$1 recipe=$root/env/$1.yml manager stamp
+  mkdir -p "$root/.env"
+  exec 9>"$prefix.lock" && flock 9
+  stamp=$(echo "$root" && cat "$recipe")
+  [ ! -f "$prefix/stamp" ] || [ "$stamp" != "$(cat "$prefix/stamp")" ] || return 0
+  manager=$(package_manager) || return
+  say "installing the $1 environment into .env/$1 (once)"
+  rm -rf "$prefix"
+  [ "$1" != build ] || rm -rf "$root/build"
+  quietly "$manager" env create --yes --prefix "$prefix" --file "$recipe" || return
+  echo "$stamp" >"$prefix/stamp"
+)
+
+# ensure_built PRESET TARGET...: brings those targets of build/PRESET up to date.
+ensure_built() (
+  local preset=$1 folder=$root/build/$1
+  shift
+  ensure_environment build || return
+  PATH=$root/.env/build/bin:$PATH
+  mkdir -p "$folder"
+  exec 9>"$folder/lock" && flock 9
+  [ -f "$folder/build.ninja" ] || quietly cmake -S "$root" --preset "$preset" || return
+  [[ $(ninja -C "$folder" -n "$@") != *"no work to do"* ]] || return 0
+  say "building build/$preset (a few minutes the first time)"
+  quietly ninja -C "$folder" "$@"
+)

@@ -1,0 +1,13 @@
+# What ./test and .ci/run add: the reference implementations and the linters.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.12
+  - pytorch=2.13.0=cpu_mkl*
+  - transformers=5.17.0
+  - jinja2=3.1
+  - pytest=9
+  - ruff=0.16
+  - mypy=1.20
+  - clang-tools=22.1.0
+  - clang=22.1.0
+  - shellcheck=0.11

@@ -1,0 +1,43 @@
+# One library for each folder, linking only what lies below it.
+function(gloam_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "FOLDERS;PUBLIC;PRIVATE")
+  list(TRANSFORM ARG_FOLDERS APPEND /*.cc)
+  file(GLOB sources ${ARG_FOLDERS})
+  # Configuring again when a folder changes picks up new files, and costs nothing while none does.
+  list(TRANSFORM ARG_FOLDERS REPLACE "/\\*.cc" "")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  add_library(gloam_${name} STATIC ${sources})
+  target_link_libraries(gloam_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+gloam_library(base FOLDERS base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(gloam_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(gloam_base PUBLIC GLOAM_VERSION="${PROJECT_VERSION}")
+
+gloam_library(weights FOLDERS weights PUBLIC gloam_base)
+gloam_library(graph FOLDERS graph PUBLIC gloam_weights)
+gloam_library(models FOLDERS models PUBLIC gloam_graph)
+gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
+gloam_library(audio FOLDERS audio PUBLIC gloam_base)
+gloam_library(cpu FOLDERS backends/cpu backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
+
+# Tiles need a vector length that is known when compiling. Of the rest, those that would add nothing are left out, to
+# keep the build short: a processor that has one runs the set below it.
+set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_RVV)
+list(JOIN unused_targets "|" unused_targets)
+target_compile_definitions(gloam_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
+
+if(GLOAM_CORE_ONLY)
+  return()
+endif()
+
+gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl OpenSSL::Crypto)
+gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
+gloam_library(text FOLDERS text PUBLIC gloam_base PRIVATE PkgConfig::Unicode)
+gloam_library(tasks FOLDERS tasks tasks/transcribe
+  PUBLIC gloam_audio gloam_text gloam_generate gloam_models
+  PRIVATE gloam_cpu gloam_hub ZLIB::ZLIB)
+
+file(GLOB cli_sources cli/*.cc)
+add_executable(gloam ${cli_sources})
+target_link_libraries(gloam PRIVATE gloam_tasks gloam_media CLI11::CLI11)
