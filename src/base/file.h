@@ -1,0 +1,80 @@
+// Files, with errors that name them.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "base/types.h"
+#include "base/watcher.h"
+
+namespace gloam {
+
+namespace fs = std::filesystem;
+
+// An open descriptor.
+class File {
+ public:
+  // `flags` are open(2)'s.
+  File(fs::path path, int flags);
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  const fs::path& path() const { return path_; }
+  Index size() const;
+
+  // Changes whenever the content may have.
+  std::string stamp() const;
+
+  // Reads exactly `size` bytes. Any number of threads may call it at once.
+  void read_at(Index offset, void* out, Index size) const;
+  void write(std::string_view bytes);
+  void truncate(Index size);
+  void sync();
+
+  // Waits for an exclusive flock(2), which lasts until the file is closed or the process dies.
+  void lock(Watcher& watcher);
+
+ private:
+  fs::path path_;
+  int descriptor_;
+};
+
+// Reads a whole file, refusing one of more than `max_bytes`.
+std::string read_file(const fs::path& path, Index max_bytes);
+
+// A file that appears whole on commit(), or not at all. A device or a pipe is written directly.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const fs::path& path);
+  // Drafts in `draft`, which the caller has to itself. A fixed name keeps killed runs from piling up drafts.
+  AtomicFile(fs::path path, fs::path draft);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes) { draft_.write(bytes); }
+  void commit();
+
+ private:
+  fs::path path_;
+  File draft_;
+  bool pending_;
+};
+
+void write_file(const fs::path& path, std::string_view bytes);
+
+// Makes a folder and its parents.
+void make_folders(const fs::path& path);
+
+// True if `name`, joined to a folder, stays inside it by its spelling.
+bool stays_inside(const fs::path& name);
+
+template <class T>
+std::string_view bytes_of(std::span<T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+}  // namespace gloam

@@ -1,0 +1,109 @@
+#include "base/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+constexpr Index kMaxBytes = 100'000'000;
+
+}  // namespace
+
+struct Json::Document {
+  nlohmann::json root;
+  std::string source;
+};
+
+Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
+    : document_(std::move(document)), value_(value), path_(std::move(path)) {}
+
+Json Json::parse(std::string_view text, std::string source) {
+  const auto document = std::make_shared<Document>(nullptr, std::move(source));
+  try {
+    document->root = nlohmann::json::parse(text);
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view reason = error.what();  // "[id] reason; last read: <raw bytes>"
+    fail("{} is not valid UTF-8 JSON ({}); repair it or download it again", document->source,
+         reason.substr(0, reason.find("; last read")).substr(reason.find(' ') + 1));
+  }
+  return {document, &document->root, ""};
+}
+
+Json Json::read(const fs::path& path) { return parse(read_file(path, kMaxBytes), path.string()); }
+
+Json Json::read_if_present(const fs::path& path) {
+  return fs::exists(path) ? read(path) : parse("null", path.string());
+}
+
+Json::operator bool() const { return value_ != nullptr && !value_->is_null(); }
+bool Json::is_string() const { return *this && value_->is_string(); }
+bool Json::is_array() const { return *this && value_->is_array(); }
+
+Json Json::member(std::string_view key, const nlohmann::json* value) const {
+  return {document_, value, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+}
+
+Json Json::operator[](std::string_view key) const {
+  if (!*this) return member(key, nullptr);
+  expect(value_->is_object(), "an object");
+  const auto found = value_->find(key);
+  return member(key, found == value_->end() ? nullptr : &*found);
+}
+
+Index Json::integer(Index least, Index most) const {
+  const bool whole = *this && value_->is_number_integer();
+  if (!whole || value_->get<Index>() < least || value_->get<Index>() > most) {
+    expect(false, fmt::format("a whole number from {} to {}", least, most));
+  }
+  return value_->get<Index>();
+}
+
+double Json::number() const {
+  expect(*this && value_->is_number(), "a number");
+  return value_->get<double>();
+}
+
+bool Json::boolean() const {
+  expect(*this && value_->is_boolean(), "true or false");
+  return value_->get<bool>();
+}
+
+std::string Json::string() const {
+  expect(is_string(), "a string");
+  return value_->get<std::string>();
+}
+
+std::vector<Json> Json::items() const {
+  std::vector<Json> result;
+  if (!*this) return result;
+  expect(is_array(), "a list");
+  result.reserve(value_->size());
+  for (const nlohmann::json& item : *value_) result.push_back({document_, &item, path_ + "[]"});
+  return result;
+}
+
+void Json::for_each_member(const std::function<void(const std::string&, const Json&)>& visit) const {
+  if (!*this) return;
+  expect(value_->is_object(), "an object");
+  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) visit(key, member(key, &value));
+}
+
+void Json::reject(std::string_view problem) const {
+  fail("{}: {} {}", document_ ? document_->source : "JSON", path_.empty() ? "the content" : path_, problem);
+}
+
+void Json::expect(bool holds, std::string_view kind) const {
+  if (holds) return;
+  if (!*this) reject(fmt::format("is missing; it should be {}", kind));
+  const std::string found =
+      value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump(-1, ' ', true);
+  reject(fmt::format("should be {}, but is {:.60}", kind, found));
+}
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace gloam

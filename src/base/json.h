@@ -1,0 +1,72 @@
+// A read-only place in a JSON document. Every error names the file and the key.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "base/types.h"
+
+namespace gloam {
+
+class Json {
+ public:
+  // An absent value.
+  Json() = default;
+
+  // `source` names the text in errors.
+  static Json parse(std::string_view text, std::string source);
+  static Json read(const fs::path& path);
+  static Json read_if_present(const fs::path& path);
+
+  // False for a missing key and for null.
+  explicit operator bool() const;
+  bool is_string() const;
+  bool is_array() const;
+
+  // A member. Any member of an absent value is absent.
+  Json operator[](std::string_view key) const;
+  // This value if it is present, else the other.
+  Json otherwise(const Json& other) const { return *this || !other ? *this : other; }
+
+  Index integer(Index least, Index most) const;
+  double number() const;
+  bool boolean() const;
+  std::string string() const;
+
+  // A model dimension: positive, and small enough that the product of two cannot overflow.
+  Index size() const { return integer(1, Index{1} << 24); }
+  TokenId token() const { return static_cast<TokenId>(integer(0, Index{1} << 24)); }
+
+  Index size_or(Index fallback) const { return *this ? size() : fallback; }
+  double number_or(double fallback) const { return *this ? number() : fallback; }
+  bool boolean_or(bool fallback) const { return *this ? boolean() : fallback; }
+  std::string string_or(std::string_view fallback) const { return *this ? string() : std::string(fallback); }
+
+  // An array's items, or an object's members. An absent value has none.
+  std::vector<Json> items() const;
+  void for_each_member(const std::function<void(const std::string& key, const Json& value)>& visit) const;
+
+  // Throws "<source>: <key> <problem>".
+  [[noreturn]] void reject(std::string_view problem) const;
+
+ private:
+  struct Document;
+
+  Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path);
+  Json member(std::string_view key, const nlohmann::json* value) const;
+  void expect(bool holds, std::string_view kind) const;
+
+  std::shared_ptr<const Document> document_;
+  const nlohmann::json* value_ = nullptr;
+  std::string path_;
+};
+
+// The text as a JSON string, with its quotes. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
+std::string json_string(std::string_view text);
+
+}  // namespace gloam

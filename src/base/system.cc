@@ -1,0 +1,104 @@
+#include "base/system.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <limits>
+#include <set>
+
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+constexpr Index kUnlimited = std::numeric_limits<Index>::max();
+
+// The `position`-th number of a kernel file, if it is there and is positive. "max" and -1 both mean no limit.
+std::optional<Index> number_in(const fs::path& path, int position = 0) {
+  std::ifstream file(path);
+  Index value = 0;
+  for (int i = 0; i <= position; ++i) file >> value;
+  return file && value > 0 ? std::optional(value) : std::nullopt;
+}
+
+// This process's control group and those above it, whose limits all apply. `controller` is "" for version 2.
+std::vector<fs::path> control_groups(const std::string& controller) {
+  const fs::path mount = fs::path("/sys/fs/cgroup") / controller;
+  std::vector<fs::path> groups = {mount};
+  std::ifstream file("/proc/self/cgroup");
+  for (std::string id, names, path; getline(file, id, ':') && getline(file, names, ':') && getline(file, path);) {
+    if (names != controller && !names.starts_with(controller + ",")) continue;
+    for (const fs::path& part : fs::path(path).relative_path()) groups.push_back(groups.back() / part);
+  }
+  return groups;
+}
+
+Index core_quota() {
+  Index cores = kUnlimited;
+  const auto limit = [&](std::optional<Index> quota, std::optional<Index> period) {
+    if (quota && period) cores = std::min(cores, ceil_div(*quota, *period));
+  };
+  for (const fs::path& group : control_groups("")) limit(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1));
+  for (const fs::path& group : control_groups("cpu")) {
+    limit(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
+  }
+  return cores;
+}
+
+Index physical_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 1;
+  std::set<Index> cores;  // Each is known by its first hardware thread.
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) continue;
+    Index first = 0;
+    std::ifstream siblings(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings >> first ? first : cpu);
+  }
+  return std::ssize(cores);
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+fs::path user_cache_folder() {
+  return environment("XDG_CACHE_HOME").value_or(environment("HOME").value_or(".") + "/.cache");
+}
+
+fs::path gloam_cache_folder() { return environment("GLOAM_CACHE").value_or(user_cache_folder() / "gloam"); }
+
+int default_thread_count() { return static_cast<int>(std::min(physical_cores(), core_quota())); }
+
+Index available_memory() {
+  Index bytes = kUnlimited;
+  std::ifstream meminfo("/proc/meminfo");
+  for (std::string word; meminfo >> word;) {
+    if (Index kibibytes = 0; word == "MemAvailable:" && meminfo >> kibibytes) bytes = kibibytes * 1024;
+  }
+  for (const fs::path& group : control_groups(""))
+    bytes = std::min(bytes, number_in(group / "memory.max").value_or(bytes));
+  for (const fs::path& group : control_groups("memory")) {
+    bytes = std::min(bytes, number_in(group / "memory.limit_in_bytes").value_or(bytes));
+  }
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < static_cast<rlim_t>(bytes)) {
+    bytes = static_cast<Index>(limit.rlim_cur);
+  }
+  return bytes;
+}
+
+std::string format_bytes(Index bytes) {
+  const auto value = static_cast<double>(bytes);
+  if (value >= 1e9) return fmt::format("{:.1f} GB", value / 1e9);
+  if (value >= 1e6) return fmt::format("{:.0f} MB", value / 1e6);
+  return fmt::format("{:.0f} kB", value / 1e3);
+}
+
+}  // namespace gloam

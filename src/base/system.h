@@ -1,0 +1,30 @@
+// What the machine, its container and the environment allow.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "base/types.h"
+
+namespace gloam {
+
+// The variable's value, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+// $XDG_CACHE_HOME, or ~/.cache.
+fs::path user_cache_folder();
+
+// Where gloam keeps what it can make again: $GLOAM_CACHE, or gloam/ in the user's cache folder.
+fs::path gloam_cache_folder();
+
+// The physical cores that this process may use, or its container's quota if that is less.
+int default_thread_count();
+
+// Bytes that this process can take without swapping or passing its container's limit.
+Index available_memory();
+
+// "2.3 GB", in powers of 1000.
+std::string format_bytes(Index bytes);
+
+}  // namespace gloam

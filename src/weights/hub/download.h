@@ -1,0 +1,33 @@
+// Brings one file of a hub into its content-addressed cache.
+#pragma once
+
+#include <string>
+
+#include "base/file.h"
+#include "weights/hub/http.h"
+
+namespace gloam {
+
+struct RemoteFile {
+  std::string name;
+  std::string url;
+  Index size = 0;
+  // In hex: the SHA-256 of a large file, or Git's SHA-1 of a small one. It is also the blob's name.
+  std::string hash;
+};
+
+// Throws unless the response is a success: a NetworkError if the server may recover.
+void expect_success(const HttpResponse& response, std::string_view what);
+
+// Asks the hub for a file's size and hash.
+RemoteFile describe_remote(std::string name, std::string url, const std::string& token, Watcher& watcher);
+
+// How much of `remote` is still to be fetched into `blob`.
+Index bytes_missing(const RemoteFile& remote, const fs::path& blob);
+
+// Makes `blob` exist, whole and verified, going on from whatever an earlier attempt left. The caller holds its lock.
+void download(const RemoteFile& remote, const fs::path& blob, const std::string& token, Watcher& watcher);
+
+bool is_hex(std::string_view text, std::size_t digits);
+
+}  // namespace gloam

@@ -1,0 +1,26 @@
+// Models by Hugging Face id, kept in huggingface_hub's own cache so that no program downloads them twice.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/file.h"
+#include "base/json.h"
+
+namespace gloam {
+
+struct HubRequest {
+  std::string id;                 // "owner/name"
+  std::string revision = "main";  // A branch, a tag or a commit.
+  bool offline = false;           // HF_HUB_OFFLINE has the same effect.
+  bool refresh = false;           // Ask the hub where a branch points now, even if the model is cached.
+  // Sees config.json before any weights are fetched, and throws if they would be of no use.
+  std::function<void(const Json& config)> check_config;
+};
+
+bool is_hub_id(std::string_view text);
+
+// Returns the folder of one commit's files, whose name is that commit. A cached model needs no network.
+fs::path fetch_model(const HubRequest& request, Watcher& watcher);
+
+}  // namespace gloam

@@ -1,0 +1,97 @@
+#include "weights/quantize.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/element.h"
+
+namespace gloam {
+namespace {
+
+// Rounds to nearest, ties to even, for magnitudes below 2^22. Unlike std::rint it vectorises on every processor.
+float round_small(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
+
+// The signed code of weight * inverse. A weight that is not a number gets the lowest, and shows in the scale.
+float level_of(float weight, float inverse, float middle) {
+  return round_small(std::min(middle - 1, std::max(-middle, weight * inverse)));
+}
+
+float inverse_of(float scale) { return std::isnormal(scale) ? 1 / scale : 0; }
+
+// The weight of the largest magnitude, with its sign. Compared as integers, a NaN is the largest of all.
+float extreme_of(std::span<const float> group) {
+  std::uint32_t rotated = 0;  // The sign is moved to the lowest bit.
+  for (const float weight : group) rotated = std::max(rotated, std::rotl(std::bit_cast<std::uint32_t>(weight), 1));
+  return std::bit_cast<float>(std::rotr(rotated, 1));
+}
+
+float squared_error(std::span<const float> group, float scale, float middle) {
+  const float inverse = inverse_of(scale);
+  std::array<float, 8> sums{};  // Separate sums, so that the compiler may use vectors.
+  for (std::size_t start = 0; start + sums.size() <= group.size(); start += sums.size()) {
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      const float error = group[start + i] - scale * level_of(group[start + i], inverse, middle);
+      sums[i] += error * error;
+    }
+  }
+  float total = 0;
+  for (const float sum : sums) total += sum;
+  return total;
+}
+
+float choose_scale(std::span<const float> group, Grouping grouping) {
+  const float extreme = extreme_of(group);
+  const auto scale_with = [&](float steps) { return from_bf16(to_bf16(extreme / steps)); };
+  // Half a step of room, because rounding the scale may shrink it by 0.4%.
+  if (grouping.bits == 8) return std::abs(scale_with(126.5F));
+  // With 16 levels it pays to give the extreme weight the negative side, which has one more, and to try clipping it.
+  float best = scale_with(-8);
+  float least_error = squared_error(group, best, 8);
+  for (const float steps : {-7.0F, -7.3F, -7.65F, -8.3F, -8.6F, -9.0F}) {
+    const float scale = scale_with(steps);
+    if (const float error = squared_error(group, scale, 8); error < least_error) {
+      least_error = error;
+      best = scale;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Grouping default_grouping(int bits, Index columns) {
+  if (bits == 4) return {bits, 32};
+  return {bits, columns % 128 == 0 ? 128 : 64};
+}
+
+QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping grouping) {
+  const Index rows = std::ssize(weights) / columns;
+  const auto middle = static_cast<float>(grouping.middle());
+  QuantizedRows result{.groups = ceil_div(columns, grouping.group)};
+  result.codes.assign(rows * result.groups * grouping.group, static_cast<std::uint8_t>(middle));
+  result.scales.resize(rows * result.groups);
+  for (Index index = 0; index < rows * result.groups; ++index) {
+    const Index column = index % result.groups * grouping.group;
+    const auto group =
+        weights.subspan(index / result.groups * columns + column, std::min(grouping.group, columns - column));
+    result.scales[index] = choose_scale(group, grouping);
+    const float inverse = inverse_of(result.scales[index]);
+    std::uint8_t* codes = &result.codes[index * grouping.group];
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      codes[i] = static_cast<std::uint8_t>(level_of(group[i], inverse, middle) + middle);
+    }
+  }
+  return result;
+}
+
+void dequantize(const QuantizedRows& rows, Index columns, Grouping grouping, std::span<float> out) {
+  for (Index i = 0; i < std::ssize(out); ++i) {
+    const Index index = i / columns * rows.groups + i % columns / grouping.group;
+    const int code = rows.codes[index * grouping.group + i % columns % grouping.group];
+    const int zero = grouping.has_offsets ? rows.zeros[index] : grouping.middle();
+    out[i] = rows.scales[index] * static_cast<float>(code - zero);
+  }
+}
+
+}  // namespace gloam

@@ -1,0 +1,39 @@
+// Grouped integer weights: each run of `group` columns in a row has its own scale.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/types.h"
+
+namespace gloam {
+
+struct Grouping {
+  int bits = 8;  // 4 or 8.
+  Index group = 0;
+  // Without offsets, the zero is the middle code.
+  bool has_offsets = false;
+
+  int middle() const { return 1 << (bits - 1); }
+  bool operator==(const Grouping&) const = default;
+};
+
+// weight = scale * (code - zero). Rows are padded with zero weights to whole groups.
+struct QuantizedRows {
+  Index groups = 0;                 // In each row.
+  std::vector<std::uint8_t> codes;  // [rows, groups, group], one code a byte.
+  std::vector<float> scales;        // [rows, groups]
+  std::vector<std::uint8_t> zeros;  // [rows, groups], with offsets only.
+};
+
+// How gloam groups a row of `columns` float weights.
+Grouping default_grouping(int bits, Index columns);
+
+// Quantizes rows of `columns` weights, without offsets. Every scale is exactly a bf16, so it can be stored as one.
+QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping grouping);
+
+// The inverse, for the rows that `out` has room for.
+void dequantize(const QuantizedRows& rows, Index columns, Grouping grouping, std::span<float> out);
+
+}  // namespace gloam

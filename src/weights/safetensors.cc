@@ -1,0 +1,121 @@
+#include "weights/safetensors.h"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/json.h"
+
+namespace gloam {
+namespace {
+
+constexpr Index kLengthBytes = 8;
+constexpr Index kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr Index kMaxElements = Index{1} << 48;
+
+struct KnownType {
+  std::string_view name;
+  Element element;
+  Index bytes;
+};
+
+constexpr std::array<KnownType, 4> kKnownTypes = {
+    {{"F32", Element::kF32, 4}, {"F16", Element::kF16, 2}, {"BF16", Element::kBf16, 2}, {"U8", Element::kU8, 1}}};
+
+[[noreturn]] void fail_damaged(const File& file, std::string_view cause) {
+  fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
+}
+
+std::string read_header(const File& file) {
+  if (file.size() < kLengthBytes) fail_damaged(file, "it is too short to be a safetensors file");
+  std::array<char, kLengthBytes> start{};
+  file.read_at(0, start.data(), kLengthBytes);
+  if (std::string_view(start.data(), start.size()) == "version ") {
+    fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in that repository", file.path().string());
+  }
+  const auto length = std::bit_cast<Index>(start);
+  if (length < 0 || length > std::min(kMaxHeaderBytes, file.size() - kLengthBytes)) {
+    fail_damaged(file, "it is truncated, or is not a safetensors file");
+  }
+  std::string header(length, '\0');
+  file.read_at(kLengthBytes, header.data(), length);
+  return header;
+}
+
+StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_start, const std::string& name,
+                        const Json& entry) {
+  StoredTensor tensor{.name = name, .type_name = entry["dtype"].string(), .count = 1, .file = file};
+  for (const Json& extent : entry["shape"].items()) {
+    tensor.shape.push_back(extent.integer(0, kMaxElements / std::max<Index>(tensor.count, 1)));
+    tensor.count *= tensor.shape.back();
+  }
+  const std::vector<Json> range = entry["data_offsets"].items();
+  if (range.size() != 2) entry["data_offsets"].reject("should hold two numbers");
+  const Index begin = range[0].integer(0, kMaxElements);
+  const Index end = range[1].integer(begin, kMaxElements);
+  if (data_start + end > file->size()) {
+    fail_damaged(*file, fmt::format("it is truncated, with {} bytes where tensor {} needs {}", file->size(), name,
+                                    data_start + end));
+  }
+  tensor.offset = data_start + begin;
+  const auto* type = std::ranges::find(kKnownTypes, tensor.type_name, &KnownType::name);
+  if (type == kKnownTypes.end()) return tensor;  // An error only if a model asks for it.
+  tensor.element = type->element;
+  if (end - begin != tensor.count * type->bytes) {
+    fail_damaged(*file,
+                 fmt::format("tensor {} is {} {} but has {} bytes", name, type->name, tensor.shape, end - begin));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+void StoredTensor::read(Index first, std::span<float> out) const {
+  if (element == Element::kF32) return file->read_at(offset + first * 4, out.data(), std::ssize(out) * 4);
+  std::array<std::uint16_t, 16384> halves;
+  for (Index done = 0; done < std::ssize(out); done += std::ssize(halves)) {
+    const Index chunk = std::min(std::ssize(halves), std::ssize(out) - done);
+    file->read_at(offset + (first + done) * 2, halves.data(), chunk * 2);
+    if (element == Element::kBf16) {
+      for (Index i = 0; i < chunk; ++i) out[done + i] = from_bf16(halves[i]);
+    } else {
+      for (Index i = 0; i < chunk; ++i) out[done + i] = from_f16(halves[i]);
+    }
+  }
+}
+
+std::vector<StoredTensor> read_safetensors(const fs::path& path) {
+  const auto file = std::make_shared<const File>(path, O_RDONLY | O_NONBLOCK);
+  const std::string header = read_header(*file);
+  std::vector<StoredTensor> tensors;
+  Json::parse(header, "the header of " + path.string())
+      .for_each_member([&](const std::string& name, const Json& entry) {
+        if (name != "__metadata__") tensors.push_back(read_entry(file, kLengthBytes + std::ssize(header), name, entry));
+      });
+  return tensors;
+}
+
+void write_safetensors(const fs::path& path, const std::map<std::string, Matrix>& matrices) {
+  std::vector<std::string> entries;
+  Index offset = 0;
+  for (const auto& [name, matrix] : matrices) {
+    const Index end = offset + std::ssize(matrix.values) * 4;
+    entries.push_back(fmt::format(R"({}:{{"dtype":"F32","shape":[{},{}],"data_offsets":[{},{}]}})", json_string(name),
+                                  matrix.rows, matrix.channels, offset, end));
+    offset = end;
+  }
+  std::string header = fmt::format("{{{}}}", fmt::join(entries, ","));
+  const Index length = round_up(std::ssize(header), 8);
+  header.resize(length, ' ');
+
+  AtomicFile file(path);
+  file.write(bytes_of(std::span(&length, 1)));
+  file.write(header);
+  for (const auto& [name, matrix] : matrices) file.write(bytes_of(std::span(matrix.values)));
+  file.commit();
+}
+
+}  // namespace gloam

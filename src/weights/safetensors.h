@@ -1,0 +1,39 @@
+// The safetensors format: an 8-byte length, a JSON header, then the tensors' bytes.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/element.h"
+#include "base/file.h"
+
+namespace gloam {
+
+using Shape = std::vector<Index>;
+
+// Where a tensor lies. It is read on demand and never mapped, so that a pass over a checkpoint takes no memory and a
+// file that shrinks gives an error instead of a signal.
+struct StoredTensor {
+  std::string name;
+  std::string type_name;  // As the file spells it.
+  Element element = Element::kOther;
+  Shape shape;
+  Index count = 0;  // Of elements.
+  std::shared_ptr<const File> file;
+  Index offset = 0;
+
+  bool is_float() const { return element == Element::kF32 || element == Element::kF16 || element == Element::kBf16; }
+
+  // Reads elements from `first` on, widened to float.
+  void read(Index first, std::span<float> out) const;
+};
+
+// Reads and checks a file's header.
+std::vector<StoredTensor> read_safetensors(const fs::path& path);
+
+// Writes each matrix as an F32 tensor of rank two.
+void write_safetensors(const fs::path& path, const std::map<std::string, Matrix>& matrices);
+
+}  // namespace gloam

@@ -1,0 +1,49 @@
+#include "weights/weight.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace gloam {
+
+std::vector<float> Weight::read_all() const {
+  std::vector<float> values(rows * columns);
+  if (*this) read(0, values);
+  return values;
+}
+
+Weight weight_from(const StoredTensor& tensor) {
+  const Index rows = tensor.shape.size() > 1 ? tensor.shape[0] : 1;
+  const Index columns = tensor.count / rows;
+  const Index taps = tensor.shape.size() == 3 ? tensor.shape[2] : 1;
+  return {tensor.name, rows, columns, [tensor, columns, taps](Index first, std::span<float> out) {
+            tensor.read(first * columns, out);
+            if (taps == 1) return;
+            const std::vector<float> stored(out.begin(), out.end());
+            for (Index row = 0; row < std::ssize(out); row += columns) {
+              for (Index i = 0; i < columns; ++i) out[row + i % taps * (columns / taps) + i / taps] = stored[row + i];
+            }
+          }};
+}
+
+Weight weight_from(std::string name, Matrix matrix) {
+  const auto shared = std::make_shared<const Matrix>(std::move(matrix));
+  return {std::move(name), shared->rows, shared->channels,
+          [shared](Index first, std::span<float> out) { std::copy_n(shared->row(first), out.size(), out.begin()); }};
+}
+
+Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& patch) {
+  if (patch.columns != table.columns || first_row + patch.rows > table.rows) {
+    fail("{} does not fit into {} at row {}", patch.name, table.name, first_row);
+  }
+  return {table.name + "+" + patch.name, table.rows, table.columns,
+          [table, first_row, patch](Index first, std::span<float> out) {
+            table.read(first, out);
+            const Index begin = std::max(first, first_row);
+            const Index end = std::min(first + std::ssize(out) / table.columns, first_row + patch.rows);
+            if (begin >= end) return;
+            patch.read(begin - first_row, out.subspan((begin - first) * table.columns, (end - begin) * table.columns));
+          }};
+}
+
+}  // namespace gloam

@@ -1,0 +1,35 @@
+// A model's parameter, as a matrix that is read when a back end wants it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "weights/safetensors.h"
+
+namespace gloam {
+
+// A vector is one row. A default-constructed weight is absent, as an optional bias may be.
+struct Weight {
+  // Fills whole rows, from row `first` on. Any number of threads may call it at once.
+  using Reader = std::function<void(Index first, std::span<float> out)>;
+
+  std::string name;
+  Index rows = 0;
+  Index columns = 0;
+  Reader read;
+
+  explicit operator bool() const { return rows > 0; }
+  std::vector<float> read_all() const;
+};
+
+// A tensor of shape [columns] or [rows, columns]; or a convolution's [rows, channels, taps], whose columns are put
+// in time-major order, [taps, channels], to match the rows that it slides over.
+Weight weight_from(const StoredTensor& tensor);
+
+Weight weight_from(std::string name, Matrix matrix);
+
+// `table`, with the rows of `patch` in place of its own from `first_row` on.
+Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& patch);
+
+}  // namespace gloam
