@@ -1,0 +1,61 @@
+// What a back end makes of a graph: something that runs batches of sequences.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/types.h"
+#include "base/watcher.h"
+
+namespace gloam {
+
+// What one sequence's attention has seen so far. It belongs to the program that made it and must not outlive it.
+class Cache {
+ public:
+  virtual ~Cache() = default;
+
+  // The rows of the graph's first input that have been run: the position of the next one.
+  virtual Index length() const = 0;
+
+  // Forgets all but the first `length` rows, so that a shared prefix need not be run again.
+  virtual void trim(Index length) = 0;
+};
+
+// One sequence's rows for one input: floats or token ids, as the input is typed.
+struct Feed {
+  const void* data = nullptr;
+  Index rows = 0;
+
+  Feed() = default;
+  Feed(const float* values, Index rows) : data(values), rows(rows) {}
+  explicit Feed(const Matrix& matrix) : Feed(matrix.values.data(), matrix.rows) {}
+  explicit Feed(std::span<const TokenId> ids) : data(ids.data()), rows(std::ssize(ids)) {}
+};
+
+struct Sequence {
+  std::array<Feed, 2> inputs;  // In the order of the graph's inputs.
+  Cache* cache = nullptr;      // Needed if the graph's attention keeps one.
+  Index chosen_rows = 0;       // How many of the last rows reach the output of a graph that lets the caller choose.
+};
+
+// Receives each named value, with the rows of the whole batch.
+using Tracer = std::function<void(const std::string& name, std::span<const float> values, Index channels)>;
+
+// One thread at a time may use a program.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  virtual std::unique_ptr<Cache> new_cache() = 0;
+
+  // Polls `watcher` between operations. If that or anything else throws, the caches are as they were.
+  virtual void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer = {}) = 0;
+
+  // The rows that the last run gave one of its sequences. The caller may change them; the next run overwrites them.
+  virtual std::span<float> output(Index sequence, int index = 0) = 0;
+};
+
+}  // namespace gloam
