@@ -1,0 +1,128 @@
+#include "backends/cpu/attention_step.h"
+
+#include <array>
+
+#include "base/error.h"
+
+namespace gloam::cpu {
+namespace {
+
+class AttentionStep {
+ public:
+  AttentionStep(const Node& node, Precision precision, Index index, PagePool& pool)
+      : queries_(node.inputs[0]),
+        keys_(node.inputs[1]),
+        values_(node.inputs[2]),
+        output_(node.output),
+        kind_(std::get<op::Attention>(node.operation).cache),
+        layout_(block_layout(std::get<op::Attention>(node.operation), precision)),
+        index_(index),
+        pool_(&pool) {}
+
+  void operator()(Frame& frame) {
+    const Index sequences = std::ssize(frame.batch());
+    if (kind_ == KeyCache::kNone && std::ssize(passing_) < sequences) passing_.resize(sequences);
+    stores_.clear();
+    reads_.clear();
+    for (Index sequence = 0; sequence < sequences; ++sequence) plan_sequence(frame, sequence);
+
+    frame.reserve_thread_scratch(layout_.scratch_bytes());
+    const auto store = [&](Index task, int /*thread*/) { store_part(frame, stores_[task]); };
+    if (frame.rows(keys_) < kKeysWorthSharing) {
+      for (Index task = 0; task < std::ssize(stores_); ++task) store(task, 0);
+    } else {
+      frame.pool().run(std::ssize(stores_), store);
+    }
+    frame.pool().run(std::ssize(reads_), [&](Index task, int thread) { attend_part(frame, reads_[task], thread); });
+    for (KeyPages& passing : passing_) pool_->give_back(passing.page_bytes, passing.pages);
+  }
+
+ private:
+  static constexpr Index kKeysWorthSharing = 8;
+
+  // Some keys, or some queries, of one key head of one sequence.
+  struct Part {
+    KeyPages* pages;
+    Index sequence;
+    Index head;
+    Index first;
+    Index count;
+  };
+
+  Index key_heads(const Frame& frame) const { return frame.channels(keys_) / layout_.head_size; }
+  Index heads_per_key_head(const Frame& frame) const { return frame.channels(queries_) / frame.channels(keys_); }
+
+  // Makes room for the sequence's new keys, and lists its tasks.
+  void plan_sequence(const Frame& frame, Index sequence) {
+    auto* cache = static_cast<CpuCache*>(frame.batch()[sequence].cache);
+    if (kind_ != KeyCache::kNone && cache == nullptr) fail("this graph needs a cache for each sequence");
+    KeyPages& pages = kind_ == KeyCache::kNone ? passing_[sequence] : cache->of_operation(index_);
+    const Index new_keys = frame.rows(keys_, sequence);
+    const Index queries = frame.rows(queries_, sequence) * heads_per_key_head(frame);
+    Index old_keys = kind_ == KeyCache::kCausal ? cache->length() : 0;
+    if (kind_ == KeyCache::kWriteOnce && cache->length() > 0) {
+      if (new_keys > 0) fail("the rows to attend to can be given only in a sequence's first run");
+      old_keys = pages.keys;
+    }
+    pages.keys = old_keys + new_keys;
+    if (pages.keys == 0 && queries > 0) fail("there are no rows to attend to");
+    pages.page_bytes = key_heads(frame) * layout_.block_bytes();
+    while (std::ssize(pages.pages) * kBlockKeys < pages.keys) pages.pages.push_back(pool_->take(pages.page_bytes));
+
+    for (Index head = 0; head < key_heads(frame); ++head) {
+      for (Index key = old_keys; key < pages.keys; key += stores_.back().count) {
+        stores_.push_back({&pages, sequence, head, key, std::min(kBlockKeys - key % kBlockKeys, pages.keys - key)});
+      }
+      for (Index query = 0; query < queries; query += kMaxQueries) {
+        reads_.push_back({&pages, sequence, head, query, std::min(kMaxQueries, queries - query)});
+      }
+    }
+  }
+
+  void store_part(const Frame& frame, const Part& part) const {
+    const Index row = frame.first_row(keys_, part.sequence + 1) - (part.pages->keys - part.first);
+    const Index channel = part.head * layout_.head_size;
+    std::byte* block = part.pages->pages[part.first / kBlockKeys] + part.head * layout_.block_bytes();
+    store_keys(layout_, frame.row(keys_, row) + channel, frame.row(values_, row) + channel, frame.channels(keys_),
+               part.first % kBlockKeys, part.count, block);
+  }
+
+  // The heads that share a key head count as so many more queries, so even one token fills a tile.
+  void attend_part(const Frame& frame, const Part& part, int thread) const {
+    const Index sharing = heads_per_key_head(frame);
+    const Index last_row = frame.first_row(queries_, part.sequence + 1) - 1;
+    std::array<Query, kMaxQueries> queries;
+    for (Index i = 0; i < part.count; ++i) {
+      const Index row = frame.first_row(queries_, part.sequence) + (part.first + i) / sharing;
+      const Index channel = (part.head * sharing + (part.first + i) % sharing) * layout_.head_size;
+      const Index visible = part.pages->keys - (kind_ == KeyCache::kCausal ? last_row - row : 0);
+      queries[i] = {frame.row(queries_, row) + channel, frame.row(output_, row) + channel, visible};
+    }
+    attend(layout_, std::span(queries).first(part.count), part.pages->pages.data(), part.head * layout_.block_bytes(),
+           frame.thread_scratch(thread));
+  }
+
+  int queries_;
+  int keys_;
+  int values_;
+  int output_;
+  KeyCache kind_;
+  BlockLayout layout_;
+  Index index_;
+  PagePool* pool_;
+  std::vector<KeyPages> passing_;  // Stands in for the cache of attention that has none.
+  std::vector<Part> stores_;
+  std::vector<Part> reads_;
+};
+
+}  // namespace
+
+BlockLayout block_layout(const op::Attention& attention, Precision precision) {
+  return {std::max(precision, Precision::kBf16), attention.head_size};
+}
+
+Step attention_step(const Node& node, Precision precision, Index index, PagePool& pool) {
+  return AttentionStep(node, precision, index, pool);
+}
+
+}  // namespace gloam::cpu

@@ -1,0 +1,16 @@
+// Stores a run's keys and values, and shares attention out among the threads.
+#pragma once
+
+#include "backends/cpu/frame.h"
+#include "backends/cpu/kernels/attention.h"
+#include "backends/cpu/key_cache.h"
+
+namespace gloam::cpu {
+
+// Keys are 16-bit, except in the exact mode.
+BlockLayout block_layout(const op::Attention& attention, Precision precision);
+
+// `index` counts the graph's attention operations.
+Step attention_step(const Node& node, Precision precision, Index index, PagePool& pool);
+
+}  // namespace gloam::cpu

@@ -1,0 +1,47 @@
+// Attention over keys that lie in blocks, with a running softmax, so that no full row of scores ever exists.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backends/cpu/kernels/strip.h"
+
+namespace gloam::cpu {
+
+// Block b always holds positions from b * kBlockKeys on, so a row's sums do not depend on how its keys arrived.
+inline constexpr Index kBlockKeys = 128;
+
+// The most queries in one call of attend(). They share each block while it is in the processor's cache.
+inline constexpr Index kMaxQueries = 64;
+
+// One head's block: its keys as strips of 32 keys, then its values as strips of 32 channels. So both halves of
+// attention are ordinary products.
+struct BlockLayout {
+  Precision precision;  // f32 or bf16.
+  Index head_size;
+
+  Index element_bytes() const { return precision == Precision::kF32 ? 4 : 2; }
+  Index channels() const { return round_up(head_size, kStripWidth); }
+  Index key_strip_bytes() const { return channels() * kStripWidth * element_bytes(); }
+  Index value_strip_bytes() const { return kBlockKeys * kStripWidth * element_bytes(); }
+  Index values_offset() const { return kBlockKeys * channels() * element_bytes(); }
+  Index block_bytes() const { return 2 * values_offset(); }
+  Index scratch_bytes() const;
+};
+
+struct Query {
+  const float* values;  // [head size]
+  float* out;           // [head size]
+  Index visible;        // It attends to this many of the first keys, which is at least one.
+};
+
+// Writes `count` keys and values, `stride` floats apart, into a block from `first_slot` on. Writing slot 0 clears
+// whatever the block held.
+void store_keys(const BlockLayout& layout, const float* keys, const float* values, Index stride, Index first_slot,
+                Index count, std::byte* block);
+
+// The head's b-th block lies at pages[b] + offset. Queries come in order of `visible`.
+void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
+            std::byte* scratch);
+
+}  // namespace gloam::cpu

@@ -1,0 +1,19 @@
+// Matrix products against packed weights.
+#pragma once
+
+#include "backends/cpu/kernels/strip.h"
+
+namespace gloam::cpu {
+
+// Puts one row of `layout.inputs` floats into the form that multiply() reads, which takes `layout.row_bytes()`.
+// For integer weights, that is int8 with a scale for each group.
+void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared);
+
+// sums[row][0 .. 32 * strip_count) = that prepared row times each output of the strips.
+void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+              Index strip_count, float* sums, Index sum_stride);
+
+// The name of the instruction set that the kernels use on this machine.
+const char* instruction_set();
+
+}  // namespace gloam::cpu

@@ -1,0 +1,65 @@
+#include "backends/cpu/kernels/strip.h"
+
+#include <cstring>
+
+namespace gloam::cpu {
+namespace {
+
+void pack_scale(const StripLayout& layout, const QuantizedRows& weights, Index index, Index lane, std::byte* scales) {
+  const float scale = weights.scales[index];
+  if (!layout.grouping.has_offsets) {
+    reinterpret_cast<Bf16*>(scales)[lane] = to_bf16(scale);
+    return;
+  }
+  auto* floats = reinterpret_cast<float*>(scales);
+  floats[lane] = scale;
+  floats[kStripWidth + lane] = scale * static_cast<float>(layout.grouping.middle() - weights.zeros[index]);
+}
+
+void pack_codes(Grouping grouping, const std::uint8_t* codes, std::byte* lane) {
+  const Index codes_per_step = 32 / grouping.bits;
+  for (Index k = 0; k < grouping.group; k += codes_per_step, lane += kStripStepBytes) {
+    std::uint32_t word = 0;
+    std::uint32_t high = 0;
+    std::memcpy(&word, codes + k, 4);
+    if (grouping.bits == 4) std::memcpy(&high, codes + k + 4, 4);
+    word |= high << 4;
+    std::memcpy(lane, &word, 4);
+  }
+}
+
+}  // namespace
+
+StripLayout strip_layout(Precision precision, Index inputs) {
+  StripLayout layout{precision, inputs};
+  if (layout.quantized()) layout.grouping = default_grouping(precision == Precision::kInt4 ? 4 : 8, inputs);
+  return layout;
+}
+
+void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip) {
+  if (layout.quantized()) return pack_strip(layout, quantize(weights, layout.inputs, layout.grouping), strip);
+  for (Index lane = 0; lane < std::ssize(weights) / layout.inputs; ++lane) {
+    const float* row = &weights[lane * layout.inputs];
+    for (Index k = 0; k < layout.inputs; ++k) {
+      if (layout.precision == Precision::kF32) {
+        reinterpret_cast<float*>(strip)[k * kStripWidth + lane] = row[k];
+      } else {
+        reinterpret_cast<Bf16*>(strip)[(k / 2 * kStripWidth + lane) * 2 + k % 2] = to_bf16(row[k]);
+      }
+    }
+  }
+}
+
+void pack_strip(const StripLayout& layout, const QuantizedRows& weights, std::byte* strip) {
+  const Index lanes = std::ssize(weights.scales) / weights.groups;
+  for (Index group = 0; group < weights.groups; ++group, strip += layout.group_bytes()) {
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const Index index = lane * weights.groups + group;
+      pack_scale(layout, weights, index, lane, strip);
+      pack_codes(layout.grouping, &weights.codes[index * layout.grouping.group],
+                 strip + layout.scale_bytes() + lane * 4);
+    }
+  }
+}
+
+}  // namespace gloam::cpu

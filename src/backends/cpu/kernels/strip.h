@@ -1,0 +1,60 @@
+// How a weight matrix is laid out for the product kernels. The layout is the same on every instruction set.
+//
+// The matrix is cut into strips of 32 outputs, each one sequential stream in which a lane holds four bytes:
+//   f32   [depth][32]
+//   bf16  [depth / 2][32][2]
+//   int8  for each group: scales, then unsigned codes [group / 4][32][4]
+//   int4  for each group: scales, then [group / 8][32][4], whose high halves are the next four codes
+// Scales are 32 bf16; or, with offsets, 32 floats and then the 32 float values of the middle code.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "base/element.h"
+#include "weights/quantize.h"
+
+namespace gloam::cpu {
+
+inline constexpr Index kStripWidth = 32;
+inline constexpr Index kStripStepBytes = kStripWidth * 4;
+
+// One group of an input row that has been quantized: input = scale * code.
+struct InputGroup {
+  float scale;
+  std::int32_t start;  // -middle * sum(codes). Starting a sum here cancels the bias of unsigned weights.
+  float sum;           // scale * sum(codes), which offsets multiply.
+};
+
+struct StripLayout {
+  Precision precision = Precision::kF32;
+  Index inputs = 0;
+  Grouping grouping;  // For int8 and int4.
+
+  bool quantized() const { return precision <= Precision::kInt8; }
+  Index depth() const { return round_up(inputs, quantized() ? grouping.group : 2); }
+  Index groups() const { return quantized() ? depth() / grouping.group : 0; }
+  Index scale_bytes() const { return kStripWidth * (grouping.has_offsets ? 8 : 2); }
+  Index group_bytes() const { return scale_bytes() + kStripWidth * grouping.group * grouping.bits / 8; }
+
+  Index strip_bytes() const {
+    return quantized() ? groups() * group_bytes() : depth() * kStripWidth * (precision == Precision::kF32 ? 4 : 2);
+  }
+
+  // Of one prepared input row: its values, then its InputGroups. An odd count of cache lines keeps the rows of a tile
+  // out of each other's cache sets.
+  Index row_bytes() const {
+    const Index bytes = quantized() ? depth() + groups() * Index{sizeof(InputGroup)} : depth() * 4;
+    return (ceil_div(bytes, 64) | 1) * 64;
+  }
+
+  bool operator==(const StripLayout&) const = default;
+};
+
+StripLayout strip_layout(Precision precision, Index inputs);
+
+// Each fills a zeroed strip from at most 32 rows of weights.
+void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip);
+void pack_strip(const StripLayout& layout, const QuantizedRows& weights, std::byte* strip);
+
+}  // namespace gloam::cpu

@@ -1,0 +1,221 @@
+// The innermost loops: a few input rows times one strip, held in registers.
+//
+// Every output is summed in the order of its inputs, whatever the tile's shape. That is what makes a row's result
+// independent of the rows around it.
+#if defined(GLOAM_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GLOAM_TILE_INL_H
+#undef GLOAM_TILE_INL_H
+#else
+#define GLOAM_TILE_INL_H
+#endif
+
+#include "backends/cpu/kernels/strip.h"
+#include "backends/cpu/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gloam::cpu::HWY_NAMESPACE {
+
+inline constexpr int kTileRows = kLanes == 16 ? 8 : 4;  // Two vectors of sums a row fill half the registers.
+inline constexpr Index kVectorBytes = kLanes * 4;
+
+// With dot-product instructions for bf16, inputs are rounded to it. Elsewhere the weights are widened instead.
+inline constexpr bool kBf16Inputs = HWY_NATIVE_DOT_BF16 != 0;
+
+// Hardware prefetchers stop at page boundaries, which a stream of weights crosses every 32 steps.
+inline constexpr Index kPrefetchBytes = 2048;
+
+struct Tile {
+  const std::byte* inputs;
+  Index input_stride;  // In bytes.
+  const std::byte* strip;
+  Index depth;
+  float* sums;
+  Index sum_stride;  // In floats.
+  bool accumulate = false;
+  Grouping grouping = {};
+};
+
+template <int Vectors>
+HWY_INLINE void prefetch_ahead(const std::byte* weights) {
+  for (Index line = 0; line < Vectors * kVectorBytes; line += 64) __builtin_prefetch(weights + kPrefetchBytes + line);
+}
+
+// Writes two vectors of an input row, from channel `position` on, as a float tile reads them.
+template <Precision Form>
+HWY_INLINE void store_tile_inputs(Floats first, Floats second, Index position, std::byte* row) {
+  if constexpr (Form == Precision::kBf16 && kBf16Inputs) {
+    hn::StoreU(hn::OrderedDemote2To(kBf16, first, second), kBf16, reinterpret_cast<hwy::bfloat16_t*>(row) + position);
+  } else {
+    hn::StoreU(first, kF32, reinterpret_cast<float*>(row) + position);
+    hn::StoreU(second, kF32, reinterpret_cast<float*>(row) + position + kLanes);
+  }
+}
+
+// sum += weights · inputs, for one step of a strip: one f32, or a pair of bf16.
+template <Precision Form>
+HWY_INLINE Floats multiply_step(Floats weights, const std::byte* row, Index step, Floats sum) {
+  if constexpr (Form == Precision::kF32) {
+    return hn::MulAdd(weights, broadcast_word(kF32, row + step * 4), sum);
+  } else if constexpr (kBf16Inputs) {
+    Floats unused = hn::Zero(kF32);
+    const Floats even = hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, weights),
+                                                      broadcast_word(kBf16, row + step * 4), sum, unused);
+    return hn::RearrangeToOddPlusEven(even, unused);
+  } else {
+    sum = hn::MulAdd(hn::PromoteEvenTo(kF32, hn::BitCast(kBf16, weights)), broadcast_word(kF32, row + step * 8), sum);
+    return hn::MulAdd(hn::PromoteOddTo(kF32, hn::BitCast(kBf16, weights)), broadcast_word(kF32, row + step * 8 + 4),
+                      sum);
+  }
+}
+
+template <Precision Form, int Rows, int Vectors>
+HWY_INLINE void float_tile(const Tile& tile, Index lane) {
+  Floats sums[Rows][Vectors];
+  for (int r = 0; r < Rows; ++r) {
+    const float* earlier = tile.sums + r * tile.sum_stride + lane;
+    for (int v = 0; v < Vectors; ++v)
+      sums[r][v] = tile.accumulate ? hn::LoadU(kF32, earlier + v * kLanes) : hn::Zero(kF32);
+  }
+  const Index steps = Form == Precision::kF32 ? tile.depth : tile.depth / 2;
+  const std::byte* strip = tile.strip + lane * 4;
+  for (Index step = 0; step < steps; ++step, strip += kStripStepBytes) {
+    prefetch_ahead<Vectors>(strip);
+    Floats weights[Vectors];
+    for (int v = 0; v < Vectors; ++v) weights[v] = hn::LoadU(kF32, reinterpret_cast<const float*>(strip) + v * kLanes);
+    for (int r = 0; r < Rows; ++r) {
+      const std::byte* row = tile.inputs + r * tile.input_stride;
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_step<Form>(weights[v], row, step, sums[r][v]);
+    }
+  }
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) hn::StoreU(sums[r][v], kF32, tile.sums + r * tile.sum_stride + lane + v * kLanes);
+  }
+}
+
+inline constexpr hn::ScalableTag<std::uint8_t> kU8;
+inline constexpr hn::ScalableTag<std::int8_t> kI8;
+using Codes = hn::Vec<decltype(kU8)>;
+using InputCodes = hn::Vec<decltype(kI8)>;
+
+// VNNI multiplies unsigned by signed bytes directly. Older x86 can do so only in pairs that saturate at 16 bits, which
+// four-bit codes never reach. Everywhere else the codes are made signed first.
+inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+template <Precision Form>
+inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Precision::kInt4);
+
+// sum += the four products of each lane.
+template <Precision Form>
+HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
+  constexpr hn::ScalableTag<std::int16_t> kI16;
+  const auto centred = hn::BitCast(kI8, hn::Sub(codes, hn::Set(kU8, Form == Precision::kInt4 ? 8 : 128)));
+  if constexpr (kHasVnni) {
+    return hn::SumOfMulQuadAccumulate(kI32, codes, inputs, sum);
+  } else if constexpr (!HWY_ARCH_X86) {
+    return hn::SumOfMulQuadAccumulate(kI32, centred, inputs, sum);
+  } else {
+    if constexpr (!kUnsignedCodes<Form>) {  // |w| · ±x stays within 2 · 128 · 127.
+      codes = hn::BitCast(kU8, hn::Abs(centred));
+      inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
+    }
+    return hn::Add(sum,
+                   hn::WidenMulPairwiseAdd(kI32, hn::SatWidenMulPairwiseAdd(kI16, codes, inputs), hn::Set(kI16, 1)));
+  }
+}
+
+// The exact integer sums of one group.
+template <Precision Form, int Rows, int Vectors>
+HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
+  constexpr Index kQuads = Form == Precision::kInt4 ? 2 : 1;  // In each step.
+  for (Index k = first; k < first + tile.grouping.group; k += 4 * kQuads, codes += kStripStepBytes) {
+    prefetch_ahead<Vectors>(codes);
+    for (Index quad = 0; quad < kQuads; ++quad) {
+      Codes weights[Vectors];
+      for (int v = 0; v < Vectors; ++v) {
+        weights[v] = hn::LoadU(kU8, reinterpret_cast<const std::uint8_t*>(codes) + v * kVectorBytes);
+        if (Form == Precision::kInt4) {
+          weights[v] = quad == 0 ? hn::And(weights[v], hn::Set(kU8, 15)) : hn::ShiftRight<4>(weights[v]);
+        }
+      }
+      for (int r = 0; r < Rows; ++r) {
+        const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + k + 4 * quad);
+        for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_codes<Form>(weights[v], inputs, sums[r][v]);
+      }
+    }
+  }
+}
+
+template <Precision Form, bool Offsets, int Rows, int Vectors>
+HWY_INLINE void integer_tile(const Tile tile, Index lane) {
+  constexpr hn::Rebind<hwy::bfloat16_t, decltype(kF32)> kHalfBf16;
+  const StripLayout layout{Form, tile.depth, tile.grouping};
+  const Index group_bytes = layout.group_bytes();
+  Floats totals[Rows][Vectors];
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::Zero(kF32);
+  }
+  const std::byte* strip = tile.strip;
+  const std::byte* input_groups = tile.inputs + tile.depth;
+  for (Index k = 0; k < tile.depth;
+       k += tile.grouping.group, strip += group_bytes, input_groups += sizeof(InputGroup)) {
+    const InputGroup* inputs[Rows];
+    Ints sums[Rows][Vectors];
+    for (int r = 0; r < Rows; ++r) {
+      inputs[r] = reinterpret_cast<const InputGroup*>(input_groups + r * tile.input_stride);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> ? inputs[r]->start : 0);
+    }
+    __builtin_prefetch(strip + kPrefetchBytes);
+    sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+
+    for (int v = 0; v < Vectors; ++v) {
+      const Index column = lane + v * kLanes;
+      const auto* floats = reinterpret_cast<const float*>(strip) + column;
+      const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(strip) + column;
+      const Floats scales = Offsets ? hn::LoadU(kF32, floats) : hn::PromoteTo(kF32, hn::LoadU(kHalfBf16, halves));
+      for (int r = 0; r < Rows; ++r) {
+        totals[r][v] =
+            hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), hn::Mul(scales, all(inputs[r]->scale)), totals[r][v]);
+        if (Offsets)
+          totals[r][v] = hn::MulAdd(hn::LoadU(kF32, floats + kStripWidth), all(inputs[r]->sum), totals[r][v]);
+      }
+    }
+  }
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v)
+      hn::StoreU(totals[r][v], kF32, tile.sums + r * tile.sum_stride + lane + v * kLanes);
+  }
+}
+
+// Exactly `Rows` rows, across the whole strip.
+template <Precision Form, int Rows>
+HWY_NOINLINE void multiply_tile(const Tile& tile) {
+  // Few rows mean a stream from memory, which should be read in one pass.
+  constexpr int kStripVectors = kStripWidth / kLanes;
+  constexpr int kVectors = Rows * kStripVectors <= 2 * kTileRows ? kStripVectors : 2;
+  for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
+    if constexpr (Form >= Precision::kBf16) {
+      float_tile<Form, Rows, kVectors>(tile, lane);
+    } else if (tile.grouping.has_offsets) {
+      integer_tile<Form, true, Rows, kVectors>(tile, lane);
+    } else {
+      integer_tile<Form, false, Rows, kVectors>(tile, lane);
+    }
+  }
+}
+
+// Any number of rows, across the whole strip.
+template <Precision Form, int Rows = kTileRows>
+HWY_INLINE void multiply_strip(Tile tile, Index rows) {
+  for (; rows >= Rows; rows -= Rows) {
+    multiply_tile<Form, Rows>(tile);
+    tile.inputs += Rows * tile.input_stride;
+    tile.sums += Rows * tile.sum_stride;
+  }
+  if constexpr (Rows > 1) {
+    if (rows > 0) multiply_strip<Form, Rows - 1>(tile, rows);
+  }
+}
+
+}  // namespace gloam::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

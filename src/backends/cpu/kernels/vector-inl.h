@@ -1,0 +1,80 @@
+// Helpers for the kernels. Like every -inl.h file, it is compiled once for each instruction set.
+#if defined(GLOAM_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GLOAM_VECTOR_INL_H
+#undef GLOAM_VECTOR_INL_H
+#else
+#define GLOAM_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "base/element.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gloam::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<std::int32_t> kI32;
+inline constexpr hn::ScalableTag<std::uint32_t> kU32;
+inline constexpr hn::ScalableTag<hwy::bfloat16_t> kBf16;
+inline constexpr Index kLanes = hn::MaxLanes(kF32);
+
+using Floats = hn::Vec<decltype(kF32)>;
+using Ints = hn::Vec<decltype(kI32)>;
+
+// Loads at most `left` floats; the other lanes are zero. A tail thus takes the same arithmetic as the rest.
+HWY_INLINE Floats load(const float* source, Index left) {
+  if (HWY_LIKELY(left >= kLanes)) return hn::LoadU(kF32, source);
+  return left > 0 ? hn::LoadN(kF32, source, left) : hn::Zero(kF32);
+}
+
+HWY_INLINE void store(Floats values, float* target, Index left) {
+  if (HWY_LIKELY(left >= kLanes)) return hn::StoreU(values, kF32, target);
+  hn::StoreN(values, kF32, target, left);
+}
+
+HWY_INLINE Floats all(float value) { return hn::Set(kF32, value); }
+
+// Four bytes, repeated in every lane.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> broadcast_word(Tag tag, const std::byte* source) {
+  std::int32_t word = 0;
+  hwy::CopyBytes<4>(source, &word);
+  return hn::BitCast(tag, hn::Set(kI32, word));
+}
+
+// Each lane rounded to the nearest bf16, which is left in its upper half.
+HWY_INLINE hn::Vec<decltype(kU32)> rounded_to_bf16(Floats values) {
+  const auto bits = hn::BitCast(kU32, values);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kU32, 1));
+  return hn::And(hn::Add(hn::Add(bits, odd), hn::Set(kU32, 0x7FFF)), hn::Set(kU32, 0xFFFF0000));
+}
+
+// 2^x for x <= 0: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4 if rough.
+template <bool Rough = false>
+HWY_INLINE Floats exp2_negative(Floats x) {
+  x = hn::Max(all(-127), x);
+  // Adding this rounds x to a whole number, and leaves its biased exponent in the low bits.
+  const Floats shifter = all(0x1.8p23F + 127);
+  const Floats shifted = hn::Add(x, shifter);
+  const Floats fraction = hn::Sub(x, hn::Sub(shifted, shifter));
+  Floats series;
+  if constexpr (Rough) {
+    series = hn::MulAdd(hn::MulAdd(all(0.05500893F), fraction, all(0.24221097F)), fraction, all(0.69328293F));
+  } else {
+    series = hn::MulAdd(all(1.5403530e-4F), fraction, all(1.3333558e-3F));
+    series = hn::MulAdd(series, fraction, all(9.6181291e-3F));
+    series = hn::MulAdd(series, fraction, all(5.5504109e-2F));
+    series = hn::MulAdd(series, fraction, all(0.24022651F));
+    series = hn::MulAdd(series, fraction, all(0.69314718F));
+  }
+  const Floats power = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, shifted)));
+  return hn::Mul(hn::MulAdd(series, fraction, all(1)), power);
+}
+
+}  // namespace gloam::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

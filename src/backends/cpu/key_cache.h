@@ -1,0 +1,50 @@
+// The keys and values that attention keeps. A page holds one block of keys for every head of one operation.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/memory.h"
+#include "graph/program.h"
+
+namespace gloam::cpu {
+
+// Pages that finished sequences gave back are handed to the next ones, so memory follows the busiest moment and not
+// the length of the job.
+class PagePool {
+ public:
+  std::byte* take(Index bytes);
+  void give_back(Index bytes, std::vector<std::byte*>& pages);
+
+ private:
+  std::vector<Pages> owned_;
+  std::map<Index, std::vector<std::byte*>> spare_;  // By size.
+};
+
+// One sequence's pages for one attention operation.
+struct KeyPages {
+  std::vector<std::byte*> pages;
+  Index page_bytes = 0;
+  Index keys = 0;  // As of the latest run, finished or not.
+};
+
+class CpuCache : public Cache {
+ public:
+  CpuCache(PagePool& pool, Index operations) : pool_(pool), operations_(operations) {}
+  CpuCache(const CpuCache&) = delete;
+  CpuCache& operator=(const CpuCache&) = delete;
+  ~CpuCache() override;
+
+  Index length() const override { return length_; }
+  void trim(Index length) override;
+
+  void advance(Index rows) { length_ += rows; }
+  KeyPages& of_operation(Index index) { return operations_[index]; }
+
+ private:
+  PagePool& pool_;
+  std::vector<KeyPages> operations_;
+  Index length_ = 0;
+};
+
+}  // namespace gloam::cpu

@@ -1,0 +1,122 @@
+#include "backends/cpu/packed_weights.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace gloam::cpu {
+namespace {
+
+// Raise it whenever the same weights and layout would be packed into other bytes.
+constexpr int kPackingVersion = 1;
+
+constexpr Index kWriteChunkBytes = Index{32} << 20;
+
+Index strip_count(const Weight& weight) { return ceil_div(weight.rows, kStripWidth); }
+
+}  // namespace
+
+PackedWeights::PackedWeights(const Plan& plan) {
+  for (const PlannedStep& step : plan.steps) {
+    const auto* product = std::get_if<Product>(&step);
+    if (product == nullptr) continue;
+    for (const Branch& branch : product->branches) {
+      for (const op::Linear* linear : {branch.linear, branch.gated}) {
+        if (linear == nullptr) continue;
+        entries_.push_back({linear, product->layout});
+        offsets_[linear] = bytes_;
+        bytes_ += strip_count(linear->weight) * product->layout.strip_bytes();
+      }
+    }
+  }
+}
+
+void PackedWeights::load(const PackedCache& cache, const std::string& name, ThreadPool& pool, Watcher& watcher) {
+  if (entries_.empty()) return;
+  if (cache.folder.empty()) return pack(name, pool, watcher);
+  const fs::path path = cache.folder / fmt::format("{:016x}-{}.packed", std::hash<std::string>()(cache.source), name);
+  // The file is the strips and then this text, which says exactly what they are.
+  const std::string trailer = fmt::format("{}\n{}\n{}", cache.source, cache.stamp, describe());
+  if (try_to_map(path, trailer)) return;
+
+  const auto warn = [&](const Error& error) {
+    watcher.warn(
+        fmt::format("the next start will be as slow as this one: {}. GLOAM_CACHE moves that folder", error.what()));
+  };
+  std::optional<File> lock;
+  try {
+    make_folders(cache.folder);
+    lock.emplace(path.string() + ".lock", O_RDWR | O_CREAT).lock(watcher);
+  } catch (const Error& error) {
+    warn(error);
+    return pack(name, pool, watcher);
+  }
+  if (try_to_map(path, trailer)) return;  // Whoever held the lock has made it.
+  pack(name, pool, watcher);
+  try {
+    save(path, trailer, watcher);
+  } catch (const Error& error) {
+    warn(error);
+  }
+}
+
+std::string PackedWeights::describe() const {
+  std::string text = fmt::format("version {}\n", kPackingVersion);
+  for (const auto& [linear, layout] : entries_) {
+    text += fmt::format("{} {}x{} {} {} {}\n", linear->weight.name, linear->weight.rows, layout.inputs,
+                        name_of(layout.precision), layout.grouping.group, layout.grouping.has_offsets);
+  }
+  return text;
+}
+
+bool PackedWeights::try_to_map(const fs::path& path, const std::string& trailer) {
+  try {
+    const File file(path, O_RDONLY);
+    std::string found(trailer.size(), '\0');
+    file.read_at(bytes_, found.data(), std::ssize(found));
+    if (found != trailer) return false;
+    memory_ = Pages(file);
+    return true;
+  } catch (const Error&) {
+    return false;  // Absent, cut short or unreadable: all mean packing again.
+  }
+}
+
+void PackedWeights::pack(const std::string& name, ThreadPool& pool, Watcher& watcher) {
+  memory_ = Pages(bytes_);
+  const std::string stage = "preparing " + name;
+  std::vector<std::vector<float>> buffers(pool.size());
+  for (const Entry& entry : entries_) {
+    const Weight& weight = entry.linear->weight;
+    const Index offset = offsets_.at(entry.linear);
+    watcher.poll();
+    watcher.progress(stage, static_cast<double>(offset), static_cast<double>(bytes_));
+    pool.run(strip_count(weight), [&](Index strip, int thread) {
+      std::vector<float>& rows = buffers[thread];
+      rows.resize(std::min(kStripWidth, weight.rows - strip * kStripWidth) * weight.columns);
+      weight.read(strip * kStripWidth, rows);
+      pack_strip(entry.layout, rows, memory_.data() + offset + strip * entry.layout.strip_bytes());
+    });
+  }
+  watcher.progress(stage, static_cast<double>(bytes_), static_cast<double>(bytes_));
+}
+
+void PackedWeights::save(const fs::path& path, const std::string& trailer, Watcher& watcher) const {
+  // A cache must not be what fills the disk.
+  if (const auto space = static_cast<Index>(fs::space(path.parent_path()).available); space < 2 * bytes_) {
+    fail("{} has only {} free", path.parent_path().string(), format_bytes(space));
+  }
+  AtomicFile file(path, path.string() + ".partial");
+  for (Index offset = 0; offset < bytes_; offset += kWriteChunkBytes) {
+    watcher.poll();
+    file.write(std::string_view(memory_.data<char>(), bytes_).substr(offset, kWriteChunkBytes));
+  }
+  file.write(trailer);
+  file.commit();
+}
+
+}  // namespace gloam::cpu

@@ -1,0 +1,131 @@
+#include "backends/cpu/product_step.h"
+
+#include "backends/cpu/kernels/product.h"
+#include "backends/cpu/kernels/rows.h"
+
+namespace gloam::cpu {
+namespace {
+
+// A task is a block of rows times a run of strips. The block stays in the second-level cache while strips pass it.
+constexpr Index kBlockBytes = Index{384} << 10;
+constexpr Index kMaxBlockRows = 192;
+constexpr Index kRowMultiple = 8;  // Whole tiles on every instruction set.
+constexpr Index kMaxTaskStrips = 8;
+constexpr Index kTasksPerThread = 8;  // So that the last to finish keeps the others waiting only briefly.
+
+struct Factor {
+  const std::byte* strips = nullptr;
+  std::vector<float> bias;
+
+  const float* bias_at(Index column) const { return bias.empty() ? nullptr : &bias[column]; }
+};
+
+struct BoundBranch {
+  Branch branch;
+  Factor first;
+  Factor gated;
+  Index strips;
+};
+
+class ProductStep {
+ public:
+  ProductStep(const Product& product, const PackedWeights& weights) : product_(product) {
+    const auto bind = [&](const op::Linear* linear) {
+      return linear == nullptr ? Factor() : Factor{weights.strips_of(*linear), linear->bias.read_all()};
+    };
+    for (const Branch& branch : product.branches) {
+      branches_.push_back(
+          {branch, bind(branch.linear), bind(branch.gated), ceil_div(branch.linear->weight.rows, kStripWidth)});
+      strips_ += branches_.back().strips;
+    }
+  }
+
+  void operator()(Frame& frame) const {
+    const Index rows = frame.rows(product_.branches[0].output);
+    if (rows == 0) return;
+    const Index row_bytes = product_.layout.row_bytes();
+    const Index most_rows = std::clamp(kBlockBytes / row_bytes, 4 * kRowMultiple, kMaxBlockRows);
+    const Index block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), kRowMultiple);
+    const Index blocks = ceil_div(rows, block_rows);
+    const Index task_strips =
+        std::clamp<Index>(blocks * strips_ / (kTasksPerThread * frame.pool().size()), 1, kMaxTaskStrips);
+    Index tasks_per_block = 0;
+    for (const BoundBranch& bound : branches_) tasks_per_block += ceil_div(bound.strips, task_strips);
+
+    frame.reserve_thread_scratch(4 * std::max(2 * block_rows * task_strips * kStripWidth, product_.layout.inputs));
+    std::byte* prepared = frame.shared_scratch(rows * row_bytes);
+    frame.for_each_row(product_.branches[0].output, product_.layout.inputs, [&](Index row, int thread) {
+      const float* input = product_.conv != nullptr ? window(frame, row, thread) : frame.row(product_.input, row);
+      prepare_row(product_.layout, input, prepared + row * row_bytes);
+    });
+
+    frame.pool().run(blocks * tasks_per_block, [&](Index task, int thread) {
+      const Index first_row = task / tasks_per_block * block_rows;
+      Index strip = task % tasks_per_block * task_strips;
+      const BoundBranch* bound = branches_.data();
+      for (; strip >= bound->strips; ++bound) strip -= round_up(bound->strips, task_strips);
+      const Part part{first_row, std::min(block_rows, rows - first_row), strip,
+                      std::min(task_strips, bound->strips - strip)};
+      compute(frame, *bound, part, prepared + first_row * row_bytes,
+              reinterpret_cast<float*>(frame.thread_scratch(thread)));
+    });
+  }
+
+ private:
+  struct Part {
+    Index first_row;
+    Index rows;
+    Index first_strip;
+    Index strips;
+  };
+
+  // The input rows that a convolution's output row sees, side by side. Beyond its own sequence they are zero.
+  const float* window(const Frame& frame, Index row, int thread) const {
+    const int input = product_.input;
+    const int output = product_.branches[0].output;
+    const Index channels = frame.channels(input);
+    const Index sequence = frame.sequence_of(output, row);
+    const Index centre = (row - frame.first_row(output, sequence)) * product_.conv->stride;
+    auto* taps = reinterpret_cast<float*>(frame.thread_scratch(thread));
+    for (Index tap = 0; tap < product_.conv->taps; ++tap) {
+      const Index source = centre + tap - product_.conv->taps / 2;
+      if (source >= 0 && source < frame.rows(input, sequence)) {
+        std::copy_n(frame.row(input, frame.first_row(input, sequence) + source), channels, taps + tap * channels);
+      } else {
+        std::fill_n(taps + tap * channels, channels, 0.0F);
+      }
+    }
+    return taps;
+  }
+
+  void compute(const Frame& frame, const BoundBranch& bound, Part part, const std::byte* prepared, float* sums) const {
+    const StripLayout& layout = product_.layout;
+    const Branch& branch = bound.branch;
+    const Index width = part.strips * kStripWidth;
+    const Index offset = part.first_strip * layout.strip_bytes();
+    float* gates = branch.gated != nullptr ? sums + part.rows * width : nullptr;
+    multiply(layout, prepared, part.rows, bound.first.strips + offset, part.strips, sums, width);
+    if (gates != nullptr) multiply(layout, prepared, part.rows, bound.gated.strips + offset, part.strips, gates, width);
+
+    const Index column = part.first_strip * kStripWidth;
+    const Index count = std::min(width, frame.channels(branch.output) - column);
+    for (Index r = 0; r < part.rows; ++r) {
+      const Index row = part.first_row + r;
+      float* gate = gates != nullptr ? gates + r * width : nullptr;
+      if (!bound.gated.bias.empty()) finish(gate, count, {.bias = bound.gated.bias_at(column)}, gate);
+      const float* addend = branch.addend >= 0 ? frame.row(branch.addend, row) + column : nullptr;
+      finish(sums + r * width, count, {bound.first.bias_at(column), branch.activation, gate, addend},
+             frame.row(branch.output, row) + column);
+    }
+  }
+
+  Product product_;
+  std::vector<BoundBranch> branches_;
+  Index strips_ = 0;
+};
+
+}  // namespace
+
+Step product_step(const Product& product, const PackedWeights& weights) { return ProductStep(product, weights); }
+
+}  // namespace gloam::cpu

@@ -1,0 +1,136 @@
+#include "backends/cpu/row_steps.h"
+
+#include <cmath>
+
+#include "backends/cpu/kernels/rows.h"
+#include "base/error.h"
+
+namespace gloam::cpu {
+namespace {
+
+// A step that calls body(frame, row, out, channels) for each row of the node's output.
+template <class Body>
+Step for_each_output_row(const Node& node, Body body) {
+  return [output = node.output, body = std::move(body)](Frame& frame) {
+    const Index channels = frame.channels(output);
+    frame.for_each_row(output, channels,
+                       [&](Index row, int /*thread*/) { body(frame, row, frame.row(output, row), channels); });
+  };
+}
+
+// Rows come straight from the checkpoint, so a table costs no memory and loses no precision.
+Step make_step(const Node& node, const op::Embed& embed) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const TokenId id = *frame.row<TokenId>(node.inputs[0], row);
+    if (id < 0 || id >= embed.table.rows)
+      fail("token id {} is outside the model's vocabulary of {}", id, embed.table.rows);
+    embed.table.read(id, {out, static_cast<std::size_t>(channels)});
+  });
+}
+
+Step make_step(const Node& node, const op::Splice& splice) {
+  return [&](Frame& frame) {
+    const int x = node.inputs[0];
+    const int rows = node.inputs[2];
+    for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
+      const Index first = frame.first_row(x, sequence);
+      const TokenId* ids = frame.row<TokenId>(node.inputs[1], first);
+      const Index count = frame.rows(x, sequence);
+      if (const Index wanted = std::count(ids, ids + count, splice.placeholder); wanted != frame.rows(rows, sequence)) {
+        fail("the ids hold {} placeholders (id {}) for {} audio rows", wanted, splice.placeholder,
+             frame.rows(rows, sequence));
+      }
+      Index next = frame.first_row(rows, sequence);
+      for (Index i = 0; i < count; ++i) {
+        const float* source = ids[i] == splice.placeholder ? frame.row(rows, next++) : frame.row(x, first + i);
+        std::copy_n(source, frame.channels(x), frame.row(node.output, first + i));
+      }
+    }
+  };
+}
+
+Step make_step(const Node& node, const op::AddPositions& add) {
+  return for_each_output_row(
+      node, [&, table = add.table.read_all()](const Frame& frame, Index row, float* out, Index channels) {
+        const Index position = frame.position(node.output, row);
+        if (position >= add.table.rows)
+          fail("position {} is beyond the {} of {}", position + 1, add.table.rows, add.table.name);
+        finish(frame.row(node.inputs[0], row), channels, {.addend = &table[position * channels]}, out);
+      });
+}
+
+Step make_step(const Node& node, const op::Norm& norm) {
+  return for_each_output_row(node, [&, gain = norm.gain.read_all(), bias = norm.bias.read_all()](
+                                       const Frame& frame, Index row, float* out, Index channels) {
+    normalize(frame.row(node.inputs[0], row), channels, gain.data(), norm.bias ? bias.data() : nullptr, norm.epsilon,
+              norm.centred, out);
+  });
+}
+
+Step make_step(const Node& node, const op::RotaryAngles& angles) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const auto position = static_cast<float>(frame.position(node.output, row));
+    for (Index k = 0; k < channels / 2; ++k) {
+      out[k] = std::cos(position * angles.frequencies[k]);
+      out[channels / 2 + k] = std::sin(position * angles.frequencies[k]);
+    }
+  });
+}
+
+Step make_step(const Node& node, const op::Rope& rope) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const int angles = node.inputs[1];
+    rotate(frame.row(node.inputs[0], row), channels / rope.head_size, rope.head_size, frame.row(angles, row),
+           frame.channels(angles) / 2, rope.pairing, out);
+  });
+}
+
+Step make_step(const Node& node, const op::Activate& activate) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    finish(frame.row(node.inputs[0], row), channels, {.activation = activate.function}, out);
+  });
+}
+
+Step make_step(const Node& node, op::Add /*add*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    finish(frame.row(node.inputs[0], row), channels, {.addend = frame.row(node.inputs[1], row)}, out);
+  });
+}
+
+Step make_step(const Node& node, op::Multiply /*multiply*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    finish(frame.row(node.inputs[0], row), channels, {.multiplier = frame.row(node.inputs[1], row)}, out);
+  });
+}
+
+Step make_step(const Node& node, const op::Fold& fold) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const Index sequence = frame.sequence_of(node.output, row);
+    const Index index = (row - frame.first_row(node.output, sequence)) * fold.factor;
+    std::copy_n(frame.row(node.inputs[0], frame.first_row(node.inputs[0], sequence) + index), channels, out);
+  });
+}
+
+Step make_step(const Node& node, op::ChosenRows /*chosen*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const Index next_sequence = frame.sequence_of(node.output, row) + 1;
+    const Index from_end = frame.first_row(node.output, next_sequence) - row;
+    std::copy_n(frame.row(node.inputs[0], frame.first_row(node.inputs[0], next_sequence) - from_end), channels, out);
+  });
+}
+
+}  // namespace
+
+Step row_step(const Node& node) {
+  return std::visit(
+      [&](const auto& operation) -> Step {
+        if constexpr (requires { make_step(node, operation); }) {
+          return make_step(node, operation);
+        } else {
+          throw std::logic_error("not a row operation");
+        }
+      },
+      node.operation);
+}
+
+}  // namespace gloam::cpu

@@ -1,0 +1,11 @@
+// The operations that make each output row from a row or two of their inputs.
+#pragma once
+
+#include "backends/cpu/frame.h"
+
+namespace gloam::cpu {
+
+// For any node but a product or an attention.
+Step row_step(const Node& node);
+
+}  // namespace gloam::cpu

@@ -1,0 +1,47 @@
+// One face for the three ways in which a model turns tokens, and perhaps audio, into logits.
+#pragma once
+
+#include <vector>
+
+#include "graph/program.h"
+#include "graph/token_facts.h"
+
+namespace gloam {
+
+class Decoder {
+ public:
+  // The next tokens of one sequence.
+  struct Chunk {
+    std::span<const TokenId> tokens;  // The whole sequence up to the chunk's end. The cache holds the start of it.
+    const Matrix* audio;              // The encoder's rows for the sequence, which may be none.
+    Cache* cache;
+    Index logit_rows;  // For how many of the last tokens logits are wanted.
+  };
+
+  // With an `embedding`, audio rows replace the placeholder tokens. Without, the decoder attends to them.
+  Decoder(Program* embedding, Program& decoder, TokenFacts tokens, Index context)
+      : embedding_(embedding), decoder_(decoder), tokens_(std::move(tokens)), context_(context) {}
+
+  const TokenFacts& tokens() const { return tokens_; }
+  Index context() const { return context_; }
+  std::unique_ptr<Cache> new_cache() { return decoder_.new_cache(); }
+
+  // The rows of work that a sequence's first chunk brings on top of its tokens.
+  Index setup_rows(const Matrix& audio) const { return embedding_ == nullptr ? audio.rows : 0; }
+
+  void run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer& tracer = {});
+
+  // [logit rows, vocabulary] of a chunk of the last run.
+  std::span<float> logits(Index chunk) { return decoder_.output(chunk); }
+
+ private:
+  Feed audio_for(const Chunk& chunk) const;
+
+  Program* embedding_;
+  Program& decoder_;
+  TokenFacts tokens_;
+  Index context_;
+  std::vector<Sequence> batch_;
+};
+
+}  // namespace gloam

@@ -1,0 +1,93 @@
+// The generation loop. Requests join and leave a running batch, and each gets the tokens that it would get alone.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "generate/decoder.h"
+#include "generate/sampler.h"
+
+namespace gloam {
+
+enum class Finish : std::uint8_t {
+  kEos,
+  kLength,   // The request's cap or the model's context.
+  kStopped,  // By its own on_token.
+};
+
+// A cache, with the tokens that it holds. A later request runs only the part of its prompt that differs.
+struct Prefix {
+  Tokens tokens;
+  std::unique_ptr<Cache> cache;
+};
+
+struct Generation {
+  Tokens tokens;  // Without the EOS.
+  Finish finish = Finish::kEos;
+};
+
+struct Request {
+  Tokens prompt;
+  Matrix audio;
+  Index max_tokens = std::numeric_limits<int>::max();
+  Sampling sampling;
+  std::optional<Tokens> eos;  // Replaces the model's list.
+  Prefix* prefix = nullptr;   // For requests without audio. It is updated, and must outlive the request.
+
+  // Changes the logits before each choice.
+  std::function<void(std::span<const TokenId> generated, std::span<float> logits)> steer;
+  // Sees each token but the EOS, with the logits that it was chosen from. Returning false ends the request.
+  std::function<bool(std::span<const TokenId> generated, std::span<const float> logits)> on_token;
+  // May submit further requests.
+  std::function<void(Generation)> on_finish;
+};
+
+struct BatchLimits {
+  Index sequences = 8;
+  // Prompts are run in chunks of at most this many rows a step, so that they do not hold up the other requests.
+  Index prompt_rows = 512;
+};
+
+class Scheduler {
+ public:
+  Scheduler(Decoder& decoder, BatchLimits limits) : decoder_(decoder), limits_(limits) {}
+
+  // Throws if the prompt leaves no room in the model's context.
+  void submit(Request request);
+
+  // Requests that are running or waiting.
+  Index pending() const { return std::ssize(jobs_); }
+
+  // One pass of the model: a token for each running request, and a chunk of the prompts that are next in line.
+  void step(Watcher& watcher);
+
+  void run_to_end(Watcher& watcher) {
+    while (pending() > 0) step(watcher);
+  }
+
+ private:
+  struct Job {
+    Request request;
+    Sampler sampler;
+    Tokens tokens;  // The prompt, then what has been generated.
+    Prefix own;
+
+    Prefix& prefix() { return request.prefix != nullptr ? *request.prefix : own; }
+    std::span<const TokenId> generated() const { return std::span(tokens).subspan(request.prompt.size()); }
+  };
+
+  void gather_chunks();
+  std::optional<Finish> extend(Job& job, std::span<float> logits) const;
+
+  Decoder& decoder_;
+  BatchLimits limits_;
+  std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` are running.
+  std::vector<Decoder::Chunk> chunks_;
+  std::vector<std::list<Job>::iterator> chunk_jobs_;
+};
+
+}  // namespace gloam
