@@ -1,0 +1,149 @@
+"""Checkpoints with random weights, made by transformers and saved under the published names."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+
+Config = dict[str, Any]
+Tensors = dict[str, Any]
+
+GLM_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+# GLM-ASR's added tokens, by their distance from the end of the vocabulary.
+GLM_ADDED_COUNT = 18
+GLM_ADDED = {
+    "<|endoftext|>": 18,
+    "<|user|>": 11,
+    "<|assistant|>": 10,
+    "<|observation|>": 9,
+    "<|pad|>": 4,
+    "<|begin_of_audio|>": 3,
+    "<|end_of_audio|>": 2,
+}
+
+
+def glm_asr_config(audio: Config, text: Config, **root: object) -> Config:
+    """The published config, with these changes."""
+    vocabulary = text.get("vocab_size", 59264)
+    return {
+        "architectures": ["GlmAsrForConditionalGeneration"],
+        "model_type": "glmasr",
+        "audio_token_id": vocabulary - GLM_ADDED["<|pad|>"],
+        "projector_hidden_act": "gelu",
+        "audio_config": {
+            "model_type": "glmasr_encoder",
+            "hidden_size": 1280,
+            "intermediate_size": 5120,
+            "num_hidden_layers": 32,
+            "num_attention_heads": 20,
+            "num_key_value_heads": 20,
+            "head_dim": 64,
+            "num_mel_bins": 128,
+            "max_position_embeddings": 1500,
+            "hidden_act": "gelu",
+            "partial_rotary_factor": 0.5,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0, "partial_rotary_factor": 0.5},
+            **audio,
+        },
+        "text_config": {
+            "model_type": "llama",
+            "vocab_size": vocabulary,
+            "hidden_size": 2048,
+            "intermediate_size": 6144,
+            "num_hidden_layers": 28,
+            "num_attention_heads": 16,
+            "num_key_value_heads": 4,
+            "head_dim": 128,
+            "max_position_embeddings": 8192,
+            "rms_norm_eps": 1e-5,
+            "hidden_act": "silu",
+            "eos_token_id": [vocabulary - GLM_ADDED[name] for name in ("<|endoftext|>", "<|user|>", "<|observation|>")],
+            "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
+            **text,
+        },
+        **root,
+    }
+
+
+def random_tensor(name: str, shape: tuple[int, ...]) -> Any:
+    """No bias is zero and no gain is one, and every norm has a few outlier channels, as trained ones do."""
+    values = torch.randn(shape)
+    if len(shape) > 1:
+        return values * (0.5 if "embed" in name else values[0].numel() ** -0.5)
+    if name.endswith("bias"):
+        return values * 0.2
+    gains = 1 + values * 0.2
+    gains[5::61] *= 3
+    return gains
+
+
+def randomize(model: Any, seed: int = 0) -> Any:
+    torch.manual_seed(seed)
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            parameter.copy_(random_tensor(name, tuple(parameter.shape)))
+    return model.eval()
+
+
+def new_glm_asr(config: Config) -> Any:
+    return transformers.GlmAsrForConditionalGeneration(transformers.GlmAsrConfig(**json.loads(json.dumps(config))))
+
+
+def renamed(tensors: Tensors, rules: list[tuple[str, str]]) -> Tensors:
+    def rename(name: str) -> str:
+        for pattern, replacement in rules:
+            name = re.sub(pattern, replacement, name)
+        return name
+
+    return {rename(name): tensor for name, tensor in tensors.items()}
+
+
+def published_glm_asr_tensors(state: Tensors) -> Tensors:
+    rules = [(r"^model\.", ""), (r"^language_model\.", "language_model.model."), ("^lm_head", "language_model.lm_head")]
+    return renamed(state, rules)
+
+
+def save_checkpoint(folder: Path, config: Config, tensors: Tensors) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    return folder
+
+
+def save_glm_tokenizer(folder: Path, vocabulary: int) -> None:
+    """Bytes, then made-up words, then GLM-ASR's added tokens in their places."""
+    pieces = sorted(pre_tokenizers.ByteLevel.alphabet())
+    pieces += [f"Ġw{index}" + "." * (index % 7 == 0) for index in range(vocabulary - GLM_ADDED_COUNT - len(pieces))]
+    tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(GLM_SPLIT), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    names = {distance: name for name, distance in GLM_ADDED.items()}
+    tokenizer.add_special_tokens([names.get(d, f"<|unused{d}|>") for d in range(GLM_ADDED_COUNT, 0, -1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def save_full_size_glm_asr(folder: Path) -> Path:
+    """4.5 GB, in BF16. A folder that already holds it is left alone."""
+    if not (folder / "tokenizer.json").exists():
+        config = glm_asr_config({}, {})
+        with torch.device("meta"):
+            shapes = published_glm_asr_tensors(new_glm_asr(config).state_dict())
+        torch.manual_seed(0)
+        tensors = {name: random_tensor(name, tuple(meta.shape)).bfloat16() for name, meta in shapes.items()}
+        save_checkpoint(folder, config, tensors)
+        save_glm_tokenizer(folder, config["text_config"]["vocab_size"])
+    return folder

@@ -1,0 +1,15 @@
+// The sound of any audio or video that FFmpeg decodes.
+#pragma once
+
+#include <memory>
+
+#include "audio/source.h"
+#include "base/file.h"
+
+namespace gloam {
+
+// "-" is standard input. The format is recognised by content alone, and nothing else is opened on its behalf: a
+// playlist is an error. Gaps in the timestamps become silence, so that positions are on the file's own timeline.
+std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher);
+
+}  // namespace gloam

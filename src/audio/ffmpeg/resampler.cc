@@ -1,0 +1,68 @@
+#include "audio/ffmpeg/resampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "audio/downmix.h"
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+constexpr Index kDownmixFrames = kSampleRate / 2;
+constexpr int kLowestRate = 1000;
+constexpr int kHighestRate = 3'072'000;
+
+// Float files may pass full scale, even by the 2^31 of integers stored unscaled. Squares of this still fit a float.
+constexpr float kLoudestSample = 1e12F;
+
+}  // namespace
+
+void Resampler::add(const AVFrame& frame, std::vector<float>& mono) {
+  if (const Format format{frame.sample_rate, frame.ch_layout.nb_channels, frame.format}; format != format_) {
+    flush(mono);
+    open(format);
+  }
+  convert(frame.extended_data, frame.nb_samples);
+  const Index block = kDownmixFrames * format_.channels;
+  Index used = 0;
+  for (; used + block <= std::ssize(interleaved_); used += block) {
+    downmix(std::span(interleaved_).subspan(used, block), format_.channels, mono);
+  }
+  interleaved_.erase(interleaved_.begin(), interleaved_.begin() + used);
+}
+
+void Resampler::flush(std::vector<float>& mono) {
+  if (!context_) return;
+  convert(nullptr, 0);
+  downmix(interleaved_, format_.channels, mono);
+  *this = {};
+}
+
+void Resampler::open(Format format) {
+  // The channels are kept apart and unnamed, so that the resampler does not mix them by its own rules.
+  const AVChannelLayout layout{.order = AV_CHANNEL_ORDER_UNSPEC, .nb_channels = format.channels};
+  SwrContext* context = nullptr;
+  const int status = swr_alloc_set_opts2(&context, &layout, AV_SAMPLE_FMT_FLT, kSampleRate, &layout,
+                                         static_cast<AVSampleFormat>(format.sample_format), format.rate, 0, nullptr);
+  context_.reset(context);
+  if (status < 0 || format.rate < kLowestRate || format.rate > kHighestRate || swr_init(context) < 0) {
+    fail("{} channels at {} Hz cannot be resampled", format.channels, format.rate);
+  }
+  format_ = format;
+}
+
+void Resampler::convert(const std::uint8_t* const* planes, int frames) {
+  const Index held = std::ssize(interleaved_);
+  const int room = std::max(0, swr_get_out_samples(context_.get(), frames));
+  interleaved_.resize(held + Index{room} * format_.channels);
+  auto* out = reinterpret_cast<std::uint8_t*>(interleaved_.data() + held);
+  const int made = swr_convert(context_.get(), &out, room, planes, frames);
+  if (made < 0) fail("resampling failed");
+  interleaved_.resize(held + Index{made} * format_.channels);
+  for (float& sample : std::span(interleaved_).subspan(held)) {
+    if (!(std::abs(sample) <= kLoudestSample)) sample = 0;
+  }
+}
+
+}  // namespace gloam

@@ -1,0 +1,39 @@
+// Decoded frames of any format into the one that the models hear.
+#pragma once
+
+#include <vector>
+
+#include "audio/ffmpeg/byte_input.h"
+#include "audio/source.h"
+
+extern "C" {
+#include <libswresample/swresample.h>
+}
+
+namespace gloam {
+
+class Resampler {
+ public:
+  // Appends what is ready to `mono`. A frame's format may differ from the last one's.
+  void add(const AVFrame& frame, std::vector<float>& mono);
+
+  // Appends all that has been held back.
+  void flush(std::vector<float>& mono);
+
+ private:
+  struct Format {
+    int rate = 0;
+    int channels = 0;
+    int sample_format = 0;
+    bool operator==(const Format&) const = default;
+  };
+
+  void open(Format format);
+  void convert(const std::uint8_t* const* planes, int frames);
+
+  Format format_;
+  Owned<SwrContext, swr_free> context_;
+  std::vector<float> interleaved_;  // Resampled, and waiting to fill a block for the downmix.
+};
+
+}  // namespace gloam

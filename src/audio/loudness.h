@@ -1,0 +1,36 @@
+// Where a stretch of sound is quiet and where it is not. Levels are judged against the stretch's own, so that very
+// quiet speech counts as speech.
+#pragma once
+
+#include <vector>
+
+#include "audio/source.h"
+
+namespace gloam {
+
+// Positions are in samples.
+class Loudness {
+ public:
+  explicit Loudness(std::span<const float> samples);
+
+  // True for silence, and for a hum or hiss that never swells.
+  bool is_silent() const;
+
+  // The middle of the best pause between two positions.
+  Index quietest_point(Index from, Index to) const;
+
+  // How many samples between two positions are about as loud as the speech.
+  Index voiced_samples(Index from, Index to) const;
+
+  // The position by which `share` of the voiced samples, from 0 to 1, have passed.
+  Index position_of_voiced_share(double share) const;
+
+ private:
+  double mean_power(Index first_frame, Index end_frame) const;
+
+  Index samples_;
+  std::vector<float> power_;  // Of each 10 ms.
+  float voiced_power_ = 0;
+};
+
+}  // namespace gloam

@@ -1,0 +1,30 @@
+// Sound as the models hear it: one channel at 16 kHz, in [-1, 1].
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/types.h"
+
+namespace gloam {
+
+inline constexpr Index kSampleRate = 16000;
+
+// What an encoder takes at once: 30 s.
+inline constexpr Index kWindowSamples = 30 * kSampleRate;
+
+constexpr double seconds_of(Index samples) { return static_cast<double>(samples) / kSampleRate; }
+constexpr Index samples_in(double seconds) { return static_cast<Index>(seconds * kSampleRate); }
+
+class AudioSource {
+ public:
+  virtual ~AudioSource() = default;
+
+  // Fills `out`, and returns less than its size only at the end.
+  virtual Index read(std::span<float> out) = 0;
+
+  // A guess, for showing progress.
+  virtual std::optional<double> expected_seconds() const { return std::nullopt; }
+};
+
+}  // namespace gloam

@@ -1,0 +1,49 @@
+// The commands, apart from the parsing of their flags. Each returns the exit status.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/terminal.h"
+#include "tasks/chat.h"
+#include "tasks/transcribe/transcriber.h"
+
+namespace gloam::cli {
+
+struct ModelFlags {
+  ModelSource source;
+  EngineOptions engine;
+};
+
+struct TranscribeFlags {
+  std::vector<std::string> files;
+  std::string format;  // Empty to follow the output's extension.
+  std::string output;
+  TranscribeOptions options;
+};
+
+struct ChatFlags {
+  std::optional<std::string> prompt;
+  ChatOptions options;
+};
+
+struct TraceFlags {
+  Tokens ids;
+  std::string audio;
+  std::string output;
+};
+
+struct BenchFlags {
+  bool json = false;
+  int repeats = 3;
+};
+
+int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal);
+int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal);
+int pull_command(const ModelFlags& model, Terminal& terminal);
+int info_command(const ModelFlags& model, Terminal& terminal);
+int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal);
+int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal);
+
+}  // namespace gloam::cli

@@ -1,0 +1,205 @@
+// The command line: its flags, and its exit statuses.
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <functional>
+
+#include "base/error.h"
+#include "cli/commands.h"
+
+namespace gloam::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+constexpr Index kMany = 1'000'000'000;
+
+// CLI11's own ranges let a NaN through.
+CLI::Validator number_from(double least, double most) {
+  const std::string range = fmt::format("from {} to {}", least, most);
+  return {[=](const std::string& text) {
+            double value = 0;
+            const bool fits = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
+            return fits ? "" : fmt::format("{} is not a number {}", text, range);
+          },
+          ""};
+}
+
+class CommandLine {
+ public:
+  explicit CommandLine(Terminal& terminal) : terminal_(terminal) {
+    app_.set_version_flag("--version", "gloam " GLOAM_VERSION);
+    app_.require_subcommand(0, 1);
+    add_transcribe();
+    add_chat();
+    add_model_commands();
+    add_trace();
+    add_bench();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kWrongCall;
+    }
+    if (chosen_) return chosen_();
+    std::fputs(app_.help().c_str(), stderr);
+    return kWrongCall;
+  }
+
+ private:
+  CLI::App* add_command(const char* name, const char* summary, const char* examples,
+                        const std::function<int()>& action) {
+    return app_.add_subcommand(name, summary)->footer(fmt::format("Examples:\n{}", examples))->callback([this, action] {
+      chosen_ = action;
+    });
+  }
+
+  CLI::Option* add_source_flags(CLI::App* command, const char* model_flag) {
+    ModelSource& source = model_.source;
+    command->add_option("--revision", source.revision, "Branch, tag or commit of a Hugging Face model")
+        ->type_name("NAME");
+    command->add_flag("--offline", source.offline, "Use only models that are already downloaded");
+    return command->add_option(model_flag, source.model, "Hugging Face id or folder")->type_name("MODEL");
+  }
+
+  CLI::Option* add_engine_flags(CLI::App* command) {
+    CLI::Option* model = add_source_flags(command, "-m,--model");
+    EngineOptions& engine = model_.engine;
+    const auto set_precision = [&](const std::string& name) {
+      engine.precision = precision_named(name).value_or(engine.precision);
+    };
+    command->add_option_function<std::string>("--precision", set_precision, "Of the weights (default: int8)")
+        ->check(CLI::IsMember({"f32", "bf16", "int8", "int4"}))
+        ->type_name("");
+    command->add_option("--threads", engine.threads, "Default: one for each core")
+        ->check(number_from(1, 1024))
+        ->type_name("N");
+    command->add_option("--device", engine.device, "Where the model runs (default: cpu)")->type_name("DEVICE");
+    return model;
+  }
+
+  void add_transcribe() {
+    CLI::App* command = add_command("transcribe", "Turn speech into text",
+                                    "gloam transcribe talk.mp3\n"
+                                    "gloam transcribe -m openai/whisper-base film.mkv -o film.srt",
+                                    [this] { return transcribe_command(model_, transcribe_, terminal_); });
+    command->add_option("FILE", transcribe_.files, "Audio or video; - is standard input")->required()->type_name("");
+    add_engine_flags(command)->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
+    command->add_option("--format", transcribe_.format, "Default: as -o is named, or text")
+        ->check(CLI::IsMember({"text", "json", "srt", "vtt"}))
+        ->type_name("");
+    command->add_option("-o,--output", transcribe_.output, "A file, or a folder for one file a recording")
+        ->type_name("PATH");
+    TranscribeOptions& options = transcribe_.options;
+    command->add_option("--language", options.language, "Code or English name (default: detect)")->type_name("L");
+    command->add_option("--hotwords", options.hot_words, "Names and terms to favour")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("A,B");
+    command->add_option("--batch", options.batch, "Pieces decoded at once (default: 8)")
+        ->check(number_from(1, 256))
+        ->type_name("N");
+    command->add_option("--max-tokens", options.max_tokens, "For each piece (default: by its length)")
+        ->check(number_from(1, kMany))
+        ->type_name("N");
+  }
+
+  void add_chat() {
+    CLI::App* command = add_command("chat", "Ask a language model, once or in a conversation",
+                                    "gloam chat -m HuggingFaceTB/SmolLM2-135M-Instruct \"What is dusk?\"",
+                                    [this] { return chat_command(model_, chat_, terminal_); });
+    command->add_option("PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal")
+        ->type_name("");
+    add_engine_flags(command)->required();
+    ChatOptions& options = chat_.options;
+    command->add_option("--system", options.system, "The system message")->type_name("TEXT");
+    command->add_option("--max-tokens", options.max_tokens, "For each answer (default: the context)")
+        ->check(number_from(1, kMany))
+        ->type_name("N");
+    command->add_option("--temperature", options.temperature, "0 is greedy (default: the model's own)")
+        ->check(number_from(0, 100))
+        ->type_name("T");
+    command->add_option("--top-k", options.top_k, "Sample among this many tokens; 0 for all")
+        ->check(number_from(0, kMany))
+        ->type_name("N");
+    command->add_option("--top-p", options.top_p, "Sample within this much probability")
+        ->check(number_from(0, 1))
+        ->type_name("P");
+    command->add_option("--seed", options.seed, "Makes sampling repeatable")->type_name("N");
+    command->add_option("--chat-format", options.chat_format, "One of: " + chat_format_names())->type_name("NAME");
+  }
+
+  void add_model_commands() {
+    CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
+                                 [this] { return pull_command(model_, terminal_); });
+    add_source_flags(pull, "MODEL")->required()->description("Hugging Face id")->type_name("");
+    CLI::App* info = add_command("info", "Check a model, and describe it", "gloam info openai/whisper-small",
+                                 [this] { return info_command(model_, terminal_); });
+    add_source_flags(info, "MODEL")->required()->type_name("");
+  }
+
+  void add_trace() {
+    CLI::App* command = add_command("trace", "Write a model's logits and intermediates",
+                                    "gloam trace -m ./model --precision f32 --ids 1,2,3 -o trace.safetensors",
+                                    [this] { return trace_command(model_, trace_, terminal_); });
+    add_engine_flags(command)->required();
+    command->add_option("--ids", trace_.ids, "Token ids, with any audio placeholders")
+        ->delimiter(',')
+        ->required()
+        ->type_name("1,2,3");
+    command->add_option("--audio", trace_.audio, "What a speech model hears")->type_name("FILE");
+    command->add_option("-o,--output", trace_.output, "A safetensors file")->required()->type_name("FILE");
+  }
+
+  void add_bench() {
+    CLI::App* command =
+        add_command("bench", "Time a model's stages on fixed work", "gloam bench -m openai/whisper-small --json",
+                    [this] { return bench_command(model_, bench_, terminal_); });
+    add_engine_flags(command)->required();
+    command->add_flag("--json", bench_.json, "Print one JSON object");
+    command->add_option("--repeats", bench_.repeats, "Timed runs of each stage (default: 3)")
+        ->check(number_from(1, 1000))
+        ->type_name("N");
+  }
+
+  Terminal& terminal_;
+  CLI::App app_{"Runs speech and language models on your own hardware.", "gloam"};
+  std::function<int()> chosen_;
+  ModelFlags model_{.source = {.model = kDefaultAsrModel}};
+  TranscribeFlags transcribe_;
+  ChatFlags chat_;
+  TraceFlags trace_;
+  BenchFlags bench_;
+};
+
+int run(int argc, char** argv) {
+  Terminal terminal;
+  try {
+    return CommandLine(terminal).run(argc, argv);
+  } catch (const Cancelled&) {
+    terminal.note("stopped");
+    return 128 + Terminal::signal_received();
+  } catch (const UsageError& error) {
+    terminal.error(error.what());
+    return kWrongCall;
+  } catch (const std::bad_alloc&) {
+    terminal.error("out of memory; try a lower --precision, a smaller --batch or a smaller model");
+  } catch (const std::exception& error) {
+    terminal.error(error.what());
+  }
+  return kFailure;
+}
+
+}  // namespace
+}  // namespace gloam::cli
+
+int main(int argc, char** argv) {
+  const int status = gloam::cli::run(argc, argv);
+  if (status > 128) {
+    // Dying of the signal, now that everything is tidied, is what tells a shell's loop to stop too.
+    std::signal(status - 128, SIG_DFL);
+    std::raise(status - 128);
+  }
+  return status;
+}

@@ -1,0 +1,147 @@
+#include "cli/terminal.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "text/unicode.h"
+
+namespace gloam::cli {
+namespace {
+
+constexpr Index kBarCells = 24;
+constexpr std::chrono::milliseconds kRedrawTime{100};
+constexpr std::size_t kMaxLineBytes = 64'000'000;
+
+std::atomic<int> received_signal = 0;
+
+void on_signal(int number) {
+  if (received_signal.exchange(number) != 0 && number == SIGINT) _exit(128 + number);
+}
+
+void write_to_stderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+Index screen_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string minutes_and_seconds(double seconds) {
+  const auto whole = static_cast<Index>(seconds);
+  return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+}  // namespace
+
+Terminal::Terminal() : draws_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) continue;  // As nohup asks.
+    action.sa_handler = on_signal;
+    sigaction(number, &action, nullptr);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // So that a limit on file sizes is a failed write, which cleans up after itself.
+}
+
+Terminal::~Terminal() { erase_bar(); }
+
+int Terminal::signal_received() { return received_signal; }
+void Terminal::forget_signal() { received_signal = 0; }
+
+void Terminal::poll() {
+  if (received_signal != 0) throw Cancelled();
+}
+
+void Terminal::progress(std::string_view stage, double done, double total) {
+  if (!draws_ || line_open_) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (total > 0 && done >= total) {
+    stage_.clear();
+    return erase_bar();
+  }
+  if (stage != stage_) {
+    stage_ = stage;
+    stage_start_ = now;
+    first_done_ = done;
+  } else if (bar_visible_ && now - last_drawn_ < kRedrawTime) {
+    return;
+  }
+  last_drawn_ = now;
+
+  std::string figures = fmt::format(" {} so far", minutes_and_seconds(done));
+  if (total > 0) {
+    const auto filled = static_cast<Index>(done / total * kBarCells);
+    figures = fmt::format(" {:━<{}}{:·<{}} {:3.0f}%", "", filled, "", kBarCells - filled, 100 * done / total);
+    if (const double elapsed = std::chrono::duration<double>(now - stage_start_).count();
+        elapsed > 1 && done > first_done_) {
+      figures += fmt::format(", {} left", minutes_and_seconds(elapsed * (total - done) / (done - first_done_)));
+    }
+  }
+  // A line that wraps could not be erased.
+  const std::string whole_label = on_one_line(stage);
+  std::string_view label = whole_label;
+  const Index room = screen_columns() - 1 - display_width(figures);
+  while (!label.empty() && display_width(label) > room) take_character(label);
+  write_to_stderr(fmt::format("\r{}{}\033[K", label, room < 0 ? "" : figures));
+  bar_visible_ = true;
+}
+
+void Terminal::note(std::string_view message) { say("", message); }
+void Terminal::warn(std::string_view message) { say("warning: ", message); }
+void Terminal::error(std::string_view message) { say("error: ", message); }
+
+// Messages quote names from files, which must not be able to drive the terminal.
+void Terminal::say(std::string_view kind, std::string_view message) {
+  erase_bar();
+  std::string shown = repair_utf8(message);
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  write_to_stderr(fmt::format("{}gloam: {}{}\n", std::exchange(line_open_, false) ? "\n" : "", kind, shown));
+}
+
+void Terminal::print(std::string_view text) {
+  if (text.empty()) return;
+  if (isatty(STDOUT_FILENO) != 0) {
+    erase_bar();
+    line_open_ = !text.ends_with('\n');
+  }
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    const int reason = errno;
+    poll();
+    throw std::system_error(reason, std::generic_category(), "cannot write to standard output");
+  }
+}
+
+std::optional<std::string> Terminal::read_line() {
+  std::array<char, 1 << 16> buffer;
+  for (std::size_t searched = 0; unread_.find('\n', searched) == std::string::npos;) {
+    searched = unread_.size();
+    if (searched > kMaxLineBytes) fail("a line of standard input is longer than {}", format_bytes(kMaxLineBytes));
+    poll();
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+    if (::poll(&input, 1, 100) <= 0) continue;
+    const Index count = read(STDIN_FILENO, buffer.data(), buffer.size());
+    if (count <= 0) return unread_.empty() ? std::nullopt : std::optional(std::exchange(unread_, ""));
+    unread_.append(buffer.data(), count);
+  }
+  std::string line = unread_.substr(0, unread_.find('\n') + 1);
+  unread_.erase(0, line.size());
+  line_open_ = false;
+  return line;
+}
+
+void Terminal::erase_bar() {
+  if (std::exchange(bar_visible_, false)) write_to_stderr("\r\033[K");
+}
+
+}  // namespace gloam::cli

@@ -1,0 +1,51 @@
+// The program's side of a terminal: results on stdout; messages and a progress bar on stderr; and Ctrl-C.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "base/watcher.h"
+
+namespace gloam::cli {
+
+class Terminal : public Watcher {
+ public:
+  // From here on, SIGINT, SIGTERM and SIGHUP make poll() throw Cancelled. A second signal ends the process at once.
+  Terminal();
+  Terminal(const Terminal&) = delete;
+  Terminal& operator=(const Terminal&) = delete;
+  ~Terminal() override;
+
+  void poll() override;
+  void progress(std::string_view stage, double done, double total) override;
+  void note(std::string_view message) override;
+  void warn(std::string_view message) override;
+  void error(std::string_view message);
+
+  // Writes to stdout at once.
+  void print(std::string_view text);
+
+  // Up to and with the next newline, or what is left of stdin. Nothing at its end.
+  std::optional<std::string> read_line();
+
+  // The signal that cancelled the work, or 0.
+  static int signal_received();
+  // Goes on after a Ctrl-C that has been dealt with.
+  static void forget_signal();
+
+ private:
+  void say(std::string_view kind, std::string_view message);
+  void erase_bar();
+
+  bool draws_;
+  bool bar_visible_ = false;
+  bool line_open_ = false;  // What was last printed to the same screen did not end its line.
+  std::string stage_;
+  std::chrono::steady_clock::time_point stage_start_;
+  std::chrono::steady_clock::time_point last_drawn_;
+  double first_done_ = 0;
+  std::string unread_;
+};
+
+}  // namespace gloam::cli

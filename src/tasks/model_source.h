@@ -1,0 +1,24 @@
+// From the name that a user gives to a model's files and graphs.
+#pragma once
+
+#include <string>
+
+#include "models/model.h"
+
+namespace gloam {
+
+inline constexpr const char* kDefaultAsrModel = "zai-org/GLM-ASR-Nano-2512";
+
+struct ModelSource {
+  std::string model;     // A folder, or a Hugging Face id.
+  std::string revision;  // Empty for the pinned revision of a default model, and for "main" of any other.
+  bool offline = false;
+};
+
+// The model's folder, downloaded if need be.
+fs::path locate_model(const ModelSource& source, Watcher& watcher);
+
+// Downloads what the revision names now, even if an older state of it is cached.
+fs::path pull_model(const ModelSource& source, Watcher& watcher);
+
+}  // namespace gloam

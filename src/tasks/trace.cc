@@ -1,0 +1,55 @@
+#include "tasks/trace.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+void append_rows(Matrix& matrix, std::span<const float> values, Index channels) {
+  matrix.channels = channels;
+  matrix.rows += std::ssize(values) / channels;
+  matrix.values.insert(matrix.values.end(), values.begin(), values.end());
+}
+
+Matrix hear_windows(Engine& engine, const ModelFacts& facts, AudioSource& audio, Watcher& watcher,
+                    const Tracer& tracer) {
+  Matrix rows;
+  std::vector<float> window(kWindowSamples);
+  while (const Index count = audio.read(window)) {
+    if (facts.family == Family::kWhisper && rows.rows > 0) fail("Whisper takes at most 30 s of audio in a trace");
+    if (rows.rows > facts.context) fail("the audio is longer than the model's context of {} tokens", facts.context);
+    const Matrix heard = engine.hear(std::span(window).first(count), watcher, tracer);
+    append_rows(rows, heard.values, heard.channels);
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::map<std::string, Matrix> trace(const OpenModel& model, const EngineOptions& options, const Tokens& ids,
+                                    AudioSource* audio, Watcher& watcher) {
+  const ModelFacts& facts = model.facts();
+  if (ids.empty() || std::ssize(ids) > facts.context) fail<UsageError>("give from 1 to {} ids", facts.context);
+  if (facts.family == Family::kWhisper && audio == nullptr) fail<UsageError>("Whisper needs --audio");
+
+  std::map<std::string, Matrix> traced;
+  const Tracer tracer = [&](const std::string& name, std::span<const float> values, Index channels) {
+    append_rows(traced[name], values, channels);
+  };
+  Engine engine(model, options, watcher);
+  const Matrix rows = audio != nullptr ? hear_windows(engine, facts, *audio, watcher, tracer) : Matrix();
+  if (const auto placeholder = facts.tokens.audio_placeholder) {
+    if (const Index count = std::ranges::count(ids, *placeholder); count != rows.rows) {
+      fail("the ids hold {} audio placeholders (id {}), but the audio gives {} rows", count, *placeholder, rows.rows);
+    }
+    if (audio != nullptr) traced["audio_features"] = rows;  // Without those of the padding.
+  }
+  const auto cache = engine.decoder().new_cache();
+  const Decoder::Chunk chunk{ids, &rows, cache.get(), std::ssize(ids)};
+  engine.decoder().run({&chunk, 1}, watcher, tracer);
+  return traced;
+}
+
+}  // namespace gloam

@@ -1,0 +1,37 @@
+// Speech to text, for recordings of any length.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tasks/transcribe/transcription.h"
+
+namespace gloam {
+
+struct TranscribeOptions {
+  std::string language;  // Empty to detect it.
+  std::vector<std::string> hot_words;
+  Index batch = 8;       // Pieces decoded at once, or fewer if memory is short.
+  Index max_tokens = 0;  // For each piece; 0 for a cap that follows from its length.
+};
+
+class Transcriber {
+ public:
+  Transcriber(const OpenModel& model, const EngineOptions& engine_options, const TranscribeOptions& options,
+              Watcher& watcher);
+
+  // Hands over the segments in order, as they finish. `name` is for progress and warnings.
+  RecordingSummary transcribe(AudioSource& source, const std::string& name, const SegmentSink& on_segment,
+                              Watcher& watcher);
+
+ private:
+  const Language* language_;
+  Index batch_;
+  Index max_tokens_;
+  Tokenizer tokenizer_;
+  std::unique_ptr<Protocol> protocol_;
+  HotWords hot_words_;
+  Engine engine_;
+};
+
+}  // namespace gloam

@@ -1,0 +1,36 @@
+// A transcript as text, subtitles or OpenAI's verbose_json.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "tasks/transcribe/segment.h"
+
+namespace gloam {
+
+enum class TranscriptFormat : std::uint8_t { kText, kJson, kSrt, kVtt };
+
+// Each call returns what to write next. All but JSON can be written as they grow.
+class TranscriptWriter {
+ public:
+  TranscriptWriter(TranscriptFormat format, std::string file_name)
+      : format_(format), file_name_(std::move(file_name)) {}
+
+  std::string begin() const;
+  std::string add(const Segment& segment);
+  std::string finish(const RecordingSummary& summary) const;
+
+ private:
+  std::string add_cues(const Segment& segment);
+  void add_json(const Segment& segment);
+
+  TranscriptFormat format_;
+  std::string file_name_;
+  Index count_ = 0;         // Of cues, or of segments.
+  Index last_cue_end_ = 0;  // In milliseconds.
+  std::string whole_text_;
+  std::string json_segments_;
+  bool ends_unspaced_ = false;
+};
+
+}  // namespace gloam

@@ -1,0 +1,61 @@
+// One recording on its way through a recogniser.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+
+#include "audio/splitter.h"
+#include "generate/scheduler.h"
+#include "tasks/transcribe/hot_words.h"
+#include "tasks/transcribe/protocol.h"
+
+namespace gloam {
+
+using SegmentSink = std::function<void(const Segment&)>;
+
+// The parts of a recogniser that a transcription drives.
+struct Recogniser {
+  std::function<Matrix(std::span<const float> samples)> hear;
+  Decoder& decoder;
+  Protocol& protocol;
+  const HotWords& hot_words;
+  Index batch;       // Pieces decoded at once.
+  Index max_tokens;  // For each piece; 0 for a cap that follows from its length.
+};
+
+// Pieces are read, encoded and decoded a batch at a time, and leave in order, so memory does not grow with length.
+class Transcription {
+ public:
+  Transcription(Recogniser recogniser, std::string name, Watcher& watcher);
+
+  // Returns the recording's length in samples.
+  Index run(AudioSource& source, const SegmentSink& on_segment);
+
+ private:
+  struct Attempt {
+    Piece piece;
+    int splits = 0;  // How often the sound has been halved after a failure.
+    bool started = false;
+    bool finished = false;
+    Decoding decoding;
+    Tokens words;
+    std::vector<Segment> segments;
+  };
+  using Place = std::list<Attempt>::iterator;
+
+  void start_waiting();
+  void start(Place attempt);
+  bool observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const;
+  void conclude(Place attempt, Generation generation);
+  void retry_in_halves(Place attempt, const Loudness& loudness);
+  void cut_off_loop(const Attempt& attempt, Tokens& generated) const;
+
+  Recogniser recogniser_;
+  std::string name_;
+  Watcher& watcher_;
+  std::list<Attempt> attempts_;  // In the recording's order.
+  Scheduler scheduler_;
+};
+
+}  // namespace gloam

@@ -1,0 +1,179 @@
+// Whisper answers <|language|><|transcribe|>, and then segments of the form <|start|> words <|end|>.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "generate/sampler.h"
+#include "tasks/transcribe/protocol.h"
+#include "text/unicode.h"
+
+namespace gloam {
+namespace {
+
+constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr Index kSamplesPerTimestamp = kSampleRate / 50;
+constexpr Index kMultilingualVocabulary = 51865;
+
+// The authors' rule: a piece holds no speech if the model says so, unless it is also sure of its words.
+constexpr double kNoSpeechThreshold = 0.6;
+constexpr double kConfidentLogProbability = -1;
+
+// Whisper often leaves the last sentence of a window for the next one. This much speech after its last timestamp is
+// decoded again: a little if it opened another segment, and more if it claimed to be done.
+constexpr Index kSpeechAfterOpenEnd = kSampleRate / 10;
+constexpr Index kSpeechAfterClosedEnd = kSampleRate;
+constexpr Index kLeastAdvance = kSampleRate;
+
+void forbid(std::span<float> logits, Index first, Index end) {
+  end = std::min(end, std::ssize(logits));
+  if (first < end) std::ranges::fill(logits.subspan(first, end - first), kNever);
+}
+
+void force(std::span<float> logits, TokenId token) {
+  std::ranges::fill(logits, kNever);
+  logits[token] = 0;
+}
+
+class WhisperProtocol : public Protocol {
+ public:
+  WhisperProtocol(const OpenModel& model, const Tokenizer& tokenizer)
+      : tokenizer_(tokenizer),
+        end_(tokenizer.require("<|endoftext|>")),
+        start_(tokenizer.require("<|startoftranscript|>")),
+        transcribe_(tokenizer.require("<|transcribe|>")),
+        no_speech_(tokenizer.require(tokenizer.find("<|nospeech|>") ? "<|nospeech|>" : "<|nocaptions|>")),
+        first_timestamp_(tokenizer.require("<|notimestamps|>") + 1) {
+    const Index vocabulary = model.facts().vocabulary;
+    const Json settings = Json::read_if_present(model.folder() / "generation_config.json")
+                              .otherwise(Json::read(model.folder() / "config.json"));
+    multilingual_ = settings["is_multilingual"].boolean_or(vocabulary >= kMultilingualVocabulary);
+    latest_first_timestamp_ = settings["max_initial_timestamp_index"].size_or(50);
+    for (const Json& token : settings["suppress_tokens"].items())
+      suppressed_.push_back(token.integer(0, vocabulary - 1));
+    TokenId highest = std::max({end_, start_, transcribe_, no_speech_, first_timestamp_});
+    for (const Language& language : all_languages()) {
+      const auto token = tokenizer.find(fmt::format("<|{}|>", language.code));
+      if (!token || (!multilingual_ && language.code != "en")) continue;
+      languages_.push_back({&language, *token});
+      highest = std::max(highest, *token);
+    }
+    if (languages_.empty() || highest >= vocabulary) {
+      fail("{}: tokenizer.json does not fit the model's {} tokens; use the model's own", model.folder().string(),
+           vocabulary);
+    }
+  }
+
+  void begin(const Language* language, Watcher& /*watcher*/) override {
+    language_ = multilingual_ ? nullptr : languages_.data();
+    if (language == nullptr) return;
+    const auto found = std::ranges::find(languages_, language, &LanguageToken::language);
+    if (found == languages_.end()) fail<UsageError>("this Whisper model does not know {}", language->name);
+    language_ = &*found;
+  }
+
+  const Language* language() const override { return language_ != nullptr ? language_->language : nullptr; }
+
+  // The language and the task are generated too, because the logits after this one token say which language it is.
+  Tokens prompt(Index /*audio_rows*/) const override { return {start_}; }
+
+  bool is_word(TokenId token) const override { return token < end_; }
+
+  void steer(std::span<const TokenId> generated, std::span<float> logits, Decoding& decoding) override {
+    if (generated.empty()) decoding.no_speech_probability = std::exp(logits[no_speech_] - log_sum_exp(logits));
+    if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits);
+    force(logits, generated.empty() ? choose_language(logits, decoding) : transcribe_);
+  }
+
+  Reading read(std::span<const TokenId> generated, const Decoding& decoding, const Loudness& loudness) const override {
+    if (decoding.no_speech_probability > kNoSpeechThreshold && decoding.mean_log_probability < kConfidentLogProbability)
+      return {};
+    Reading reading;
+    Index reached = 0;
+    Tokens open;  // The segment under way.
+    const auto close = [&](Index end) {
+      Tokens words = open;
+      std::erase_if(words, [&](TokenId token) { return !is_word(token); });
+      const Index start = is_word(open[0]) ? reached : position_of(open[0]);
+      std::string text = on_one_line(tokenizer_.decode(words));
+      if (!text.empty()) {
+        reading.segments.push_back({.start = seconds_of(std::min(start, decoding.samples)),
+                                    .end = seconds_of(std::min(end, decoding.samples)),
+                                    .text = std::move(text),
+                                    .tokens = open});
+      }
+      reached = end;
+      open.clear();
+    };
+    for (const TokenId token : generated.subspan(std::min(preamble(), generated.size()))) {
+      open.push_back(token);
+      if (is_timestamp(token) && open.size() > 1) close(position_of(token));
+    }
+    const Index least_speech = open.empty() ? kSpeechAfterClosedEnd : kSpeechAfterOpenEnd;
+    if (reached >= kLeastAdvance && loudness.voiced_samples(reached, decoding.samples) >= least_speech) {
+      reading.unread_from = reached;
+    } else if (!open.empty()) {
+      close(decoding.samples);
+    }
+    return reading;
+  }
+
+ private:
+  struct LanguageToken {
+    const Language* language;
+    TokenId token;
+  };
+
+  std::size_t preamble() const { return multilingual_ ? 2 : 0; }
+  bool is_timestamp(TokenId token) const { return token >= first_timestamp_; }
+  Index position_of(TokenId timestamp) const { return (timestamp - first_timestamp_) * kSamplesPerTimestamp; }
+
+  // The first piece with speech in it settles the language of the recording.
+  TokenId choose_language(std::span<const float> logits, const Decoding& decoding) {
+    if (language_ != nullptr) return language_->token;
+    const auto likeliest =
+        std::ranges::max_element(languages_, {}, [&](LanguageToken entry) { return logits[entry.token]; });
+    if (decoding.no_speech_probability <= kNoSpeechThreshold) language_ = &*likeliest;
+    return likeliest->token;
+  }
+
+  void steer_transcript(std::span<const TokenId> said, std::span<float> logits) const {
+    for (const Index token : suppressed_) logits[token] = kNever;
+    forbid(logits, end_ + 1, first_timestamp_);
+    if (said.empty()) {
+      forbid(logits, 0, first_timestamp_);
+      forbid(logits, first_timestamp_ + latest_first_timestamp_ + 1, std::ssize(logits));
+      return;
+    }
+    // Words follow an opening timestamp. Another timestamp, or the end, follows a closing one.
+    const bool opened = is_timestamp(said.back()) && (said.size() == 1 || is_timestamp(said[said.size() - 2]));
+    const bool closed = is_timestamp(said.back()) && !opened;
+    if (opened) forbid(logits, first_timestamp_, std::ssize(logits));
+    if (closed) forbid(logits, 0, end_);
+    // Time never runs backwards, and a segment has some length.
+    forbid(logits, first_timestamp_, std::ranges::max(said) + (closed ? 0 : 1));
+    // The chance that a segment ends here is spread over many timestamps, so they compete as one.
+    if (log_sum_exp(logits.subspan(first_timestamp_)) > maximum(logits.first(first_timestamp_)))
+      forbid(logits, 0, first_timestamp_);
+  }
+
+  const Tokenizer& tokenizer_;
+  TokenId end_;
+  TokenId start_;
+  TokenId transcribe_;
+  TokenId no_speech_;
+  TokenId first_timestamp_;
+  bool multilingual_;
+  Index latest_first_timestamp_;
+  std::vector<Index> suppressed_;
+  std::vector<LanguageToken> languages_;
+  const LanguageToken* language_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Protocol> whisper_protocol(const OpenModel& model, const Tokenizer& tokenizer) {
+  return std::make_unique<WhisperProtocol>(model, tokenizer);
+}
+
+}  // namespace gloam

@@ -1,0 +1,51 @@
+// Byte-level BPE, from Hugging Face's tokenizer.json.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "text/byte_pairs.h"
+#include "text/splitting_pattern.h"
+
+namespace gloam {
+
+// Control tokens are the added tokens that are marked special or are spelled like a tag, such as <|user|> or
+// <tool_call>. encode() never makes one, so no text from a user can pass for part of a prompt's frame.
+class Tokenizer {
+ public:
+  explicit Tokenizer(const Json& document);
+
+  // From the tokenizer.json of a model's folder.
+  static Tokenizer read(const fs::path& folder);
+
+  Tokens encode(std::string_view text) const;
+
+  // The id of an added token.
+  std::optional<TokenId> find(std::string_view spelling) const;
+  TokenId require(std::string_view spelling) const;
+
+  // A token's bytes, which need not be whole characters. Special and unknown tokens have none.
+  std::string_view bytes_of(TokenId token) const;
+
+  std::string decode(std::span<const TokenId> tokens) const;
+
+ private:
+  void read_normalizer(const Json& normalizer);
+  void read_pre_tokenizer(const Json& pre_tokenizer);
+  void read_added_token(const Json& token);
+  void set_bytes(TokenId token, std::string bytes);
+  void encode_ordinary(std::string_view text, Tokens& tokens) const;
+
+  bool nfc_ = false;
+  bool byte_level_ = false;
+  std::vector<SplittingPattern> patterns_;  // Applied in turn.
+  BytePairs pairs_;
+  std::vector<std::string> bytes_;  // By id.
+  std::map<std::string, TokenId, std::less<>> added_;
+  std::vector<std::string> added_words_;  // The added tokens that are not control tokens, longest first.
+};
+
+}  // namespace gloam
