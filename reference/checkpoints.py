@@ -147,3 +147,52 @@ def save_full_size_glm_asr(folder: Path) -> Path:
         save_checkpoint(folder, config, tensors)
         save_glm_tokenizer(folder, config["text_config"]["vocab_size"])
     return folder
+
+
+def original_glm_asr(config: Config, published: Tensors) -> tuple[Config, Tensors]:
+    """The same model in the layout of the first release, whose encoder rotates adjacent channels."""
+    audio, text = config["audio_config"], config["text_config"]
+    size, pairs = audio["head_dim"], audio["head_dim"] // 4
+    order = [channel for k in range(pairs) for channel in (k, k + pairs)] + list(range(2 * pairs, size))
+    tensors = dict(published)
+    for name, tensor in published.items():
+        if re.match(r"audio_tower\..*\.[qk]_proj", name):
+            tensors[name] = tensor.unflatten(0, (-1, size))[:, order].flatten(0, 1)
+    tensors = renamed(
+        tensors,
+        [
+            (r"^audio_tower\.norm", "audio_encoder.layer_norm"),
+            (r"^(audio_tower.*)input_layernorm", r"\1self_attn_layer_norm"),
+            (r"^(audio_tower.*)post_attention_layernorm", r"\1final_layer_norm"),
+            (r"^(audio_tower.*)o_proj", r"\1out_proj"),
+            (r"^(audio_tower.*)mlp\.", r"\1"),
+            ("^audio_tower", "audio_encoder.whisper"),
+            ("^multi_modal_projector.linear_1", "audio_encoder.adapting.0"),
+            ("^multi_modal_projector.linear_2", "audio_encoder.adapting.2"),
+            (r"^language_model\.", ""),
+        ],
+    )
+    # The audio markers have rows of their own. Those in the table, and the position table, must go unused.
+    markers = slice(config["audio_token_id"] + 1, config["audio_token_id"] + 3)
+    table = tensors["model.embed_tokens.weight"] = tensors["model.embed_tokens.weight"].clone()
+    tensors["audio_encoder.audio_bos_eos_token.weight"] = table[markers].clone()
+    table[markers] = 9
+    tensors["audio_encoder.whisper.embed_positions.weight"] = torch.randn(1500, audio["hidden_size"])
+    original = {
+        "architectures": ["GlmasrModel"],
+        "model_type": "glmasr",
+        "adapter_type": "mlp",
+        "merge_factor": 4,
+        "mlp_adapter_act": config["projector_hidden_act"],
+        "use_rope": True,
+        "whisper_config": {
+            "d_model": audio["hidden_size"],
+            "encoder_layers": audio["num_hidden_layers"],
+            "encoder_attention_heads": audio["num_attention_heads"],
+            "encoder_ffn_dim": audio["intermediate_size"],
+            "num_mel_bins": audio["num_mel_bins"],
+            "activation_function": audio["hidden_act"],
+        },
+        "lm_config": {**text, "rope_parameters": None, "rope_theta": 10000.0, "pad_token_id": config["audio_token_id"]},
+    }
+    return original, tensors

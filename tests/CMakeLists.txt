@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+# core/ needs only what GLOAM_CORE_ONLY builds.
+set(folders core)
+set(libraries gloam_cpu gloam_generate gloam_audio)
+if(NOT GLOAM_CORE_ONLY)
+  list(APPEND folders tasks)
+  list(APPEND libraries gloam_tasks)
+
+  add_executable(probe tools/probe.cc)
+  target_link_libraries(probe PRIVATE gloam_text)
+endif()
+
+list(TRANSFORM folders PREPEND unit/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folders})
+list(TRANSFORM folders APPEND /*.cc)
+file(GLOB sources ${folders})
+add_executable(unit_tests ${sources})
+target_include_directories(unit_tests PRIVATE unit)
+target_link_libraries(unit_tests PRIVATE ${libraries} GTest::gmock_main)

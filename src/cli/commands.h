@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/terminal.h"
+#include "tasks/benchmark.h"
 #include "tasks/chat.h"
 #include "tasks/transcribe/transcriber.h"
 
@@ -36,7 +37,7 @@ struct TraceFlags {
 
 struct BenchFlags {
   bool json = false;
-  int repeats = 3;
+  BenchOptions options;
 };
 
 int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal);

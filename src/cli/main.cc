@@ -158,7 +158,11 @@ class CommandLine {
                     [this] { return bench_command(model_, bench_, terminal_); });
     add_engine_flags(command)->required();
     command->add_flag("--json", bench_.json, "Print one JSON object");
-    command->add_option("--repeats", bench_.repeats, "Timed runs of each stage (default: 3)")
+    command->add_option("--stages", bench_.options.stages, "Default: all")
+        ->delimiter(',')
+        ->check(CLI::IsMember(BenchOptions().stages))
+        ->type_name("");
+    command->add_option("--repeats", bench_.options.repeats, "Timed runs of each stage (default: 3)")
         ->check(number_from(1, 1000))
         ->type_name("N");
   }

@@ -73,29 +73,30 @@ int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& te
 
 int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal) {
   const OpenModel opened(locate_model(model.source, terminal));
-  const Speeds speeds = measure_speeds(opened, model.engine, flags.repeats, terminal);
+  const Speeds speeds = measure_speeds(opened, model.engine, flags.options, terminal);
   const std::string_view precision = name_of(model.engine.precision);
   if (flags.json) {
+    const auto figure = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : "null"; };
     terminal.print(fmt::format(
-        R"({{"model":{},"device":{},"precision":"{}","threads":{},"instruction_set":"{}","load_s":{:.6g},"encoder_s":{},)"
-        R"("prefill_tokens":{},"prefill_tok_s":{:.6g},"decode_tokens":{},"decode_tok_s":{:.6g}}})"
+        R"({{"model":{},"device":{},"precision":"{}","threads":{},"instruction_set":"{}","load_s":{},"encoder_s":{},)"
+        R"("prefill_tokens":{},"prefill_tok_s":{},"decode_tokens":{},"decode_tok_s":{}}})"
         "\n",
         json_string(model.source.model), json_string(model.engine.device), precision, speeds.threads,
-        speeds.instruction_set, speeds.load_seconds,
-        speeds.encoder_seconds ? fmt::format("{:.6g}", *speeds.encoder_seconds) : "null", speeds.prefill_tokens,
-        speeds.prefill_tokens_per_second, speeds.decode_tokens, speeds.decode_tokens_per_second));
+        speeds.instruction_set, figure(speeds.load_seconds), figure(speeds.encoder_seconds), speeds.prefill_tokens,
+        figure(speeds.prefill_tokens_per_second), speeds.decode_tokens, figure(speeds.decode_tokens_per_second)));
     return 0;
   }
   print_row(
       terminal, "setting",
       fmt::format("{}, {}, {} threads, {}", model.engine.device, precision, speeds.threads, speeds.instruction_set));
   print_row(terminal, "load", fmt::format("{:.2f} s", speeds.load_seconds));
-  if (speeds.encoder_seconds)
-    print_row(terminal, "encoder", fmt::format("{:.3f} s for 30 s of audio", *speeds.encoder_seconds));
-  print_row(terminal, "prefill",
-            fmt::format("{:.1f} tokens/s over {}", speeds.prefill_tokens_per_second, speeds.prefill_tokens));
-  print_row(terminal, "decode",
-            fmt::format("{:.1f} tokens/s over {}", speeds.decode_tokens_per_second, speeds.decode_tokens));
+  if (const auto seconds = speeds.encoder_seconds)
+    print_row(terminal, "encoder", fmt::format("{:.3f} s for 30 s of audio", *seconds));
+  const auto print_rate = [&](std::string_view stage, std::optional<double> rate, Index tokens) {
+    if (rate) print_row(terminal, stage, fmt::format("{:.1f} tokens/s over {}", *rate, tokens));
+  };
+  print_rate("prefill", speeds.prefill_tokens_per_second, speeds.prefill_tokens);
+  print_rate("decode", speeds.decode_tokens_per_second, speeds.decode_tokens);
   return 0;
 }
 

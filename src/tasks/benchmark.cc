@@ -13,22 +13,31 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-// `work` returns the seconds that count. A first call, which faults the weights in, does not.
+// A first call, which faults the weights in, does not count.
 template <class Work>
-double median_seconds(std::string_view stage, int repeats, Watcher& watcher, const Work& work) {
+std::optional<double> median_seconds(std::string_view stage, const BenchOptions& bench, Watcher& watcher,
+                                     const Work& work) {
+  if (std::ranges::count(bench.stages, stage) == 0) return std::nullopt;
   std::vector<double> times;
-  for (int repeat = 0; repeat <= repeats; ++repeat) {
-    watcher.progress(stage, repeat, repeats + 1);
-    if (const double seconds = work(); repeat > 0) times.push_back(seconds);
+  for (int repeat = 0; repeat <= bench.repeats; ++repeat) {
+    watcher.progress(stage, repeat, bench.repeats + 1);
+    const auto start = Clock::now();
+    work();
+    if (repeat > 0) times.push_back(seconds_since(start));
   }
   watcher.progress(stage, 1, 1);
   std::ranges::sort(times);
   return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
+std::optional<double> rate(Index tokens, std::optional<double> seconds) {
+  return seconds ? std::optional(static_cast<double>(tokens) / *seconds) : std::nullopt;
+}
+
 }  // namespace
 
-Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, int repeats, Watcher& watcher) {
+Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, const BenchOptions& bench,
+                      Watcher& watcher) {
   const ModelFacts& facts = model.facts();
   const auto loading = Clock::now();
   Engine engine(model, options, watcher);
@@ -43,11 +52,8 @@ Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, int 
   if (facts.mel_bins > 0) {
     std::vector<float> noise(kWindowSamples);
     for (float& sample : noise) sample = static_cast<float>(random() % 2001) / 1e4F - 0.1F;
-    speeds.encoder_seconds = median_seconds("timing the encoder", repeats, watcher, [&] {
-      const auto start = Clock::now();
-      audio = engine.hear(noise, watcher);
-      return seconds_since(start);
-    });
+    speeds.encoder_seconds = median_seconds("encoder", bench, watcher, [&] { audio = engine.hear(noise, watcher); });
+    if (audio.rows == 0 && facts.family == Family::kWhisper) audio = engine.hear(noise, watcher);
   }
 
   Tokens tokens;
@@ -61,20 +67,16 @@ Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, int 
     const Decoder::Chunk chunk{std::span(tokens).first(end), &audio, cache.get(), 1};
     decoder.run({&chunk, 1}, watcher);
   };
-  const double prefill_seconds = median_seconds("timing prefill", repeats, watcher, [&] {
+  const auto prefill = [&] {
     cache->trim(0);
-    const auto start = Clock::now();
     run_up_to(speeds.prefill_tokens);
-    return seconds_since(start);
-  });
-  const double decode_seconds = median_seconds("timing decode", repeats, watcher, [&] {
+  };
+  const auto decode = [&] {
     cache->trim(1);
-    const auto start = Clock::now();
     for (Index token = 1; token <= speeds.decode_tokens; ++token) run_up_to(token + 1);
-    return seconds_since(start);
-  });
-  speeds.prefill_tokens_per_second = static_cast<double>(speeds.prefill_tokens) / prefill_seconds;
-  speeds.decode_tokens_per_second = static_cast<double>(speeds.decode_tokens) / decode_seconds;
+  };
+  speeds.prefill_tokens_per_second = rate(speeds.prefill_tokens, median_seconds("prefill", bench, watcher, prefill));
+  speeds.decode_tokens_per_second = rate(speeds.decode_tokens, median_seconds("decode", bench, watcher, decode));
   return speeds;
 }
 

@@ -62,7 +62,7 @@ float choose_scale(std::span<const float> group, Grouping grouping) {
 
 Grouping default_grouping(int bits, Index columns) {
   if (bits == 4) return {bits, 32};
-  return {bits, columns % 128 == 0 ? 128 : 64};
+  return {bits, columns % kLargestDefaultGroup == 0 ? kLargestDefaultGroup : 64};
 }
 
 QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping grouping) {

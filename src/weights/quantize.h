@@ -27,6 +27,8 @@ struct QuantizedRows {
   std::vector<std::uint8_t> zeros;  // [rows, groups], with offsets only.
 };
 
+inline constexpr Index kLargestDefaultGroup = 128;
+
 // How gloam groups a row of `columns` float weights.
 Grouping default_grouping(int bits, Index columns);
 

@@ -12,7 +12,7 @@ namespace gloam::cpu {
 namespace {
 
 // Raise it whenever the same weights and layout would be packed into other bytes.
-constexpr int kPackingVersion = 1;
+constexpr int kPackingVersion = 2;
 
 constexpr Index kWriteChunkBytes = Index{32} << 20;
 

@@ -13,6 +13,31 @@ HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 namespace {
 
+void spread_row(const float* row, Index count, float factor, float* out) {
+  constexpr Index kVectors = kSpreadWidth / kLanes;
+  const Ints lanes = hn::Iota(kI32, 0);
+  for (Index k = 0; k < count; k += kSpreadWidth) {
+    Floats run[kVectors];
+    for (Index v = 0; v < kVectors; ++v) run[v] = load(row + k + v * kLanes, count - k - v * kLanes);
+#pragma GCC unroll 4
+    for (int stride = 1; stride < kLanes; stride *= 2) {
+      const auto partners = hn::IndicesFromVec(kF32, hn::Xor(lanes, hn::Set(kI32, stride)));
+      const auto second = hn::RebindMask(kF32, hn::TestBit(lanes, hn::Set(kI32, stride)));
+      const Floats signs = hn::IfThenElse(second, all(-1), all(1));
+      for (Floats& values : run) values = hn::MulAdd(values, signs, hn::TableLookupLanes(values, partners));
+    }
+    for (Index stride = 1; stride < kVectors; stride *= 2) {
+      for (Index v = 0; v < kVectors; ++v) {
+        if ((v & stride) != 0) continue;
+        const Floats difference = hn::Sub(run[v], run[v + stride]);
+        run[v] = hn::Add(run[v], run[v + stride]);
+        run[v + stride] = difference;
+      }
+    }
+    for (Index v = 0; v < kVectors; ++v) hn::StoreU(hn::Mul(run[v], all(factor)), kF32, out + k + v * kLanes);
+  }
+}
+
 // Quantizes the `left` floats that remain of a row, or the first `grouping.group` of them.
 HWY_INLINE InputGroup quantize_group(Grouping grouping, const float* values, Index left, std::int8_t* codes) {
   constexpr hn::Rebind<std::int8_t, decltype(kF32)> kQuarterI8;
@@ -37,7 +62,12 @@ void prepare_row(const StripLayout& layout, const float* row, std::byte* prepare
   if (layout.quantized()) {
     auto* group = reinterpret_cast<InputGroup*>(prepared + layout.depth());
     for (Index k = 0; k < inputs; k += layout.grouping.group) {
-      *group++ = quantize_group(layout.grouping, row + k, inputs - k, reinterpret_cast<std::int8_t*>(prepared) + k);
+      const Index left = std::min(inputs - k, layout.grouping.group);
+      HWY_ALIGN float spread[kLargestDefaultGroup];
+      if (layout.spread) spread_row(row + k, left, 1, spread);
+      *group++ = quantize_group(layout.grouping, layout.spread ? spread : row + k,
+                                layout.spread ? round_up(left, kSpreadWidth) : left,
+                                reinterpret_cast<std::int8_t*>(prepared) + k);
     }
   } else if (layout.precision == Precision::kBf16 && kBf16Inputs) {
     for (Index k = 0; k < inputs; k += 2 * kLanes) {
@@ -81,9 +111,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gloam::cpu {
 
+HWY_EXPORT(spread_row);
 HWY_EXPORT(prepare_row);
 HWY_EXPORT(multiply);
 HWY_EXPORT(instruction_set);
+
+void spread_row(const float* row, Index count, float factor, float* out) {
+  HWY_DYNAMIC_DISPATCH(spread_row)(row, count, factor, out);
+}
 
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared) {
   HWY_DYNAMIC_DISPATCH(prepare_row)(layout, row, prepared);

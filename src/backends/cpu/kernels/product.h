@@ -5,6 +5,9 @@
 
 namespace gloam::cpu {
 
+// The Hadamard transform of each kSpreadWidth values, times `factor`. The last run is padded with zeros, in `out` too.
+void spread_row(const float* row, Index count, float factor, float* out);
+
 // Puts one row of `layout.inputs` floats into the form that multiply() reads, which takes `layout.row_bytes()`.
 // For integer weights, that is int8 with a scale for each group.
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared);

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/strip.h"
 
 #include <cstring>
+#include "backends/cpu/kernels/product.h"
 
 namespace gloam::cpu {
 namespace {
@@ -33,11 +34,19 @@ void pack_codes(Grouping grouping, const std::uint8_t* codes, std::byte* lane) {
 StripLayout strip_layout(Precision precision, Index inputs) {
   StripLayout layout{precision, inputs};
   if (layout.quantized()) layout.grouping = default_grouping(precision == Precision::kInt4 ? 4 : 8, inputs);
+  layout.spread = layout.quantized();
   return layout;
 }
 
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip) {
-  if (layout.quantized()) return pack_strip(layout, quantize(weights, layout.inputs, layout.grouping), strip);
+  if (layout.quantized()) {
+    const Index depth = layout.depth();
+    std::vector<float> rows(std::ssize(weights) / layout.inputs * depth);
+    for (Index lane = 0; lane * depth < std::ssize(rows); ++lane) {
+      spread_row(&weights[lane * layout.inputs], layout.inputs, 1.0F / kSpreadWidth, &rows[lane * depth]);
+    }
+    return pack_strip(layout, quantize(rows, depth, layout.grouping), strip);
+  }
   for (Index lane = 0; lane < std::ssize(weights) / layout.inputs; ++lane) {
     const float* row = &weights[lane * layout.inputs];
     for (Index k = 0; k < layout.inputs; ++k) {

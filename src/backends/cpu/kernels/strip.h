@@ -19,6 +19,11 @@ namespace gloam::cpu {
 inline constexpr Index kStripWidth = 32;
 inline constexpr Index kStripStepBytes = kStripWidth * 4;
 
+// Trained activations have a few channels that dwarf the rest, and would use up their group's range. So when gloam
+// does the quantizing, it spreads each run of this many inputs by a Hadamard transform, and undoes that in the weights.
+// The exact product is unchanged.
+inline constexpr Index kSpreadWidth = 32;
+
 // One group of an input row that has been quantized: input = scale * code.
 struct InputGroup {
   float scale;
@@ -30,6 +35,7 @@ struct StripLayout {
   Precision precision = Precision::kF32;
   Index inputs = 0;
   Grouping grouping;  // For int8 and int4.
+  bool spread = false;
 
   bool quantized() const { return precision <= Precision::kInt8; }
   Index depth() const { return round_up(inputs, quantized() ? grouping.group : 2); }
@@ -53,7 +59,7 @@ struct StripLayout {
 
 StripLayout strip_layout(Precision precision, Index inputs);
 
-// Each fills a zeroed strip from at most 32 rows of weights.
+// Each fills a zeroed strip from at most 32 rows of weights. The first takes a layout from strip_layout().
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip);
 void pack_strip(const StripLayout& layout, const QuantizedRows& weights, std::byte* strip);
 

@@ -112,13 +112,21 @@ HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
     return hn::SumOfMulQuadAccumulate(kI32, codes, inputs, sum);
   } else if constexpr (!HWY_ARCH_X86) {
     return hn::SumOfMulQuadAccumulate(kI32, centred, inputs, sum);
-  } else {
-    if constexpr (!kUnsignedCodes<Form>) {  // |w| · ±x stays within 2 · 128 · 127.
-      codes = hn::BitCast(kU8, hn::Abs(centred));
-      inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
-    }
+  } else {  // |w| · ±x stays within 2 · 128 · 127.
+    codes = hn::BitCast(kU8, hn::Abs(centred));
+    inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
     return hn::Add(sum,
                    hn::WidenMulPairwiseAdd(kI32, hn::SatWidenMulPairwiseAdd(kI16, codes, inputs), hn::Set(kI16, 1)));
+  }
+}
+
+// Four codes for each lane: a step's only four, or one of its two.
+template <Precision Form, int Vectors>
+HWY_INLINE void load_codes(const std::byte* step, Index quad, Codes (&codes)[Vectors]) {
+  for (int v = 0; v < Vectors; ++v) {
+    codes[v] = hn::LoadU(kU8, reinterpret_cast<const std::uint8_t*>(step) + v * kVectorBytes);
+    if (Form == Precision::kInt4)
+      codes[v] = quad == 0 ? hn::And(codes[v], hn::Set(kU8, 15)) : hn::ShiftRight<4>(codes[v]);
   }
 }
 
@@ -130,16 +138,41 @@ HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first,
     prefetch_ahead<Vectors>(codes);
     for (Index quad = 0; quad < kQuads; ++quad) {
       Codes weights[Vectors];
-      for (int v = 0; v < Vectors; ++v) {
-        weights[v] = hn::LoadU(kU8, reinterpret_cast<const std::uint8_t*>(codes) + v * kVectorBytes);
-        if (Form == Precision::kInt4) {
-          weights[v] = quad == 0 ? hn::And(weights[v], hn::Set(kU8, 15)) : hn::ShiftRight<4>(weights[v]);
-        }
-      }
+      load_codes<Form>(codes, quad, weights);
       for (int r = 0; r < Rows; ++r) {
         const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + k + 4 * quad);
         for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_codes<Form>(weights[v], inputs, sums[r][v]);
       }
+    }
+  }
+}
+
+// The same for int4 without VNNI. Pairs of products are at most 2 · 15 · 127, so eight of them add up in 16 bits, and
+// the second multiplication, which widens, is needed only once for 32 codes.
+template <int Rows, int Vectors>
+HWY_INLINE void sum_nibble_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
+  constexpr hn::ScalableTag<std::int16_t> kI16;
+  const Index run = tile.grouping.group % 32 == 0 ? 32 : 16;
+  for (Index start = first; start < first + tile.grouping.group; start += run) {
+    hn::Vec<decltype(kI16)> narrow[Rows][Vectors];
+    for (int r = 0; r < Rows; ++r) {
+      for (int v = 0; v < Vectors; ++v) narrow[r][v] = hn::Zero(kI16);
+    }
+    for (Index k = start; k < start + run; k += 8, codes += kStripStepBytes) {
+      prefetch_ahead<Vectors>(codes);
+      for (Index quad = 0; quad < 2; ++quad) {
+        Codes weights[Vectors];
+        load_codes<Precision::kInt4>(codes, quad, weights);
+        for (int r = 0; r < Rows; ++r) {
+          const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + k + 4 * quad);
+          for (int v = 0; v < Vectors; ++v)
+            narrow[r][v] = hn::Add(narrow[r][v], hn::SatWidenMulPairwiseAdd(kI16, weights[v], inputs));
+        }
+      }
+    }
+    for (int r = 0; r < Rows; ++r) {
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = hn::Add(sums[r][v], hn::WidenMulPairwiseAdd(kI32, narrow[r][v], hn::Set(kI16, 1)));
     }
   }
 }
@@ -164,7 +197,11 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
       for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> ? inputs[r]->start : 0);
     }
     __builtin_prefetch(strip + kPrefetchBytes);
-    sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+    if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
+      sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+    } else {
+      sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+    }
 
     for (int v = 0; v < Vectors; ++v) {
       const Index column = lane + v * kLanes;

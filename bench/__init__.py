@@ -1,0 +1,1 @@
+"""gloam against its peers, on the same work, interleaved in one run."""

@@ -1,0 +1,92 @@
+import os
+from pathlib import Path
+
+import pytest
+import transformers
+from huggingface_hub import hf_hub_download, snapshot_download
+
+from harness import SHARED
+from reference.speech import ROOT, read_audio, write_wav
+from tiny import TinyGlmAsr, TinyLlama
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real", action="store_true", help="also run the tests that need large downloads or minutes")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real") and not item.config.getoption("--real"):
+        pytest.skip("runs with ./test --real")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["GLOAM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+@pytest.fixture(scope="session")
+def published():
+    """A model's folder. huggingface_hub fetches it, so gloam is also tested on a cache that it did not write."""
+
+    def fetch(name, revision=None):
+        try:
+            patterns = ["*.json", "*.jinja", "*.txt", "model*.safetensors"]
+            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+        except OSError as error:
+            pytest.skip(f"{name} cannot be downloaded: {str(error).splitlines()[0]}")
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def whisper_tiny(published):
+    return published("openai/whisper-tiny")
+
+
+@pytest.fixture(scope="session")
+def whisper_base(published):
+    return published("openai/whisper-base")
+
+
+@pytest.fixture(scope="session")
+def smollm2(published):
+    return published("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the test data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def speech(shared):
+    return shared / "speech"
+
+
+@pytest.fixture(scope="session")
+def dusk(tmp_path_factory):
+    """The sample at 16 kHz, so that gloam and a reference hear the very same numbers."""
+    return write_wav(tmp_path_factory.mktemp("audio") / "dusk.wav", read_audio(ROOT / "examples/dusk.flac"))
+
+
+@pytest.fixture(scope="session")
+def glm_asr(tmp_path_factory):
+    return TinyGlmAsr(tmp_path_factory.mktemp("glm-asr"))
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    return TinyLlama(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def weather_report():
+    revision = "1045238c3afdc0254472ecdde5dae95370d621e4"
+    try:
+        return hf_hub_download("eustlb/audio-samples", "bcn_weather.mp3", repo_type="dataset", revision=revision)
+    except OSError as error:
+        pytest.skip(f"the weather report cannot be downloaded: {str(error).splitlines()[0]}")

@@ -1,0 +1,93 @@
+"""Running gloam as its users do."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+
+from safetensors.torch import load_file
+
+from reference.speech import GLOAM, ROOT
+
+SHARED = ROOT.parent / "shared/data"
+GLM_ASR = ("zai-org/GLM-ASR-Nano-2512", "61ba4e0b3309b6656edea3e93e419f7bd5c61957")
+# What transformers generates with it for the weather report, before the EOS 59253.
+WEATHER_TOKENS = [89, 23039, 524, 775, 40274, 6659, 17652, 309, 35513, 44, 1120, 5325, 283, 10863, 889, 1046, 2739]
+WEATHER_TOKENS += [320, 45543, 25485, 17652, 46]
+DUSK_WORDS = (
+    "the light is fading over the harbor and the last boats are coming home "
+    "soon the first stars will appear above the hills"
+)
+
+
+def start(*arguments, env=None, **options):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    variables = {name: str(value) for name, value in (env or {}).items()}
+    return subprocess.Popen([GLOAM, *map(str, arguments)], env={**os.environ, **variables}, **options)
+
+
+def run(*arguments, status=0, stdin=b"", **options):
+    with start(*arguments, stdin=subprocess.PIPE, **options) as process:
+        try:
+            out, err = process.communicate(stdin, timeout=600)
+        finally:
+            process.kill()
+    assert process.returncode == status, err.decode()
+    return subprocess.CompletedProcess(arguments, status, out.decode(), err.decode())
+
+
+def failure(*arguments, status=1, **options):
+    """The message of a call that must fail."""
+    result = run(*arguments, status=status, **options)
+    assert result.stdout == ""
+    return result.stderr
+
+
+def transcripts(model, *arguments, **options):
+    lines = run("transcribe", "-m", model, "--format", "json", *arguments, **options).stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def trace(model, ids, *arguments, precision="f32"):
+    with tempfile.TemporaryDirectory() as folder:
+        listed = ",".join(map(str, ids))
+        run("trace", "-m", model, "--precision", precision, "--ids", listed, "-o", f"{folder}/t", *arguments)
+        return load_file(f"{folder}/t")
+
+
+def probe(request):
+    program = GLOAM.with_name("probe")
+    return json.loads(
+        subprocess.run(program, input=json.dumps(request).encode(), capture_output=True, check=True).stdout
+    )
+
+
+def plain_words(text):
+    return " ".join(re.findall(r"[\w']+", text.lower()))
+
+
+def largest_difference(ours, theirs):
+    assert ours.shape == theirs.shape
+    return float(abs(ours - theirs).max())
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def edit_json(path, **changes):
+    content = json.loads(path.read_text()) if path.exists() else {}
+    path.unlink(missing_ok=True)  # It may be a link into a cache.
+    path.write_text(json.dumps({**content, **changes}))
+
+
+def linked_copy(model, folder):
+    folder.mkdir()
+    for file in model.iterdir():
+        (folder / file.name).symlink_to(file)
+    return folder

@@ -1,0 +1,101 @@
+"""A small stand-in for the Hugging Face hub, on the loopback interface."""
+
+import contextlib
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+MODEL = "owner/model"
+
+
+class LoopbackHub(ThreadingHTTPServer):
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
+            "HF_HOME": home,
+            "HF_HUB_CACHE": home / "hub",
+        }
+        self.cache = home / "hub/models--owner--model"
+        self.commits = {}
+        self.refs = {}
+        self.requests = []  # (method, path, headers)
+        self.token = None
+        self.honours_ranges = True
+        self.after_listing = lambda: None
+        # Yields what is sent of the weights, given what should be.
+        self.send_weights = lambda body: [body]
+
+    def publish(self, folder, ref="main"):
+        commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
+        self.commits[commit] = {file.name: file.read_bytes() for file in folder.iterdir()}
+        self.refs[ref] = commit
+        return commit
+
+    def weight_requests(self):
+        return [headers for method, path, headers in self.requests if method == "GET" and "/storage/" in path]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body=b"", headers=None, pieces=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):
+            for piece in (pieces or [body]) if self.command == "GET" else []:
+                self.wfile.write(piece)
+
+    def do_GET(self):
+        hub = self.server
+        hub.requests.append((self.command, self.path, self.headers))
+        route = re.fullmatch(
+            rf"/(api/models/{MODEL}/revision|{MODEL}/resolve|storage)/([^/]+)/?(.*)", self.path.split("?")[0]
+        )
+        revision = unquote(route[2]) if route else None
+        commit = hub.refs.get(revision, revision)
+        if (
+            hub.token
+            and not self.path.startswith("/storage")
+            and self.headers["Authorization"] != f"Bearer {hub.token}"
+        ):
+            self.answer(401)
+        elif commit not in hub.commits or (route[3] and route[3] not in hub.commits[commit]):
+            self.answer(404)
+        elif not route[3]:
+            siblings = [{"rfilename": name} for name in hub.commits[commit]]
+            hub.after_listing()
+            self.answer(200, json.dumps({"id": MODEL, "sha": commit, "siblings": siblings}).encode())
+        else:
+            self.send_file(route[1], commit, route[3])
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def send_file(self, route, commit, name):
+        content = self.server.commits[commit][name]
+        if route == "storage":
+            asked = self.headers["Range"] if self.server.honours_ranges else None
+            body = content[int(asked[6:-1]) if asked else 0 :]
+            self.answer(206 if asked else 200, body, {"ETag": '"of-the-storage"'}, self.server.send_weights(body))
+        elif name.endswith(".safetensors"):
+            storage = f"http://localhost:{self.server.server_port}/storage/{commit}/{name}"  # Counts as another host.
+            linked = {"X-Linked-ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": len(content)}
+            self.answer(302, b"", {"Location": storage, "X-Repo-Commit": commit, **linked})
+        else:
+            git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+            self.answer(200, content, {"ETag": f'"{git_hash}"', "X-Repo-Commit": commit})
+
+
+@contextlib.contextmanager
+def loopback_hub(home):
+    with LoopbackHub(home) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01], daemon=True).start()
+        yield hub
+        hub.shutdown()

@@ -1,0 +1,83 @@
+"""Tiny random models, each with its folder and the transformers model that it must match."""
+
+import torch
+import transformers
+
+from reference.checkpoints import (
+    GLM_ADDED,
+    glm_asr_config,
+    new_glm_asr,
+    published_glm_asr_tensors,
+    randomize,
+    save_checkpoint,
+    save_glm_tokenizer,
+)
+from reference.speech import RATE
+
+VOCABULARY = 403
+DECODER = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 96,
+    "intermediate_size": 160,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+}
+ENCODER = {
+    "hidden_size": 64,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 4,
+    "head_dim": 16,
+}
+SOME_IDS = [(index * index * 31 + 7) % 380 for index in range(150)]
+
+
+def log_mel(samples, bins):
+    """[windows, bins, 3000], and the mask of the frames that hold sound."""
+    windows = [samples[start : start + 30 * RATE] for start in range(0, len(samples), 30 * RATE)]
+    extractor = transformers.WhisperFeatureExtractor(feature_size=bins)
+    features = extractor(windows, sampling_rate=RATE, return_attention_mask=True, return_tensors="pt")
+    return features.input_features, features.attention_mask
+
+
+class TinyLlama:
+    def __init__(self, folder, kind="Llama", **changes):
+        config = getattr(transformers, f"{kind}Config")(**{**DECODER, **changes})
+        self.model = randomize(getattr(transformers, f"{kind}ForCausalLM")(config))
+        self.model.save_pretrained(folder)
+        save_glm_tokenizer(folder, VOCABULARY)
+        self.folder = folder
+
+    @torch.no_grad()
+    def logits(self, ids):
+        return self.model(torch.tensor([ids])).logits[0]
+
+
+class TinyGlmAsr:
+    def __init__(self, folder, audio=None, text=None, **root):
+        self.config = glm_asr_config({**ENCODER, **(audio or {})}, {**DECODER, **(text or {})}, **root)
+        self.model = randomize(new_glm_asr(self.config))
+        self.state = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+        self.tensors = published_glm_asr_tensors(self.state)
+        self.folder = save_checkpoint(folder, self.config, self.tensors)
+        save_glm_tokenizer(folder, VOCABULARY)
+        self.tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+        self.placeholder = VOCABULARY - GLM_ADDED["<|pad|>"]
+
+    def inputs(self, samples):
+        features, mask = log_mel(samples, 128)
+        rows = sum((int(frames) + 1) // 2 // 4 for frames in mask.sum(1))
+        prompt = (
+            f"<|user|>\n<|begin_of_audio|>{'<|pad|>' * rows}<|end_of_audio|>"
+            "<|user|>\nPlease transcribe this audio into text<|assistant|>\n"
+        )
+        ids = torch.tensor([self.tokenizer.encode(prompt)])
+        return {"input_ids": ids, "input_features": features, "input_features_mask": mask}
+
+    @torch.no_grad()
+    def logits(self, samples):
+        inputs = self.inputs(samples)
+        return inputs["input_ids"][0].tolist(), self.model(**inputs).logits[0]

@@ -1,0 +1,75 @@
+// What the unit tests share.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "graph/program.h"
+#include "weights/weight.h"
+
+namespace gloam {
+
+// The same seed gives the same values.
+std::vector<float> random_values(Index count, unsigned seed, float spread = 1);
+Matrix random_matrix(Index rows, Index channels, unsigned seed, float spread = 1);
+// Scaled so that a product keeps its input's size. The name is the seed.
+Weight random_weight(const std::string& name, Index rows, Index columns);
+
+// Runs `body` with the kernels held to each instruction set that this machine has.
+void for_each_instruction_set(const std::function<void()>& body);
+
+// Matches a function that throws an Error whose message holds `text`.
+inline auto fails_with(const std::string& text) { return testing::ThrowsMessage<Error>(testing::HasSubstr(text)); }
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const fs::path& path() const { return path_; }
+  Index entries() const { return std::distance(fs::directory_iterator(path_), {}); }
+
+ private:
+  fs::path path_;
+};
+
+class RecordingWatcher : public Watcher {
+ public:
+  void poll() override {
+    if (polls_left-- == 0) throw Cancelled();
+  }
+  void warn(std::string_view message) override { warnings.emplace_back(message); }
+
+  Index polls_left = -1;  // Negative for no limit.
+  std::vector<std::string> warnings;
+};
+
+// A decoder whose logits are a function of each sequence's tokens so far, and of its first audio value.
+class ScriptedProgram : public Program {
+ public:
+  using Script = std::function<std::vector<float>(const Tokens& tokens, float audio)>;
+  explicit ScriptedProgram(Script script) : script_(std::move(script)) {}
+
+  std::unique_ptr<Cache> new_cache() override;
+  void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override;
+  std::span<float> output(Index sequence, int /*index*/) override { return logits_[sequence]; }
+
+  std::vector<std::vector<Index>> rows_run;  // [run][sequence]
+
+ private:
+  Script script_;
+  std::vector<std::vector<float>> logits_;
+};
+
+// Logits that leave no doubt.
+std::vector<float> certainly(TokenId token, Index vocabulary);
+
+}  // namespace gloam
