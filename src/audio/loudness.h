@@ -11,6 +11,7 @@ namespace gloam {
 // Positions are in samples.
 class Loudness {
  public:
+  Loudness() = default;
   explicit Loudness(std::span<const float> samples);
 
   // True for silence, and for a hum or hiss that never swells.
@@ -28,7 +29,7 @@ class Loudness {
  private:
   double mean_power(Index first_frame, Index end_frame) const;
 
-  Index samples_;
+  Index samples_ = 0;
   std::vector<float> power_;  // Of each 10 ms.
   float voiced_power_ = 0;
 };

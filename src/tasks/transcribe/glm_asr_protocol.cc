@@ -63,8 +63,8 @@ class GlmAsrProtocol : public Protocol {
 
   void steer(std::span<const TokenId> /*generated*/, std::span<float> /*logits*/, Decoding& /*decoding*/) override {}
 
-  Reading read(std::span<const TokenId> generated, const Decoding& /*decoding*/,
-               const Loudness& loudness) const override {
+  Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
+    const Loudness& loudness = decoding.loudness;
     Reading reading{.segments = sentences_of(generated)};
     double total = 0;
     for (const Segment& segment : reading.segments) total += static_cast<double>(display_width(segment.text) + 1);

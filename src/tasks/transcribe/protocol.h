@@ -16,6 +16,7 @@ namespace gloam {
 // What becomes known of one piece while it is decoded.
 struct Decoding {
   Index samples = 0;
+  Loudness loudness;
   double no_speech_probability = 0;
   double mean_log_probability = 0;
 };
@@ -42,8 +43,7 @@ class Protocol {
   // Rules out the tokens that cannot come next. Pieces reach their first token in the recording's order.
   virtual void steer(std::span<const TokenId> generated, std::span<float> logits, Decoding& decoding) = 0;
 
-  virtual Reading read(std::span<const TokenId> generated, const Decoding& decoding,
-                       const Loudness& loudness) const = 0;
+  virtual Reading read(std::span<const TokenId> generated, const Decoding& decoding) const = 0;
 };
 
 std::unique_ptr<Protocol> whisper_protocol(const OpenModel& model, const Tokenizer& tokenizer);

@@ -68,7 +68,8 @@ void Transcription::start_waiting() {
 void Transcription::start(Place attempt) {
   attempt->started = true;
   const Index samples = attempt->decoding.samples = attempt->piece.size();
-  if (Loudness(attempt->piece.samples).is_silent()) {
+  attempt->decoding.loudness = Loudness(attempt->piece.samples);
+  if (attempt->decoding.loudness.is_silent()) {
     attempt->finished = true;
     attempt->piece.samples = std::vector<float>();
     return;
@@ -100,11 +101,11 @@ bool Transcription::observe(Attempt& attempt, std::span<const TokenId> generated
 
 void Transcription::conclude(Place attempt, Generation generation) {
   Piece& piece = attempt->piece;
-  const Loudness loudness(piece.samples);
+
   const double start = seconds_of(piece.start);
   const bool looped = generation.finish == Finish::kStopped;
   if (generation.finish != Finish::kEos) {
-    if (attempt->splits < kMaxSplits && piece.size() >= kShortestToSplit) return retry_in_halves(attempt, loudness);
+    if (attempt->splits < kMaxSplits && piece.size() >= kShortestToSplit) return retry_in_halves(attempt);
     watcher_.warn(fmt::format(
         "{}: from {:.1f} s to {:.1f} s the model {}, so the text there may be incomplete", name_, start,
         start + seconds_of(piece.size()),
@@ -112,7 +113,7 @@ void Transcription::conclude(Place attempt, Generation generation) {
     if (looped) cut_off_loop(*attempt, generation.tokens);
   }
 
-  Reading reading = recogniser_.protocol.read(generation.tokens, attempt->decoding, loudness);
+  Reading reading = recogniser_.protocol.read(generation.tokens, attempt->decoding);
   attempt->segments = std::move(reading.segments);
   for (Segment& segment : attempt->segments) {
     segment.start += start;
@@ -129,9 +130,9 @@ void Transcription::conclude(Place attempt, Generation generation) {
   attempt->finished = true;
 }
 
-void Transcription::retry_in_halves(Place attempt, const Loudness& loudness) {
+void Transcription::retry_in_halves(Place attempt) {
   const Piece& piece = attempt->piece;
-  const Index cut = loudness.quietest_point(piece.size() / 3, piece.size() * 2 / 3);
+  const Index cut = attempt->decoding.loudness.quietest_point(piece.size() / 3, piece.size() * 2 / 3);
   attempts_.emplace(attempt, piece.part(0, cut), attempt->splits + 1);
   attempts_.emplace(attempt, piece.part(cut, piece.size()), attempt->splits + 1);
   attempts_.erase(attempt);

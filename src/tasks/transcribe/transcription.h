@@ -48,7 +48,7 @@ class Transcription {
   void start(Place attempt);
   bool observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const;
   void conclude(Place attempt, Generation generation);
-  void retry_in_halves(Place attempt, const Loudness& loudness);
+  void retry_in_halves(Place attempt);
   void cut_off_loop(const Attempt& attempt, Tokens& generated) const;
 
   Recogniser recogniser_;

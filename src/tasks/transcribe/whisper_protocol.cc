@@ -19,8 +19,9 @@ constexpr Index kMultilingualVocabulary = 51865;
 constexpr double kNoSpeechThreshold = 0.6;
 constexpr double kConfidentLogProbability = -1;
 
-// Whisper often leaves the last sentence of a window for the next one. This much speech after its last timestamp is
-// decoded again: a little if it opened another segment, and more if it claimed to be done.
+// Whisper often leaves the last sentence of a window for the next one. If it has opened that segment, and this much
+// speech follows, it may not stop: the piece ends in a pause, so the sentence is all there. If it claims to be done
+// with more than the second figure to go, the rest is heard again.
 constexpr Index kSpeechAfterOpenEnd = kSampleRate / 10;
 constexpr Index kSpeechAfterClosedEnd = kSampleRate;
 constexpr Index kLeastAdvance = kSampleRate;
@@ -81,11 +82,11 @@ class WhisperProtocol : public Protocol {
 
   void steer(std::span<const TokenId> generated, std::span<float> logits, Decoding& decoding) override {
     if (generated.empty()) decoding.no_speech_probability = std::exp(logits[no_speech_] - log_sum_exp(logits));
-    if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits);
+    if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits, decoding);
     force(logits, generated.empty() ? choose_language(logits, decoding) : transcribe_);
   }
 
-  Reading read(std::span<const TokenId> generated, const Decoding& decoding, const Loudness& loudness) const override {
+  Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
     if (decoding.no_speech_probability > kNoSpeechThreshold && decoding.mean_log_probability < kConfidentLogProbability)
       return {};
     Reading reading;
@@ -109,11 +110,11 @@ class WhisperProtocol : public Protocol {
       open.push_back(token);
       if (is_timestamp(token) && open.size() > 1) close(position_of(token));
     }
-    const Index least_speech = open.empty() ? kSpeechAfterClosedEnd : kSpeechAfterOpenEnd;
-    if (reached >= kLeastAdvance && loudness.voiced_samples(reached, decoding.samples) >= least_speech) {
-      reading.unread_from = reached;
-    } else if (!open.empty()) {
+    if (!open.empty()) {
       close(decoding.samples);
+    } else if (reached >= kLeastAdvance &&
+               decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd) {
+      reading.unread_from = reached;
     }
     return reading;
   }
@@ -137,7 +138,7 @@ class WhisperProtocol : public Protocol {
     return likeliest->token;
   }
 
-  void steer_transcript(std::span<const TokenId> said, std::span<float> logits) const {
+  void steer_transcript(std::span<const TokenId> said, std::span<float> logits, const Decoding& decoding) const {
     for (const Index token : suppressed_) logits[token] = kNever;
     forbid(logits, end_ + 1, first_timestamp_);
     if (said.empty()) {
@@ -149,6 +150,10 @@ class WhisperProtocol : public Protocol {
     const bool opened = is_timestamp(said.back()) && (said.size() == 1 || is_timestamp(said[said.size() - 2]));
     const bool closed = is_timestamp(said.back()) && !opened;
     if (opened) forbid(logits, first_timestamp_, std::ssize(logits));
+    if (opened && said.size() > 1 &&
+        decoding.loudness.voiced_samples(position_of(said.back()), decoding.samples) >= kSpeechAfterOpenEnd) {
+      logits[end_] = kNever;
+    }
     if (closed) forbid(logits, 0, end_);
     // Time never runs backwards, and a segment has some length.
     forbid(logits, first_timestamp_, std::ranges::max(said) + (closed ? 0 : 1));
