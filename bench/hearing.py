@@ -11,7 +11,7 @@ from huggingface_hub import snapshot_download
 
 from bench.contest import Setting, contest, timed
 from reference.checkpoints import glm_asr_config, save_full_size_glm_asr
-from reference.speech import ROOT
+from reference.speech import RATE, ROOT, read_audio, write_wav
 
 
 def encoder(setting: Setting) -> str:
@@ -67,9 +67,16 @@ def footprint(setting: Setting) -> str:
     start = ["trace", "-m", folder, "--ids", 1, "-o", "/dev/null"]
     setting.gloam(*start)
     second_start = setting.gloam(*start).seconds
-    peak = setting.gloam("transcribe", "-m", folder, ROOT / "examples/dusk.flac", "--max-tokens", 8).peak_bytes
+    # Random weights never stop, and a clip this short is not tried again in halves.
+    clip = write_wav(setting.work / "clip.wav", read_audio(ROOT / "examples/dusk.flac")[: 3 * RATE])
+    peak = setting.gloam("transcribe", "-m", folder, clip, "--max-tokens", 8).peak_bytes
+    package = setting.work / "glm-asr-random-onnx"
+    exported = setting.gloam("export", folder, "-o", package)
+    ran = setting.gloam("transcribe", "-m", package, clip, "--max-tokens", 8)
     return (
         "| GLM-ASR, int8, random weights | |\n|---|---|\n"
         f"| Second start, to the first token's logits | {second_start:.2f} s |\n"
-        f"| Peak memory while transcribing | {peak / 1e9:.2f} GB |"
+        f"| Peak memory while transcribing | {peak / 1e9:.2f} GB |\n"
+        f"| Export: time; peak memory | {exported.seconds:.0f} s; {exported.peak_bytes / 1e9:.2f} GB |\n"
+        f"| Peak memory while the package transcribes | {ran.peak_bytes / 1e9:.2f} GB |"
     )

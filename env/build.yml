@@ -7,7 +7,7 @@ dependencies:
   - ninja=1.13
   - pkg-config
   - libhwy=1.4.0
-  - ffmpeg=8.1.1=lgpl*
+  - ffmpeg=9.0.2=lgpl*
   - libcurl=8
   - openssl=3
   - zlib=1.3
@@ -16,6 +16,10 @@ dependencies:
   - libutf8proc=2.11
   - cli11=2.7
   - fmt=12
+  - onnxruntime-cpp=1.24.2=*cpu
+  - libonnx=1.22.0
+  - libprotobuf=7.35
+  - yaml-cpp=0.8
   # Small, and they must match the compiler: the C++ tests and their sanitizers.
   - gtest=1.18
   - compiler-rt=22.1.0

@@ -11,3 +11,12 @@ dependencies:
   - clang-tools=22.1.0
   - clang=22.1.0
   - shellcheck=0.11
+  - jsonschema=4
+  - pip
+  # The readers of our packages, in their makers' own builds.
+  - pip:
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - onnxruntime-genai==0.18.0
+      - onnx-genai==0.1.0.dev6
+      - gguf==0.17.1

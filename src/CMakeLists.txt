@@ -34,9 +34,11 @@ endif()
 gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl OpenSSL::Crypto)
 gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
 gloam_library(text FOLDERS text PUBLIC gloam_base PRIVATE PkgConfig::Unicode)
-gloam_library(tasks FOLDERS tasks tasks/transcribe
+gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
+target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
+gloam_library(tasks FOLDERS tasks tasks/transcribe tasks/package tasks/export
   PUBLIC gloam_audio gloam_text gloam_generate gloam_models
-  PRIVATE gloam_cpu gloam_hub ZLIB::ZLIB)
+  PRIVATE gloam_cpu gloam_onnx gloam_hub ZLIB::ZLIB yaml-cpp::yaml-cpp)
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})

@@ -6,7 +6,7 @@
 namespace gloam {
 namespace {
 
-constexpr std::array<std::string_view, 4> kPrecisionNames = {"int4", "int8", "bf16", "f32"};
+constexpr std::array<std::string_view, 5> kPrecisionNames = {"int4", "int8", "bf16", "f16", "f32"};
 
 }  // namespace
 

@@ -58,6 +58,8 @@ File::~File() {
 
 Index File::size() const { return status_of(*this).st_size; }
 
+bool File::is_deleted() const { return status_of(*this).st_nlink == 0; }
+
 std::string File::stamp() const {
   const struct stat status = status_of(*this);
   return fmt::format("{}:{}:{}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);

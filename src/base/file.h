@@ -25,6 +25,7 @@ class File {
   const fs::path& path() const { return path_; }
   Index size() const;
 
+  bool is_deleted() const;
   // Changes whenever the content may have.
   std::string stamp() const;
 

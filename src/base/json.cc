@@ -80,7 +80,8 @@ std::vector<Json> Json::items() const {
   if (!*this) return result;
   expect(is_array(), "a list");
   result.reserve(value_->size());
-  for (const nlohmann::json& item : *value_) result.push_back({document_, &item, path_ + "[]"});
+  for (const nlohmann::json& item : *value_)
+    result.push_back({document_, &item, fmt::format("{}[{}]", path_, result.size())});
   return result;
 }
 

@@ -49,6 +49,8 @@ class Json {
 
   // An array's items, or an object's members. An absent value has none.
   std::vector<Json> items() const;
+  // The same, but a value that is not an array is its own one item.
+  std::vector<Json> one_or_many() const { return is_array() || !*this ? items() : std::vector{*this}; }
   void for_each_member(const std::function<void(const std::string& key, const Json& value)>& visit) const;
 
   // Throws "<source>: <key> <problem>".

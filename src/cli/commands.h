@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "tasks/benchmark.h"
 #include "tasks/chat.h"
+#include "tasks/export/export.h"
 #include "tasks/transcribe/transcriber.h"
 
 namespace gloam::cli {
@@ -29,6 +30,11 @@ struct ChatFlags {
   ChatOptions options;
 };
 
+struct ExportFlags {
+  std::string output;
+  ExportOptions options;
+};
+
 struct TraceFlags {
   Tokens ids;
   std::string audio;
@@ -42,6 +48,7 @@ struct BenchFlags {
 
 int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal);
 int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal);
+int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal);
 int pull_command(const ModelFlags& model, Terminal& terminal);
 int info_command(const ModelFlags& model, Terminal& terminal);
 int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal);

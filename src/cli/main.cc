@@ -31,6 +31,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_transcribe();
     add_chat();
+    add_export();
     add_model_commands();
     add_trace();
     add_bench();
@@ -63,19 +64,26 @@ class CommandLine {
     return command->add_option(model_flag, source.model, "Hugging Face id or folder")->type_name("MODEL");
   }
 
-  CLI::Option* add_engine_flags(CLI::App* command) {
-    CLI::Option* model = add_source_flags(command, "-m,--model");
-    EngineOptions& engine = model_.engine;
-    const auto set_precision = [&](const std::string& name) {
-      engine.precision = precision_named(name).value_or(engine.precision);
-    };
-    command->add_option_function<std::string>("--precision", set_precision, "Of the weights (default: int8)")
-        ->check(CLI::IsMember({"f32", "bf16", "int8", "int4"}))
+  static void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help) {
+    command
+        ->add_option_function<std::string>(
+            flag, [&](const std::string& name) { target = precision_named(name); }, help)
+        ->check(CLI::IsMember({"f32", "f16", "bf16", "int8", "int4"}))
         ->type_name("");
-    command->add_option("--threads", engine.threads, "Default: one for each core")
+  }
+
+  void add_precision_and_threads(CLI::App* command) {
+    add_precision(command, "--precision", model_.engine.precision, "Of the weights (default: int8)");
+    command->add_option("--threads", model_.engine.threads, "Default: one for each core")
         ->check(number_from(1, 1024))
         ->type_name("N");
-    command->add_option("--device", engine.device, "Where the model runs (default: cpu)")->type_name("DEVICE");
+  }
+
+  CLI::Option* add_engine_flags(CLI::App* command) {
+    CLI::Option* model = add_source_flags(command, "-m,--model");
+    add_precision_and_threads(command);
+    command->add_option("--device", model_.engine.device, "cpu (the default), or onnx:PROVIDER, such as onnx:cuda")
+        ->type_name("DEVICE");
     return model;
   }
 
@@ -91,6 +99,8 @@ class CommandLine {
         ->type_name("");
     command->add_option("-o,--output", transcribe_.output, "A file, or a folder for one file a recording")
         ->type_name("PATH");
+    command->add_flag("--one-stage-at-a-time", model_.engine.one_stage_at_a_time,
+                      "With ONNX Runtime, never hold the encoder and the decoder together");
     TranscribeOptions& options = transcribe_.options;
     command->add_option("--language", options.language, "Code or English name (default: detect)")->type_name("L");
     command->add_option("--hotwords", options.hot_words, "Names and terms to favour")
@@ -130,12 +140,34 @@ class CommandLine {
     command->add_option("--chat-format", options.chat_format, "One of: " + chat_format_names())->type_name("NAME");
   }
 
+  void add_export() {
+    CLI::App* command =
+        add_command("export", "Write a model as an ONNX package",
+                    "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
+                    "gloam export HuggingFaceTB/SmolLM2-135M-Instruct --runtime ort-genai -o smollm2-onnx",
+                    [this] { return export_command(model_, export_, terminal_); });
+    add_source_flags(command, "MODEL")->required()->type_name("");
+    command->add_option("-o,--output", export_.output, "The package's folder")->required()->type_name("DIR");
+    ExportOptions& options = export_.options;
+    const auto set_runtime = [&](const std::string& name) {
+      options.runtime = name == "ort-genai" ? Runtime::kOrtGenai : Runtime::kOnnxGenai;
+    };
+    command->add_option_function<std::string>("--runtime", set_runtime, "Whose metadata to write (default: onnx-genai)")
+        ->check(CLI::IsMember({"onnx-genai", "ort-genai"}))
+        ->type_name("");
+    add_precision_and_threads(command);
+    add_precision(command, "--embedding-precision", options.precisions.embedding,
+                  "Default: --precision, but at least int8");
+    add_precision(command, "--head-precision", options.precisions.head, "Default: --precision, but at least int8");
+    command->add_flag("--asymmetric", options.precisions.asymmetric, "Give integer weights zero points");
+  }
+
   void add_model_commands() {
     CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
                                  [this] { return pull_command(model_, terminal_); });
     add_source_flags(pull, "MODEL")->required()->description("Hugging Face id")->type_name("");
-    CLI::App* info = add_command("info", "Check a model, and describe it", "gloam info openai/whisper-small",
-                                 [this] { return info_command(model_, terminal_); });
+    CLI::App* info = add_command("info", "Check a model or a package, and describe it",
+                                 "gloam info openai/whisper-small", [this] { return info_command(model_, terminal_); });
     add_source_flags(info, "MODEL")->required()->type_name("");
   }
 
@@ -173,6 +205,7 @@ class CommandLine {
   ModelFlags model_{.source = {.model = kDefaultAsrModel}};
   TranscribeFlags transcribe_;
   ChatFlags chat_;
+  ExportFlags export_;
   TraceFlags trace_;
   BenchFlags bench_;
 };

@@ -1,66 +1,23 @@
-// The commands that are about a model itself: pull, info, trace and bench.
-#include <fmt/ranges.h>
-
-#include <set>
+// The commands that are about a model itself: pull, export, trace and bench.
 
 #include "audio/ffmpeg/media.h"
 #include "base/error.h"
-#include "base/system.h"
 #include "cli/commands.h"
 #include "tasks/benchmark.h"
 #include "tasks/trace.h"
 
 namespace gloam::cli {
-namespace {
-
-void print_row(Terminal& terminal, std::string_view label, std::string_view value) {
-  terminal.print(fmt::format("{:<16}{}\n", label, value));
-}
-
-// What `describe` returns, or why it cannot. A model without a tokenizer or a template still traces and benchmarks.
-template <class Describe>
-std::string or_its_problem(const Describe& describe) {
-  try {
-    return std::string(describe());
-  } catch (const Error& error) {
-    return fmt::format("unusable: {}", error.what());
-  }
-}
-
-}  // namespace
-
 int pull_command(const ModelFlags& model, Terminal& terminal) {
   terminal.print(pull_model(model.source, terminal).string() + "\n");
   return 0;
 }
 
-int info_command(const ModelFlags& model, Terminal& terminal) {
-  const OpenModel opened(locate_model(model.source, terminal));
-  const ModelFacts& facts = opened.facts();
-  Index parameters = 0;
-  std::set<std::string> types;
-  for (const auto& [name, tensor] : opened.checkpoint().tensors()) {
-    parameters += tensor.count;
-    types.insert(tensor.type_name);
-  }
-  print_row(terminal, "folder", opened.folder().string());
-  print_row(terminal, "architecture", facts.architecture);
-  print_row(terminal, "command", facts.mel_bins > 0 ? "transcribe" : "chat");
-  print_row(terminal, "weights",
-            fmt::format("{} elements in {} tensors ({})", fmt::group_digits(parameters),
-                        opened.checkpoint().tensors().size(), fmt::join(types, ", ")));
-  print_row(terminal, "vocabulary", std::to_string(facts.vocabulary));
-  print_row(terminal, "context", std::to_string(facts.context));
-  print_row(terminal, "eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
-  print_row(terminal, "tokenizer", or_its_problem([&] { return Tokenizer::read(opened.folder()), "byte-level BPE"; }));
-  if (facts.mel_bins == 0)
-    print_row(terminal, "chat format", or_its_problem([&] { return chat_format_of(opened.folder()).name; }));
-  const Index sequences = facts.mel_bins > 0 ? TranscribeOptions().batch : 1;
-  for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
-    print_row(terminal, fmt::format("memory, {}", name_of(precision)),
-              format_bytes(opened.memory_needed(precision, sequences)));
-  }
-  print_row(terminal, "available", format_bytes(available_memory()));
+int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal) {
+  ExportOptions options = flags.options;
+  options.precisions.weights = model.engine.precision.value_or(kDefaultPrecision);
+  options.threads = model.engine.threads;
+  export_package(model.source, flags.output, options, terminal);
+  terminal.print(flags.output + "\n");
   return 0;
 }
 
@@ -74,7 +31,8 @@ int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& te
 int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal) {
   const OpenModel opened(locate_model(model.source, terminal));
   const Speeds speeds = measure_speeds(opened, model.engine, flags.options, terminal);
-  const std::string_view precision = name_of(model.engine.precision);
+  const std::string_view precision =
+      opened.checkpoint() != nullptr ? name_of(model.engine.precision.value_or(kDefaultPrecision)) : "as exported";
   if (flags.json) {
     const auto figure = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : "null"; };
     terminal.print(fmt::format(
@@ -86,14 +44,13 @@ int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& te
         figure(speeds.prefill_tokens_per_second), speeds.decode_tokens, figure(speeds.decode_tokens_per_second)));
     return 0;
   }
-  print_row(
-      terminal, "setting",
-      fmt::format("{}, {}, {} threads, {}", model.engine.device, precision, speeds.threads, speeds.instruction_set));
-  print_row(terminal, "load", fmt::format("{:.2f} s", speeds.load_seconds));
+  terminal.print_row("setting", fmt::format("{}, {}, {} threads, {}", model.engine.device, precision, speeds.threads,
+                                            speeds.instruction_set));
+  terminal.print_row("load", fmt::format("{:.2f} s", speeds.load_seconds));
   if (const auto seconds = speeds.encoder_seconds)
-    print_row(terminal, "encoder", fmt::format("{:.3f} s for 30 s of audio", *seconds));
+    terminal.print_row("encoder", fmt::format("{:.3f} s for 30 s of audio", *seconds));
   const auto print_rate = [&](std::string_view stage, std::optional<double> rate, Index tokens) {
-    if (rate) print_row(terminal, stage, fmt::format("{:.1f} tokens/s over {}", *rate, tokens));
+    if (rate) terminal.print_row(stage, fmt::format("{:.1f} tokens/s over {}", *rate, tokens));
   };
   print_rate("prefill", speeds.prefill_tokens_per_second, speeds.prefill_tokens);
   print_rate("decode", speeds.decode_tokens_per_second, speeds.decode_tokens);

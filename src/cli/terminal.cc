@@ -122,6 +122,10 @@ void Terminal::print(std::string_view text) {
   }
 }
 
+void Terminal::print_row(std::string_view label, std::string_view value) {
+  print(fmt::format("{:<16}{}\n", label, on_one_line(value)));
+}
+
 std::optional<std::string> Terminal::read_line() {
   std::array<char, 1 << 16> buffer;
   for (std::size_t searched = 0; unread_.find('\n', searched) == std::string::npos;) {

@@ -25,6 +25,8 @@ class Terminal : public Watcher {
 
   // Writes to stdout at once.
   void print(std::string_view text);
+  // A line of a table. The value may quote a file, so it cannot drive the terminal.
+  void print_row(std::string_view label, std::string_view value);
 
   // Up to and with the next newline, or what is left of stdin. Nothing at its end.
   std::optional<std::string> read_line();

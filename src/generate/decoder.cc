@@ -13,7 +13,10 @@ void Decoder::run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer&
   if (embedding_ != nullptr) embedding_->run(batch_, watcher, tracer);
   for (Index i = 0; i < std::ssize(chunks); ++i) {
     Sequence& sequence = batch_[i];
-    if (embedding_ != nullptr) sequence.inputs = {Feed(embedding_->output(i).data(), sequence.inputs[0].rows)};
+    if (embedding_ != nullptr) {
+      const Rows embeds = embedding_->output(i);
+      sequence.inputs = {Feed(embeds.values.data(), embeds.count(), embeds.channels)};
+    }
     sequence.cache = chunks[i].cache;
     sequence.chosen_rows = chunks[i].logit_rows;
   }
@@ -22,12 +25,12 @@ void Decoder::run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer&
 
 Feed Decoder::audio_for(const Chunk& chunk) const {
   const Index start = chunk.cache->length();
-  if (embedding_ == nullptr) return start == 0 ? Feed(*chunk.audio) : Feed();
+  if (embedding_ == nullptr) return start == 0 || rereads_audio() ? Feed(*chunk.audio) : Feed();
   const Index wanted = std::ranges::count(chunk.tokens.subspan(start), tokens_.audio_placeholder);
   if (wanted == 0) return {};
   const Index used = std::ranges::count(chunk.tokens.first(start), tokens_.audio_placeholder);
   if (used + wanted > chunk.audio->rows) fail("there are more placeholders than the {} audio rows", chunk.audio->rows);
-  return {chunk.audio->row(used), wanted};
+  return {chunk.audio->row(used), wanted, chunk.audio->channels};
 }
 
 }  // namespace gloam

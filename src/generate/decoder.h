@@ -29,10 +29,13 @@ class Decoder {
   // The rows of work that a sequence's first chunk brings on top of its tokens.
   Index setup_rows(const Matrix& audio) const { return embedding_ == nullptr ? audio.rows : 0; }
 
+  // Whether a sequence's audio rows are needed once its prompt has run.
+  bool rereads_audio() const { return decoder_.forgets_second_input(); }
+
   void run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer& tracer = {});
 
   // [logit rows, vocabulary] of a chunk of the last run.
-  std::span<float> logits(Index chunk) { return decoder_.output(chunk); }
+  std::span<float> logits(Index chunk) { return decoder_.output(chunk).values; }
 
  private:
   Feed audio_for(const Chunk& chunk) const;

@@ -56,7 +56,7 @@ void Scheduler::step(Watcher& watcher) {
     Tokens& cached = job->prefix().tokens;
     cached.insert(cached.end(), chunks_[i].tokens.begin() + std::ssize(cached), chunks_[i].tokens.end());
     if (chunks_[i].logit_rows == 0) continue;
-    job->request.audio = {};  // The cache has taken it in.
+    if (!decoder_.rereads_audio()) job->request.audio = {};
     const std::optional<Finish> finish = extend(*job, decoder_.logits(i));
     if (!finish) continue;
     Generation generation{Tokens(job->generated().begin(), job->generated().end()), *finish};

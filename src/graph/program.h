@@ -20,7 +20,7 @@ class Cache {
   // The rows of the graph's first input that have been run: the position of the next one.
   virtual Index length() const = 0;
 
-  // Forgets all but the first `length` rows, so that a shared prefix need not be run again.
+  // Keeps at most the first `length` rows, so that a shared prefix need not be run again.
   virtual void trim(Index length) = 0;
 };
 
@@ -28,10 +28,11 @@ class Cache {
 struct Feed {
   const void* data = nullptr;
   Index rows = 0;
+  Index channels = 1;
 
   Feed() = default;
-  Feed(const float* values, Index rows) : data(values), rows(rows) {}
-  explicit Feed(const Matrix& matrix) : Feed(matrix.values.data(), matrix.rows) {}
+  Feed(const float* values, Index rows, Index channels) : data(values), rows(rows), channels(channels) {}
+  explicit Feed(const Matrix& matrix) : Feed(matrix.values.data(), matrix.rows, matrix.channels) {}
   explicit Feed(std::span<const TokenId> ids) : data(ids.data()), rows(std::ssize(ids)) {}
 };
 
@@ -39,6 +40,13 @@ struct Sequence {
   std::array<Feed, 2> inputs;  // In the order of the graph's inputs.
   Cache* cache = nullptr;      // Needed if the graph's attention keeps one.
   Index chosen_rows = 0;       // How many of the last rows reach the output of a graph that lets the caller choose.
+};
+
+struct Rows {
+  std::span<float> values;
+  Index channels = 1;
+
+  Index count() const { return std::ssize(values) / channels; }
 };
 
 // Receives each named value, with the rows of the whole batch.
@@ -51,11 +59,14 @@ class Program {
 
   virtual std::unique_ptr<Cache> new_cache() = 0;
 
+  // Whether the rows to attend to must be fed in every run, and not only in a sequence's first.
+  virtual bool forgets_second_input() const { return false; }
+
   // Polls `watcher` between operations. If that or anything else throws, the caches are as they were.
   virtual void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer = {}) = 0;
 
   // The rows that the last run gave one of its sequences. The caller may change them; the next run overwrites them.
-  virtual std::span<float> output(Index sequence, int index = 0) = 0;
+  virtual Rows output(Index sequence, int index = 0) = 0;
 };
 
 }  // namespace gloam

@@ -85,7 +85,9 @@ void record_llama(const Checkpoint& checkpoint, Model& model) {
   const Scope scope(checkpoint, "model");
   const Scope head(checkpoint, "lm_head");
   const Weight table = llama_embedding_table(config, scope);
-  const bool tied = checkpoint.config()["tie_word_embeddings"].boolean_or(false) && !head.has("weight");
+  const bool tied =
+      !head.has("weight") && (checkpoint.config()["tie_word_embeddings"].boolean_or(false) ||
+                              checkpoint.config()["quantization_config"]["tie_word_embeddings"].boolean_or(false));
 
   Graph& graph = model.decoder;
   const Value embeds = named(embed(graph.input_ids("input_ids", "tokens"), table), "inputs_embeds");

@@ -9,6 +9,7 @@
 #include "models/glm_asr.h"
 #include "models/llama.h"
 #include "models/whisper.h"
+#include "weights/olive.h"
 
 namespace gloam {
 namespace {
@@ -55,8 +56,7 @@ TokenFacts read_token_facts(const Json& config, const Json& generation_config) {
   TokenFacts facts{.bos = optional_id("bos_token_id"),
                    .pad = optional_id("pad_token_id"),
                    .decoder_start = optional_id("decoder_start_token_id")};
-  const Json eos = find("eos_token_id");
-  for (const Json& id : eos.is_array() || !eos ? eos.items() : std::vector{eos}) {
+  for (const Json& id : find("eos_token_id").one_or_many()) {
     if (std::ranges::count(facts.eos, id.token()) == 0) facts.eos.push_back(id.token());
   }
   return facts;
@@ -74,6 +74,7 @@ std::vector<const Graph*> Model::graphs() const {
 
 ModelFacts read_model_facts(const Json& config, const Json& generation_config) {
   const Architecture& architecture = architecture_of(config);
+  expect_known_quantization(config);
   ModelFacts facts = architecture.read_facts(config);
   facts.architecture = architecture.name;
   facts.tokens = read_token_facts(config, generation_config);

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "base/json.h"
 #include "models/model.h"
 
 namespace gloam {
@@ -15,8 +16,12 @@ struct ModelSource {
   bool offline = false;
 };
 
+// Sees config.json before any weights are downloaded, and throws if they would be of no use.
+using ConfigCheck = std::function<void(const Json& config)>;
+void expect_known_model(const Json& config);
+
 // The model's folder, downloaded if need be.
-fs::path locate_model(const ModelSource& source, Watcher& watcher);
+fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check = expect_known_model);
 
 // Downloads what the revision names now, even if an older state of it is cached.
 fs::path pull_model(const ModelSource& source, Watcher& watcher);

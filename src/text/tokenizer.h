@@ -23,6 +23,9 @@ class Tokenizer {
 
   Tokens encode(std::string_view text) const;
 
+  // The highest id plus one.
+  Index size() const { return std::ssize(bytes_); }
+
   // The id of an added token.
   std::optional<TokenId> find(std::string_view spelling) const;
   TokenId require(std::string_view spelling) const;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "weights/olive.h"
 
 namespace gloam {
 
@@ -39,8 +40,14 @@ Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
   }
 }
 
+bool Checkpoint::has(const std::string& name) const {
+  return tensors_.contains(name) || find_olive_codes(tensors_, name) != nullptr;
+}
+
 Weight Checkpoint::weight(const std::string& name, const Shape& shape) const {
   constexpr std::string_view kRemedy = "Use the config and the weights of one and the same model";
+  if (shape.size() == 2 && find_olive_codes(tensors_, name) != nullptr)
+    return olive_weight(tensors_, name, shape[0], shape[1]);
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) {
     fail("{}: config.json calls for the tensor {}, which the weights lack. {}", folder_.string(), name, kRemedy);

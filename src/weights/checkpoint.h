@@ -27,7 +27,7 @@ class Checkpoint {
   // Changes whenever the weights or the config may have.
   const std::string& stamp() const { return stamp_; }
 
-  bool has(const std::string& name) const { return tensors_.contains(name); }
+  bool has(const std::string& name) const;
 
   // The tensor must exist, with the shape that the config implies.
   Weight weight(const std::string& name, const Shape& shape) const;

@@ -13,8 +13,8 @@ namespace {
 float round_small(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
 
 // The signed code of weight * inverse. A weight that is not a number gets the lowest, and shows in the scale.
-float level_of(float weight, float inverse, float middle) {
-  return round_small(std::min(middle - 1, std::max(-middle, weight * inverse)));
+float level_of(float weight, float inverse, float middle, float zero = 0) {
+  return round_small(std::min(middle - 1, std::max(-middle, weight * inverse + zero)));
 }
 
 float inverse_of(float scale) { return std::isnormal(scale) ? 1 / scale : 0; }
@@ -38,6 +38,14 @@ float squared_error(std::span<const float> group, float scale, float middle) {
   float total = 0;
   for (const float sum : sums) total += sum;
   return total;
+}
+
+// The levels span the group's range, and zero. Returns the scale, and the signed code of zero.
+std::pair<float, float> choose_scale_and_zero(std::span<const float> group, float middle) {
+  const float low = std::min(std::ranges::min(group), 0.0F);
+  const float range = std::max(std::ranges::max(group), 0.0F) - low;
+  const float scale = std::isnan(extreme_of(group)) ? NAN : from_bf16(to_bf16(range / (2 * middle - 1)));
+  return {scale, level_of(-low, inverse_of(scale), middle, -middle)};
 }
 
 float choose_scale(std::span<const float> group, Grouping grouping) {
@@ -75,11 +83,14 @@ QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping g
     const Index column = index % result.groups * grouping.group;
     const auto group =
         weights.subspan(index / result.groups * columns + column, std::min(grouping.group, columns - column));
-    result.scales[index] = choose_scale(group, grouping);
-    const float inverse = inverse_of(result.scales[index]);
+    const auto [scale, zero] =
+        grouping.has_offsets ? choose_scale_and_zero(group, middle) : std::pair(choose_scale(group, grouping), 0.0F);
+    result.scales[index] = scale;
+    if (grouping.has_offsets) result.zeros.push_back(static_cast<std::uint8_t>(zero + middle));
+    const float inverse = inverse_of(scale);
     std::uint8_t* codes = &result.codes[index * grouping.group];
     for (std::size_t i = 0; i < group.size(); ++i) {
-      codes[i] = static_cast<std::uint8_t>(level_of(group[i], inverse, middle) + middle);
+      codes[i] = static_cast<std::uint8_t>(level_of(group[i], inverse, middle, zero) + middle);
     }
   }
   return result;

@@ -19,7 +19,7 @@ struct Grouping {
   bool operator==(const Grouping&) const = default;
 };
 
-// weight = scale * (code - zero). Rows are padded with zero weights to whole groups.
+// weight = scale * (code - zero). Rows are padded to whole groups.
 struct QuantizedRows {
   Index groups = 0;                 // In each row.
   std::vector<std::uint8_t> codes;  // [rows, groups, group], one code a byte.
@@ -32,7 +32,7 @@ inline constexpr Index kLargestDefaultGroup = 128;
 // How gloam groups a row of `columns` float weights.
 Grouping default_grouping(int bits, Index columns);
 
-// Quantizes rows of `columns` weights, without offsets. Every scale is exactly a bf16, so it can be stored as one.
+// Quantizes rows of `columns` weights. Every scale is exactly a bf16, so it can be stored as one.
 QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping grouping);
 
 // The inverse, for the rows that `out` has room for.

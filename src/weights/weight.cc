@@ -6,9 +6,9 @@
 
 namespace gloam {
 
-std::vector<float> Weight::read_all() const {
-  std::vector<float> values(rows * columns);
-  if (*this) read(0, values);
+std::vector<float> Weight::read_rows(Index first, Index count) const {
+  std::vector<float> values(count * columns);
+  if (count > 0) read(first, values);
   return values;
 }
 
@@ -30,6 +30,14 @@ Weight weight_from(std::string name, Matrix matrix) {
   const auto shared = std::make_shared<const Matrix>(std::move(matrix));
   return {std::move(name), shared->rows, shared->channels,
           [shared](Index first, std::span<float> out) { std::copy_n(shared->row(first), out.size(), out.begin()); }};
+}
+
+Weight weight_from(std::string name, Index rows, Index columns, Grouping grouping,
+                   const Weight::CodeReader& read_codes) {
+  const auto read = [=](Index first, std::span<float> out) {
+    dequantize(read_codes(first, std::ssize(out) / columns), columns, grouping, out);
+  };
+  return {std::move(name), rows, columns, read, grouping, read_codes};
 }
 
 Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& patch) {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "weights/quantize.h"
 #include "weights/safetensors.h"
 
 namespace gloam {
@@ -14,13 +16,19 @@ struct Weight {
   // Fills whole rows, from row `first` on. Any number of threads may call it at once.
   using Reader = std::function<void(Index first, std::span<float> out)>;
 
+  // The same rows of a matrix that is stored as codes.
+  using CodeReader = std::function<QuantizedRows(Index first, Index rows)>;
+
   std::string name;
   Index rows = 0;
   Index columns = 0;
   Reader read;
+  std::optional<Grouping> grouping;  // Set, with `read_codes`, for a matrix that arrived quantized.
+  CodeReader read_codes;
 
   explicit operator bool() const { return rows > 0; }
-  std::vector<float> read_all() const;
+  std::vector<float> read_rows(Index first, Index count) const;
+  std::vector<float> read_all() const { return read_rows(0, rows); }
 };
 
 // A tensor of shape [columns] or [rows, columns]; or a convolution's [rows, channels, taps], whose columns are put
@@ -28,6 +36,8 @@ struct Weight {
 Weight weight_from(const StoredTensor& tensor);
 
 Weight weight_from(std::string name, Matrix matrix);
+Weight weight_from(std::string name, Index rows, Index columns, Grouping grouping,
+                   const Weight::CodeReader& read_codes);
 
 // `table`, with the rows of `patch` in place of its own from `first_row` on.
 Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& patch);

@@ -50,10 +50,10 @@ def transcripts(model, *arguments, **options):
     return [json.loads(line) for line in lines]
 
 
-def trace(model, ids, *arguments, precision="f32"):
+def trace(model, ids, *arguments, precision="f32", **options):
     with tempfile.TemporaryDirectory() as folder:
         listed = ",".join(map(str, ids))
-        run("trace", "-m", model, "--precision", precision, "--ids", listed, "-o", f"{folder}/t", *arguments)
+        run("trace", "-m", model, "--precision", precision, "--ids", listed, "-o", f"{folder}/t", *arguments, **options)
         return load_file(f"{folder}/t")
 
 

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from harness import largest_difference, trace, transcripts
-from reference.checkpoints import original_glm_asr, randomize, renamed, save_checkpoint
+from reference.checkpoints import original_glm_asr, renamed, save_checkpoint
 from reference.speech import read_audio, write_wav
-from tiny import SOME_IDS, TinyGlmAsr, TinyLlama, log_mel
-
-EXACT = 2e-4
+from tiny import EXACT, SOME_IDS, TinyGlmAsr, TinyLlama, TinyWhisper
 
 
 def assert_matches(glm_asr, folder, recording):
@@ -105,10 +102,5 @@ def test_llama_and_qwen2(tmp_path, kind, changes):
 
 
 def test_whisper_in_the_shape_of_large_v3_turbo(dusk, tmp_path):
-    sizes = {"d_model": 60, "encoder_ffn_dim": 100, "decoder_ffn_dim": 100, "num_mel_bins": 128, "vocab_size": 51866}
-    depths = {"encoder_layers": 3, "decoder_layers": 1, "encoder_attention_heads": 3, "decoder_attention_heads": 3}
-    model = randomize(transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**sizes, **depths)))
-    model.save_pretrained(tmp_path)
-    with torch.no_grad():
-        expected = model(log_mel(read_audio(dusk), 128)[0], decoder_input_ids=torch.tensor([SOME_IDS])).logits[0]
+    expected = TinyWhisper(tmp_path).logits(read_audio(dusk), SOME_IDS)
     assert largest_difference(trace(tmp_path, SOME_IDS, "--audio", dusk)["logits"], expected) < EXACT

@@ -14,6 +14,7 @@ from reference.checkpoints import (
 )
 from reference.speech import RATE
 
+EXACT = 2e-4  # How far logits may differ at f32.
 VOCABULARY = 403
 DECODER = {
     "vocab_size": VOCABULARY,
@@ -45,7 +46,7 @@ def log_mel(samples, bins):
 
 class TinyLlama:
     def __init__(self, folder, kind="Llama", **changes):
-        config = getattr(transformers, f"{kind}Config")(**{**DECODER, **changes})
+        config = getattr(transformers, f"{kind}Config")(**{**DECODER, "eos_token_id": 2, **changes})
         self.model = randomize(getattr(transformers, f"{kind}ForCausalLM")(config))
         self.model.save_pretrained(folder)
         save_glm_tokenizer(folder, VOCABULARY)
@@ -54,6 +55,29 @@ class TinyLlama:
     @torch.no_grad()
     def logits(self, ids):
         return self.model(torch.tensor([ids])).logits[0]
+
+
+class TinyWhisper:
+    """As in large-v3-turbo, there are 128 mel bins and the decoder is the shallower."""
+
+    def __init__(self, folder):
+        sizes = {
+            "d_model": 60,
+            "encoder_ffn_dim": 100,
+            "decoder_ffn_dim": 100,
+            "num_mel_bins": 128,
+            "vocab_size": 51866,
+        }
+        depths = {"encoder_layers": 3, "decoder_layers": 2, "encoder_attention_heads": 3, "decoder_attention_heads": 3}
+        self.model = randomize(
+            transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(**sizes, **depths))
+        )
+        self.model.save_pretrained(folder)
+        self.folder = folder
+
+    @torch.no_grad()
+    def logits(self, samples, ids):
+        return self.model(log_mel(samples, 128)[0], decoder_input_ids=torch.tensor([ids])).logits[0]
 
 
 class TinyGlmAsr:

@@ -39,10 +39,11 @@ class CpuProgram : public Program {
     }
   }
 
-  std::span<float> output(Index sequence, int index) override {
+  Rows output(Index sequence, int index) override {
     const int value = graph_.outputs().at(index);
-    return {frame_.row(value, frame_.first_row(value, sequence)),
-            frame_.row(value, frame_.first_row(value, sequence + 1))};
+    return {{frame_.row(value, frame_.first_row(value, sequence)),
+             frame_.row(value, frame_.first_row(value, sequence + 1))},
+            frame_.channels(value)};
   }
 
  private:

@@ -96,10 +96,14 @@ void PackedWeights::pack(const std::string& name, ThreadPool& pool, Watcher& wat
     watcher.poll();
     watcher.progress(stage, static_cast<double>(offset), static_cast<double>(bytes_));
     pool.run(strip_count(weight), [&](Index strip, int thread) {
-      std::vector<float>& rows = buffers[thread];
-      rows.resize(std::min(kStripWidth, weight.rows - strip * kStripWidth) * weight.columns);
-      weight.read(strip * kStripWidth, rows);
-      pack_strip(entry.layout, rows, memory_.data() + offset + strip * entry.layout.strip_bytes());
+      const Index first = strip * kStripWidth;
+      const Index count = std::min(kStripWidth, weight.rows - first);
+      std::byte* target = memory_.data() + offset + strip * entry.layout.strip_bytes();
+      if (weight.grouping && entry.layout.quantized())
+        return pack_strip(entry.layout, weight.read_codes(first, count), target);
+      buffers[thread].resize(count * weight.columns);
+      weight.read(first, buffers[thread]);
+      pack_strip(entry.layout, buffers[thread], target);
     });
   }
   watcher.progress(stage, static_cast<double>(bytes_), static_cast<double>(bytes_));

@@ -42,7 +42,10 @@ class Fuser {
 
  private:
   StripLayout layout_of(const op::Linear& linear) const {
-    return strip_layout(std::max(precision_, linear.least_precision), linear.weight.columns);
+    const Precision precision = std::max(precision_, linear.least_precision);
+    const std::optional<Grouping>& stored = linear.weight.grouping;
+    if (stored && precision <= Precision::kInt8) return strip_layout(*stored, linear.weight.columns);
+    return strip_layout(precision, linear.weight.columns);
   }
 
   static bool can_join(const Product& earlier, const Product& later) {

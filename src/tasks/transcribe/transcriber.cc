@@ -16,7 +16,7 @@ Tokenizer read_recogniser_tokenizer(const OpenModel& model) {
 
 Index batch_that_fits(const OpenModel& model, Precision precision, Index batch) {
   const Index available = available_memory();
-  while (batch > 1 && model.memory_needed(precision, batch) > available) batch /= 2;
+  while (batch > 1 && model.checkpoint() != nullptr && model.memory_needed(precision, batch) > available) batch /= 2;
   return batch;
 }
 
@@ -25,8 +25,9 @@ Index batch_that_fits(const OpenModel& model, Precision precision, Index batch) 
 Transcriber::Transcriber(const OpenModel& model, const EngineOptions& engine_options, const TranscribeOptions& options,
                          Watcher& watcher)
     : language_(options.language.empty() || options.language == "auto" ? nullptr : &language_named(options.language)),
-      batch_(batch_that_fits(model, engine_options.precision, options.batch)),
+      batch_(batch_that_fits(model, engine_options.precision.value_or(kDefaultPrecision), options.batch)),
       max_tokens_(options.max_tokens),
+      in_waves_(engine_options.one_stage_at_a_time),
       tokenizer_(read_recogniser_tokenizer(model)),
       protocol_(model.facts().family == Family::kWhisper ? whisper_protocol(model, tokenizer_)
                                                          : glm_asr_protocol(model, tokenizer_)),
@@ -37,7 +38,8 @@ RecordingSummary Transcriber::transcribe(AudioSource& source, const std::string&
                                          Watcher& watcher) {
   protocol_->begin(language_, watcher);
   const auto hear = [&](std::span<const float> samples) { return engine_.hear(samples, watcher); };
-  Transcription transcription({hear, engine_.decoder(), *protocol_, hot_words_, batch_, max_tokens_}, name, watcher);
+  Transcription transcription({hear, engine_.decoder(), *protocol_, hot_words_, batch_, max_tokens_, in_waves_}, name,
+                              watcher);
   const Index samples = transcription.run(source, on_segment);
   const Language* language = protocol_->language();
   return {seconds_of(samples), std::string(language != nullptr ? language->name : "unknown")};

@@ -28,6 +28,7 @@ class Transcriber {
   const Language* language_;
   Index batch_;
   Index max_tokens_;
+  bool in_waves_;
   Tokenizer tokenizer_;
   std::unique_ptr<Protocol> protocol_;
   HotWords hot_words_;

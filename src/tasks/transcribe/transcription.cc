@@ -37,7 +37,7 @@ Index Transcription::run(AudioSource& source, const SegmentSink& on_segment) {
   while (more || !attempts_.empty()) {
     start_waiting();
     // Finished pieces wait for those before them, so their number is bounded too.
-    const bool room = scheduler_.pending() < recogniser_.batch && std::ssize(attempts_) < 2 * recogniser_.batch;
+    const bool room = has_room() && std::ssize(attempts_) < 2 * recogniser_.batch;
     if (more && room && (!live || attempts_.empty())) {
       const auto asked = std::chrono::steady_clock::now();
       std::optional<Piece> piece = splitter.next();
@@ -46,6 +46,7 @@ Index Transcription::run(AudioSource& source, const SegmentSink& on_segment) {
       if (piece) length += attempts_.emplace_back(std::move(*piece)).piece.size();
     } else {
       scheduler_.step(watcher_);
+      batch_begun_ = scheduler_.pending() > 0;
     }
     for (; !attempts_.empty() && attempts_.front().finished; attempts_.pop_front()) {
       const Attempt& attempt = attempts_.front();
@@ -58,9 +59,12 @@ Index Transcription::run(AudioSource& source, const SegmentSink& on_segment) {
   return length;
 }
 
+bool Transcription::has_room() const {
+  return scheduler_.pending() < recogniser_.batch && !(recogniser_.in_waves && batch_begun_);
+}
+
 void Transcription::start_waiting() {
-  for (auto attempt = attempts_.begin(); attempt != attempts_.end() && scheduler_.pending() < recogniser_.batch;
-       ++attempt) {
+  for (auto attempt = attempts_.begin(); attempt != attempts_.end() && has_room(); ++attempt) {
     if (!attempt->started) start(attempt);
   }
 }

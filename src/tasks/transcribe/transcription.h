@@ -22,6 +22,8 @@ struct Recogniser {
   const HotWords& hot_words;
   Index batch;       // Pieces decoded at once.
   Index max_tokens;  // For each piece; 0 for a cap that follows from its length.
+  // No piece joins a batch that has begun, because going back to the encoder is dear.
+  bool in_waves = false;
 };
 
 // Pieces are read, encoded and decoded a batch at a time, and leave in order, so memory does not grow with length.
@@ -44,6 +46,7 @@ class Transcription {
   };
   using Place = std::list<Attempt>::iterator;
 
+  bool has_room() const;
   void start_waiting();
   void start(Place attempt);
   bool observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const;
@@ -56,6 +59,7 @@ class Transcription {
   Watcher& watcher_;
   std::list<Attempt> attempts_;  // In the recording's order.
   Scheduler scheduler_;
+  bool batch_begun_ = false;
 };
 
 }  // namespace gloam

@@ -47,7 +47,7 @@ class WhisperProtocol : public Protocol {
         first_timestamp_(tokenizer.require("<|notimestamps|>") + 1) {
     const Index vocabulary = model.facts().vocabulary;
     const Json settings = Json::read_if_present(model.folder() / "generation_config.json")
-                              .otherwise(Json::read(model.folder() / "config.json"));
+                              .otherwise(Json::read_if_present(model.folder() / "config.json"));
     multilingual_ = settings["is_multilingual"].boolean_or(vocabulary >= kMultilingualVocabulary);
     latest_first_timestamp_ = settings["max_initial_timestamp_index"].size_or(50);
     for (const Json& token : settings["suppress_tokens"].items())

@@ -173,6 +173,16 @@ class Repository {
 
 }  // namespace
 
+std::optional<Origin> snapshot_origin(const fs::path& folder) {
+  constexpr std::string_view kPrefix = "models--";
+  const fs::path path = fs::canonical(folder);
+  std::string id = path.parent_path().parent_path().filename();
+  if (!id.starts_with(kPrefix) || !is_hex(path.filename().string(), kCommitDigits)) return std::nullopt;
+  id.erase(0, kPrefix.size());
+  if (const std::size_t dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
+  return Origin{id, path.filename()};
+}
+
 bool is_hub_id(std::string_view text) {
   const auto is_name = [](std::string_view part) {
     const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };

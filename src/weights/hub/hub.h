@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/file.h"
@@ -17,6 +18,14 @@ struct HubRequest {
   // Sees config.json before any weights are fetched, and throws if they would be of no use.
   std::function<void(const Json& config)> check_config;
 };
+
+struct Origin {
+  std::string id;
+  std::string commit;
+};
+
+// Where a folder of the cache came from. Nothing for any other folder.
+std::optional<Origin> snapshot_origin(const fs::path& folder);
 
 bool is_hub_id(std::string_view text);
 

@@ -42,13 +42,14 @@ class Runner {
 
   // The outputs for the rows of x from the cache's length up to `end`.
   std::vector<float> extend(Cache& cache, const Matrix& x, Index end) {
-    const Sequence sequence{{Feed(x.row(cache.length()), end - cache.length())}, &cache, end - cache.length()};
+    const Sequence sequence{
+        {Feed(x.row(cache.length()), end - cache.length(), x.channels)}, &cache, end - cache.length()};
     program_->run({&sequence, 1}, watcher);
     return output(0);
   }
   std::vector<float> whole(const Matrix& x) { return extend(*program_->new_cache(), x, x.rows); }
   std::vector<float> output(Index sequence) {
-    const std::span<float> values = program_->output(sequence);
+    const std::span<float> values = program_->output(sequence).values;
     return {values.begin(), values.end()};
   }
 

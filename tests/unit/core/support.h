@@ -60,7 +60,7 @@ class ScriptedProgram : public Program {
 
   std::unique_ptr<Cache> new_cache() override;
   void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override;
-  std::span<float> output(Index sequence, int /*index*/) override { return logits_[sequence]; }
+  Rows output(Index sequence, int /*index*/) override { return {logits_[sequence]}; }
 
   std::vector<std::vector<Index>> rows_run;  // [run][sequence]
 

@@ -95,7 +95,7 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
       case Precision::kBf16:
         multiply_strip<Precision::kBf16>(tile, rows);
         break;
-      case Precision::kF32:
+      default:
         multiply_strip<Precision::kF32>(tile, rows);
         break;
     }

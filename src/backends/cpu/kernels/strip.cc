@@ -14,7 +14,8 @@ void pack_scale(const StripLayout& layout, const QuantizedRows& weights, Index i
   }
   auto* floats = reinterpret_cast<float*>(scales);
   floats[lane] = scale;
-  floats[kStripWidth + lane] = scale * static_cast<float>(layout.grouping.middle() - weights.zeros[index]);
+  if (!weights.zeros.empty())
+    floats[kStripWidth + lane] = scale * static_cast<float>(layout.grouping.middle() - weights.zeros[index]);
 }
 
 void pack_codes(Grouping grouping, const std::uint8_t* codes, std::byte* lane) {
@@ -36,6 +37,11 @@ StripLayout strip_layout(Precision precision, Index inputs) {
   if (layout.quantized()) layout.grouping = default_grouping(precision == Precision::kInt4 ? 4 : 8, inputs);
   layout.spread = layout.quantized();
   return layout;
+}
+
+StripLayout strip_layout(Grouping stored, Index inputs) {
+  stored.has_offsets = true;  // That form has room for any scale.
+  return {stored.bits == 4 ? Precision::kInt4 : Precision::kInt8, inputs, stored};
 }
 
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip) {

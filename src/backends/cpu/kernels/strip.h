@@ -57,9 +57,11 @@ struct StripLayout {
   bool operator==(const StripLayout&) const = default;
 };
 
+// For float weights, and for those that keep the codes and scales that they came with.
 StripLayout strip_layout(Precision precision, Index inputs);
+StripLayout strip_layout(Grouping stored, Index inputs);
 
-// Each fills a zeroed strip from at most 32 rows of weights. The first takes a layout from strip_layout().
+// Each fills a zeroed strip from at most 32 rows of weights.
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip);
 void pack_strip(const StripLayout& layout, const QuantizedRows& weights, std::byte* strip);
 

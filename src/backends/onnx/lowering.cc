@@ -1,0 +1,259 @@
+#include "backends/onnx/lowering.h"
+
+#include <algorithm>
+
+#include "backends/onnx/weight_writer.h"
+#include "base/error.h"
+
+namespace gloam::onnx {
+namespace {
+
+using Axes = std::vector<Index>;
+
+class Lowerer {
+ public:
+  Lowerer(const Graph& graph, const Lowering& lowering, const fs::path& path, ThreadPool& pool, Watcher& watcher)
+      : graph_(graph),
+        lowering_(lowering),
+        type_(float_type(lowering.precisions.weights)),
+        watcher_(watcher),
+        b_(path, graph.name()),
+        weights_(b_, type_, lowering.precisions.asymmetric, pool, watcher),
+        names_(graph.values().size()) {}
+
+  Interface run() {
+    for (const int value : graph_.inputs()) names_[value] = declare_input(value);
+    if (has_attention(KeyCache::kCausal)) declare_decoder_inputs();
+    const std::string stage = "writing " + graph_.name();
+    const auto total = static_cast<double>(graph_.nodes().size());
+    for (double done = 0; const Node& node : graph_.nodes()) {
+      node_ = &node;
+      names_[node.output] = std::visit([&](const auto& operation) { return lower(operation); }, node.operation);
+      watcher_.progress(stage, ++done, total);
+    }
+    for (const int value : graph_.outputs()) declare_output(value);
+    for (const auto& [port, name] : presents_) b_.output(port, name);
+    return b_.finish(lowering_.properties);
+  }
+
+ private:
+  const ValueInfo& info(int value) const { return graph_.values()[value]; }
+  const Name& in(int index) const { return names_[node_->inputs[index]]; }
+  Index channels_in(int index) const { return info(node_->inputs[index]).channels; }
+
+  bool has_attention(KeyCache cache) const {
+    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
+      const auto* attention = std::get_if<op::Attention>(&node.operation);
+      return attention != nullptr && attention->cache == cache;
+    });
+  }
+
+  template <class Kind>
+  bool is_read_by(int value, int as_input) const {
+    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
+      return std::holds_alternative<Kind>(node.operation) && node.inputs[as_input] == value;
+    });
+  }
+
+  // Ports.
+
+  Name swap_time_and_channels(const Name& x) { return b_.op("Transpose", {x}, {{"perm", Axes{0, 2, 1}}}); }
+
+  Name declare_input(int value) {
+    const auto& [name, type, space, channels] = info(value);
+    if (type == ValueType::kInteger) return b_.input({name, Type::kI64, {"batch", "sequence"}});
+    if (is_read_by<op::Splice>(value, 2)) return b_.input({name, type_, {"audio_rows", channels}});
+    if (!is_read_by<op::Conv>(value, 0))
+      return b_.input({name, type_, {"batch", value == graph_.inputs()[0] ? "sequence" : "states", channels}});
+    // A signal comes as feature extractors give it: in F32, and channels first.
+    return swap_time_and_channels(b_.cast(b_.input({name, Type::kF32, {windows(), channels, "frames"}}), type_));
+  }
+
+  std::string windows() const { return lowering_.drops_padding ? "windows" : "batch"; }
+
+  void declare_decoder_inputs() {
+    // A decoder that attends to an encoder starts all its sequences together, so it needs no mask.
+    if (!has_attention(KeyCache::kWriteOnce)) mask_ = b_.input({Name(kMask), Type::kI64, {"batch", "total_sequence"}});
+    positions_ = b_.input({Name(kPositions), Type::kI64, {"batch", "sequence"}});
+  }
+
+  void declare_output(int value) {
+    const ValueInfo& output = info(value);
+    if (!lowering_.drops_padding) {
+      const bool derived = graph_.spaces()[output.space].kind == RowSpace::Kind::kDerived;
+      return b_.output({output.name, type_, {"batch", derived ? "states" : "sequence", output.channels}},
+                       names_[value]);
+    }
+    const Name mask = b_.input({Name(kFrameMask), Type::kI64, {windows(), "frames"}});
+    const Name lengths = rows_in(output.space, b_.op("ReduceSum", {mask, b_.integers({1})}, {{"keepdims", 0}}));
+    const Name real = b_.op("Less", {b_.count_up_to(b_.extent(names_[value], 1)), b_.unsqueeze(lengths, {1})});
+    const Name places = b_.op("Transpose", {b_.op("NonZero", {real})});
+    b_.output({output.name, type_, {"audio_rows", output.channels}}, b_.op("GatherND", {names_[value], places}));
+    b_.output({"audio_feature_lengths", Type::kI64, {windows()}}, lengths);
+  }
+
+  Name rows_in(int space, const Name& given_rows) {
+    const RowSpace& rows = graph_.spaces()[space];
+    if (rows.parent < 0) return given_rows;
+    return b_.op("Div",
+                 {b_.op("Add", {rows_in(rows.parent, given_rows), b_.integer(rows.slack)}), b_.integer(rows.divisor)});
+  }
+
+  // [batch, sequence]. Without a cache, the rows of x start at 0.
+  Name positions_of(const Name& x) {
+    if (!positions_.empty()) return positions_;
+    return b_.op("Expand", {b_.count_up_to(b_.extent(x, 1)), b_.op("Shape", {x}, {{"end", 2}})});
+  }
+
+  // [batch or 1, 1, sequence, total]. A padding row still sees itself, since a row that sees nothing gives NaN.
+  const Name& visible_keys(const Name& past) {
+    if (!visible_.empty()) return visible_;
+    const Name cached = b_.extent(past, 2);
+    const Name rows = b_.extent(positions_, 1);
+    const Name keys = b_.count_up_to(b_.op("Add", {cached, rows}));
+    const Name queries = b_.unsqueeze(b_.op("Add", {b_.count_up_to(rows), cached}), {0, 1, 3});
+    visible_ = b_.op("LessOrEqual", {keys, queries});
+    if (mask_.empty()) return visible_;
+    const Name real = b_.unsqueeze(b_.cast(mask_, Type::kBool), {1, 2});
+    return visible_ = b_.op("Or", {b_.op("And", {visible_, real}), b_.op("Equal", {keys, queries})});
+  }
+
+  // Operations.
+
+  Precision end_precision(std::optional<Precision> chosen) const {
+    return chosen.value_or(std::max(lowering_.precisions.weights, Precision::kInt8));
+  }
+
+  Name lower(const op::Embed& embed) {
+    return weights_.look_up(embed.table, end_precision(lowering_.precisions.embedding), in(0));
+  }
+
+  // The k-th placeholder of the whole batch takes row k, after a row of zeros that lets a step come with no rows.
+  Name lower(const op::Splice& splice) {
+    const Name marked = b_.op("Equal", {in(1), b_.integer(splice.placeholder)});
+    const Name ones = b_.cast(marked, Type::kI64);
+    const Name counts = b_.op("CumSum", {b_.op("Reshape", {ones, b_.integers({-1})}), b_.integer(0)});
+    const Name places = b_.op("Mul", {b_.op("Reshape", {counts, b_.op("Shape", {ones})}), ones});
+    const Name rows = b_.op("Concat", {b_.filled(b_.integers({1, channels_in(2)}), 0, type_), in(2)}, {{"axis", 0}});
+    return b_.op("Where", {b_.unsqueeze(marked, {2}), b_.op("Gather", {rows, places}), in(0)});
+  }
+
+  Name lower(const op::AddPositions& add) {
+    const Precision precision = type_ == Type::kF32 ? Precision::kF32 : lowering_.precisions.weights;
+    return b_.op("Add", {in(0), weights_.look_up(add.table, precision, positions_of(in(0)))});
+  }
+
+  Name lower(const op::Linear& linear) {
+    const bool is_head = graph_.spaces()[info(node_->output).space].kind == RowSpace::Kind::kChosen;
+    const Precision precision = is_head ? end_precision(lowering_.precisions.head)
+                                        : std::max(lowering_.precisions.weights, linear.least_precision);
+    const Name product = weights_.multiply(in(0), linear.weight, precision);
+    return linear.bias ? b_.op("Add", {product, weights_.vector(linear.bias)}) : product;
+  }
+
+  Name lower(const op::Conv& conv) {
+    std::vector<Name> inputs = {swap_time_and_channels(in(0)),
+                                weights_.convolution_kernel(conv.linear.weight, conv.taps)};
+    if (conv.linear.bias) inputs.push_back(weights_.vector(conv.linear.bias));
+    return swap_time_and_channels(
+        b_.op("Conv", inputs, {{"pads", Axes(2, conv.taps / 2)}, {"strides", Axes{conv.stride}}}));
+  }
+
+  Name lower(const op::Norm& norm) {
+    std::vector<Name> inputs = {in(0), weights_.vector(norm.gain)};
+    if (norm.bias) inputs.push_back(weights_.vector(norm.bias));
+    return b_.op(norm.centred ? "LayerNormalization" : "RMSNormalization", inputs, {{"epsilon", norm.epsilon}});
+  }
+
+  // The value stands for the cosines, and its sines are kept beside it. The angles are F32 at any precision.
+  Name lower(const op::RotaryAngles& rotary) {
+    const Name positions = b_.unsqueeze(b_.cast(positions_of(in(0)), Type::kF32), {2});
+    const Name angles = b_.op("Mul", {positions, b_.floats(rotary.frequencies)});
+    Name cosines = b_.cast(b_.op("Cos", {angles}), type_);
+    sines_[cosines] = b_.cast(b_.op("Sin", {angles}), type_);
+    return cosines;
+  }
+
+  Name lower(const op::Rope& rope) {
+    return b_.op("RotaryEmbedding", {in(0), in(1), sines_.at(in(1))},
+                 {{"num_heads", channels_in(0) / rope.head_size},
+                  {"rotary_embedding_dim", channels_in(1)},
+                  {"interleaved", rope.pairing == Pairing::kAdjacent ? 1 : 0}});
+  }
+
+  Name lower(const op::Attention& attention) {
+    const Index key_heads = channels_in(1) / attention.head_size;
+    const Attributes heads = {{"q_num_heads", channels_in(0) / attention.head_size}, {"kv_num_heads", key_heads}};
+    if (attention.cache == KeyCache::kWriteOnce && lowering_.cross_keys == CrossKeys::kCached) {
+      return b_.op("Attention", {in(0), cached_cross("cross_key", 1), cached_cross("cross_value", 2)}, heads);
+    }
+    if (attention.cache != KeyCache::kCausal) return b_.op("Attention", {in(0), in(1), in(2)}, heads);
+
+    ++layer_;
+    const auto port = [&](std::string_view when, const char* kind, const char* length) {
+      return Port{fmt::format("{}{}.{}", when, layer_, kind), type_, {"batch", key_heads, length, attention.head_size}};
+    };
+    const Name keys = b_.input(port(kPast, "key", "past_sequence"));
+    const Name values = b_.input(port(kPast, "value", "past_sequence"));
+    const std::vector<Name> results =
+        b_.op_with_outputs(3, "Attention", {in(0), in(1), in(2), visible_keys(keys), keys, values}, heads);
+    presents_.emplace_back(port(kPresent, "key", "total_sequence"), results[1]);
+    presents_.emplace_back(port(kPresent, "value", "total_sequence"), results[2]);
+    return results[0];
+  }
+
+  Name cached_cross(const char* kind, int input) {
+    const auto port = [&](std::string_view when, const char* length) {
+      return Port{fmt::format("{}{}.{}", when, layer_, kind), type_, {"batch", length, channels_in(input)}};
+    };
+    const Name all = b_.op("Concat", {b_.input(port(kPast, "past_states")), in(input)}, {{"axis", 1}});
+    return presents_.emplace_back(port(kPresent, "total_states"), all).second;
+  }
+
+  Name lower(const op::Activate& activate) {
+    switch (activate.function) {
+      case Activation::kGelu:
+        return b_.op("Gelu", {in(0)});
+      case Activation::kGeluTanh:
+        return b_.op("Gelu", {in(0)}, {{"approximate", "tanh"}});
+      case Activation::kSilu:
+        return b_.op("Mul", {in(0), b_.op("Sigmoid", {in(0)})});
+      case Activation::kRelu:
+        return b_.op("Relu", {in(0)});
+      case Activation::kNone:
+        break;
+    }
+    return in(0);
+  }
+
+  Name lower(op::Add /*add*/) { return b_.op("Add", {in(0), in(1)}); }
+  Name lower(op::Multiply /*multiply*/) { return b_.op("Mul", {in(0), in(1)}); }
+  Name lower(const op::Fold& fold) {
+    return b_.op("Reshape", {in(0), b_.integers({0, -1, channels_in(0) * fold.factor})});
+  }
+  Name lower(op::ChosenRows /*chosen*/) { return in(0); }  // The ports give every position.
+
+  const Graph& graph_;
+  const Lowering& lowering_;
+  Type type_;
+  Watcher& watcher_;
+  Builder b_;
+  WeightWriter weights_;
+  std::vector<Name> names_;  // Of each value.
+  const Node* node_ = nullptr;
+  Name mask_;
+  Name positions_;
+  Name visible_;
+  std::map<Name, Name> sines_;
+  Index layer_ = -1;
+  std::vector<std::pair<Port, Name>> presents_;
+};
+
+}  // namespace
+
+Interface lower(const Graph& graph, const Lowering& lowering, const fs::path& path, ThreadPool& pool,
+                Watcher& watcher) {
+  return Lowerer(graph, lowering, path, pool, watcher).run();
+}
+
+}  // namespace gloam::onnx

@@ -1,0 +1,83 @@
+#include "backends/onnx/runtime.h"
+
+#include <dlfcn.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace gloam::onnx {
+namespace {
+
+Ort::Env* start_library() {
+  const std::string name = environment("GLOAM_ONNXRUNTIME").value_or("libonnxruntime.so");
+  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "OrtGetApiBase") : nullptr;
+  if (entry == nullptr) fail("cannot load ONNX Runtime: {}. GLOAM_ONNXRUNTIME names its library", dlerror());
+  const OrtApiBase& base = *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
+  const OrtApi* api = base.GetApi(ORT_API_VERSION);
+  if (api == nullptr)
+    fail("{} is ONNX Runtime {}, but gloam needs 1.{} or later", name, base.GetVersionString(), ORT_API_VERSION);
+  Ort::InitApi(api);
+  return new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "gloam");  // Failures arrive as exceptions.
+}
+
+// It is never destroyed, since the library's own statics may go first.
+Ort::Env& library_environment() {
+  static Ort::Env* const env = start_library();
+  return *env;
+}
+
+// "CUDAExecutionProvider" and "CUDA" are both "cuda".
+std::string short_name(std::string_view provider) {
+  std::string name(provider.substr(0, provider.find("ExecutionProvider")));
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name;
+}
+
+}  // namespace
+
+Runtime::Runtime(std::string_view provider, int threads, bool one_stage_at_a_time)
+    : threads_(threads), one_stage_at_a_time_(one_stage_at_a_time) {
+  library_environment();
+  std::vector<std::string> devices;
+  for (const std::string& available : Ort::GetAvailableProviders()) {
+    if (short_name(available) == short_name(provider)) provider_ = available;
+    devices.push_back("onnx:" + short_name(available));
+  }
+  if (!provider_.empty()) return;
+  fail("this ONNX Runtime has no provider {:?}; it has: {}. GLOAM_ONNXRUNTIME can name a build that does", provider,
+       fmt::join(devices, ", "));
+}
+
+Ort::Session& Runtime::session(const fs::path& path, int stage) {
+  if (std::exchange(stage_, stage) != stage && one_stage_at_a_time_) sessions_.clear();
+  if (!sessions_.contains(path)) sessions_.emplace(path, load(path));
+  return sessions_.at(path);
+}
+
+Ort::Session Runtime::load(const fs::path& path) const {
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(threads_);
+  // Each session has threads of its own, which would go on spinning while the next one works.
+  options.AddConfigEntry("session.force_spinning_stop", "1");
+  options.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
+  options.DisableMemPattern();  // It keeps a plan for each length that a cache has had.
+  if (provider_ == "CUDAExecutionProvider") {
+    options.AppendExecutionProvider_CUDA_V2(*Ort::CUDAProviderOptions());
+  } else if (provider_ == "TensorrtExecutionProvider") {
+    options.AppendExecutionProvider_TensorRT_V2(*Ort::TensorRTProviderOptions());
+  } else if (!is_cpu()) {
+    options.AppendExecutionProvider(provider_);
+  }
+  Ort::Session session(library_environment(), path.c_str(), options);
+  const auto is_ours = [&](const auto& part) { return part.GetEpName() == provider_; };
+  if (std::ranges::none_of(session.GetEpGraphAssignmentInfo(), is_ours)) {
+    fail("onnx:{} can run no part of {}; choose another --device", short_name(provider_), path.string());
+  }
+  return session;
+}
+
+}  // namespace gloam::onnx

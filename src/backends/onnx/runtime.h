@@ -1,0 +1,36 @@
+// ONNX Runtime, with one execution provider.
+//
+// The library is loaded on first use: other work does not pay for its start, and GLOAM_ONNXRUNTIME can name another
+// build of it, such as one for CUDA.
+#pragma once
+
+#define ORT_API_MANUAL_INIT
+#include <onnxruntime_cxx_api.h>
+
+#include <map>
+
+#include "base/file.h"
+
+namespace gloam::onnx {
+
+class Runtime {
+ public:
+  // Throws, listing those that it has, if the library lacks the provider.
+  Runtime(std::string_view provider, int threads, bool one_stage_at_a_time);
+
+  bool is_cpu() const { return provider_ == "CPUExecutionProvider"; }
+
+  // The graph's session, which is loaded if need be. Graphs that take turns token by token share a stage.
+  Ort::Session& session(const fs::path& path, int stage);
+
+ private:
+  Ort::Session load(const fs::path& path) const;
+
+  std::string provider_;
+  int threads_;
+  bool one_stage_at_a_time_;
+  int stage_ = 0;
+  std::map<fs::path, Ort::Session> sessions_;
+};
+
+}  // namespace gloam::onnx

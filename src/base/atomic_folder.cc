@@ -1,0 +1,37 @@
+#include "base/atomic_folder.h"
+
+#include <fcntl.h>
+
+#include <cstdio>
+
+#include "base/error.h"
+
+namespace gloam {
+
+AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::weakly_canonical(fs::absolute(path))) {
+  if (!path_.has_filename()) path_ = path_.parent_path();
+  workshop_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
+  // Whoever held the lock has removed it with the workshop.
+  do {
+    make_folders(workshop_);
+    lock_.emplace(workshop_ / "lock", O_RDWR | O_CREAT).lock(watcher);
+  } while (lock_->is_deleted());
+  fs::remove_all(draft());
+  make_folders(draft());
+}
+
+AtomicFolder::~AtomicFolder() {
+  std::error_code ignored;
+  fs::remove_all(draft(), ignored);
+  fs::remove(workshop_ / "lock", ignored);
+  fs::remove(workshop_, ignored);
+}
+
+void AtomicFolder::commit() {
+  const bool occupied = fs::exists(path_) && !fs::is_empty(path_);
+  if (renameat2(AT_FDCWD, draft().c_str(), AT_FDCWD, path_.c_str(), occupied ? RENAME_EXCHANGE : 0) == 0) return;
+  const std::string reason = std::generic_category().message(errno);
+  fail("cannot replace {} in one step ({}); give a folder that does not exist yet", path_.string(), reason);
+}
+
+}  // namespace gloam

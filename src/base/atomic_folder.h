@@ -1,0 +1,28 @@
+// A folder that appears whole on commit(), in place of any that is there, or not at all.
+#pragma once
+
+#include <optional>
+
+#include "base/file.h"
+
+namespace gloam {
+
+// It is drafted beside its destination under a fixed name, so the next attempt clears what a killed one left, and a
+// second writer waits for the first.
+class AtomicFolder {
+ public:
+  AtomicFolder(const fs::path& path, Watcher& watcher);
+  AtomicFolder(const AtomicFolder&) = delete;
+  AtomicFolder& operator=(const AtomicFolder&) = delete;
+  ~AtomicFolder();
+
+  fs::path draft() const { return workshop_ / "draft"; }
+  void commit();
+
+ private:
+  fs::path path_;
+  fs::path workshop_;
+  std::optional<File> lock_;
+};
+
+}  // namespace gloam

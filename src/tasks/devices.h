@@ -1,0 +1,29 @@
+// Chooses a back end, and has it make a program of each of a model's graphs.
+#pragma once
+
+#include "base/thread_pool.h"
+#include "graph/program.h"
+#include "tasks/open_model.h"
+
+namespace gloam {
+
+inline constexpr Precision kDefaultPrecision = Precision::kInt8;
+
+struct EngineOptions {
+  std::optional<Precision> precision;
+  int threads = 0;             // 0 for one for each core that the process may use.
+  std::string device = "cpu";  // Or "onnx:PROVIDER". A package runs in ONNX Runtime either way.
+  // For small cards, with ONNX Runtime: the encoder and the decoder are never loaded together.
+  bool one_stage_at_a_time = false;
+};
+
+// Those for the graphs that the model lacks are null.
+struct Programs {
+  std::unique_ptr<Program> encoder;
+  std::unique_ptr<Program> embedding;
+  std::unique_ptr<Program> decoder;
+};
+
+Programs load_programs(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher);
+
+}  // namespace gloam
