@@ -1,11 +1,21 @@
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from bench import hearing
+from bench import hearing, thinking
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
-CONTESTS = {"encoder": hearing.encoder, "whisper": hearing.whisper, "footprint": hearing.footprint}
+CONTESTS: dict[str, Callable[[Setting], str]] = {
+    "encoder": hearing.encoder,
+    "whisper": hearing.whisper,
+    "footprint": hearing.footprint,
+    "prefill": partial(thinking.against_colibri, "prefill", 512),
+    "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096),
+    "decode": partial(thinking.against_colibri, "decode", thinking.DECODED),
+    "long-context": thinking.long_context,
+}
 
 
 def main() -> None:
@@ -15,6 +25,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each contender (default: 3)")
     parser.add_argument("--recording", type=Path, default=ROOT / "examples/dusk.flac", help="for whisper")
     parser.add_argument("--work", type=Path, default=ROOT / "build/checkpoints", help="where models are made")
+    parser.add_argument(
+        "--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes"
+    )
     arguments = vars(parser.parse_args())
     names = arguments.pop("contests")
     setting = Setting(**arguments)

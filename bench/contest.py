@@ -21,6 +21,7 @@ class Setting:
     rounds: int
     recording: Path
     work: Path
+    colibri: str
 
     def gloam(self, *arguments: object) -> Measurement:
         return measure([GLOAM, *arguments, "--threads", self.threads])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -119,10 +120,14 @@ def save_checkpoint(folder: Path, config: Config, tensors: Tensors) -> Path:
     return folder
 
 
-def save_glm_tokenizer(folder: Path, vocabulary: int) -> None:
-    """Bytes, then made-up words, then GLM-ASR's added tokens in their places."""
+def save_glm_tokenizer(folder: Path, vocabulary: int, special: Sequence[str] = (), tags: Sequence[str] = ()) -> None:
+    """Bytes, then made-up words, then the added tokens: by default, GLM-ASR's in their places."""
+    names = {distance: name for name, distance in GLM_ADDED.items()}
+    special = special or [names.get(d, f"<|unused{d}|>") for d in range(GLM_ADDED_COUNT, 0, -1)]
     pieces = sorted(pre_tokenizers.ByteLevel.alphabet())
-    pieces += [f"Ġw{index}" + "." * (index % 7 == 0) for index in range(vocabulary - GLM_ADDED_COUNT - len(pieces))]
+    pieces += [
+        f"Ġw{index}" + "." * (index % 7 == 0) for index in range(vocabulary - len(special) - len(tags) - len(pieces))
+    ]
     tokenizer = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
@@ -131,8 +136,8 @@ def save_glm_tokenizer(folder: Path, vocabulary: int) -> None:
         ]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    names = {distance: name for name, distance in GLM_ADDED.items()}
-    tokenizer.add_special_tokens([names.get(d, f"<|unused{d}|>") for d in range(GLM_ADDED_COUNT, 0, -1)])
+    tokenizer.add_special_tokens(list(special))
+    tokenizer.add_tokens(list(tags))
     tokenizer.save(str(folder / "tokenizer.json"))
 
 

@@ -14,12 +14,12 @@ gloam_library(base FOLDERS base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Thr
 target_include_directories(gloam_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gloam_base PUBLIC GLOAM_VERSION="${PROJECT_VERSION}")
 
-gloam_library(weights FOLDERS weights PUBLIC gloam_base)
+gloam_library(weights FOLDERS weights weights/gguf PUBLIC gloam_base)
 gloam_library(graph FOLDERS graph PUBLIC gloam_weights)
 gloam_library(models FOLDERS models PUBLIC gloam_graph)
 gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
 gloam_library(audio FOLDERS audio PUBLIC gloam_base)
-gloam_library(cpu FOLDERS backends/cpu backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
+gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
 
 # Tiles need a vector length that is known when compiling. Of the rest, those that would add nothing are left out, to
 # keep the build short: a processor that has one runs the set below it.
@@ -37,8 +37,8 @@ gloam_library(text FOLDERS text PUBLIC gloam_base PRIVATE PkgConfig::Unicode)
 gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
 gloam_library(tasks FOLDERS tasks tasks/transcribe tasks/package tasks/export
-  PUBLIC gloam_audio gloam_text gloam_generate gloam_models
-  PRIVATE gloam_cpu gloam_onnx gloam_hub ZLIB::ZLIB yaml-cpp::yaml-cpp)
+  PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu
+  PRIVATE gloam_onnx gloam_hub ZLIB::ZLIB yaml-cpp::yaml-cpp)
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})

@@ -8,7 +8,7 @@ if(NOT GLOAM_CORE_ONLY)
   list(APPEND libraries gloam_tasks)
 
   add_executable(probe tools/probe.cc)
-  target_link_libraries(probe PRIVATE gloam_text)
+  target_link_libraries(probe PRIVATE gloam_tasks)
 endif()
 
 list(TRANSFORM folders PREPEND unit/)

@@ -10,7 +10,21 @@
 
 namespace gloam {
 
-enum class Element : std::uint8_t { kF32, kF16, kBf16, kU8, kOther };
+enum class Element : std::uint8_t {
+  kF32,
+  kF16,
+  kBf16,
+  kU8,
+  kFp8,   // E4M3.
+  kInt4,  // Colibri's two forms, whose scales lie apart.
+  kInt8,
+  kQ8_0,  // GGUF's blocks.
+  kQ4_0,
+  kQ4K,
+  kQ5K,
+  kQ6K,
+  kOther,
+};
 
 // The upper half of a float.
 using Bf16 = std::uint16_t;

@@ -65,9 +65,25 @@ std::string File::stamp() const {
   return fmt::format("{}:{}:{}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-void File::read_at(Index offset, void* out, Index size) const {
+File File::reopen_for_direct_reads() const {
+  // By its descriptor, since its name may have passed to another file.
+  File twin(fmt::format("/proc/self/fd/{}", descriptor_), O_RDONLY);
+  twin.path_ = path_;
+  fcntl(twin.descriptor_, F_SETFL, O_DIRECT);
+  return twin;
+}
+
+void File::write_at(Index offset, std::string_view bytes) const {
+  for (Index done = 0; done < std::ssize(bytes);) {
+    const Index count = pwrite(descriptor_, bytes.data() + done, bytes.size() - done, offset + done);
+    if (count < 0 && errno != EINTR) fail_to("write", path_);
+    done += std::max<Index>(count, 0);
+  }
+}
+
+void File::read_at(Index offset, void* out, Index size, Index room) const {
   for (Index done = 0; done < size;) {
-    const Index count = pread(descriptor_, static_cast<char*>(out) + done, size - done, offset + done);
+    const Index count = pread(descriptor_, static_cast<char*>(out) + done, std::max(size, room) - done, offset + done);
     if (count == 0) fail("cannot read {}: it ends before byte {}", path_.string(), offset + size);
     if (count < 0 && errno != EINTR) fail_to("read", path_);
     done += std::max<Index>(count, 0);

@@ -29,8 +29,12 @@ class File {
   // Changes whenever the content may have.
   std::string stamp() const;
 
-  // Reads exactly `size` bytes. Any number of threads may call it at once.
-  void read_at(Index offset, void* out, Index size) const;
+  // The same file, read past the page cache if its file system can do that.
+  File reopen_for_direct_reads() const;
+
+  // Reads `size` bytes, or more if there is `room` for them. Any number of threads may call it at once.
+  void read_at(Index offset, void* out, Index size, Index room = 0) const;
+  void write_at(Index offset, std::string_view bytes) const;
   void write(std::string_view bytes);
   void truncate(Index size);
   void sync();
@@ -57,6 +61,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes) { draft_.write(bytes); }
+  void write_at(Index offset, std::string_view bytes) const { draft_.write_at(offset, bytes); }
   void commit();
 
  private:

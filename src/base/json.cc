@@ -31,6 +31,11 @@ Json Json::parse(std::string_view text, std::string source) {
   return {document, &document->root, ""};
 }
 
+Json Json::of(nlohmann::json value, std::string source) {
+  const auto document = std::make_shared<Document>(std::move(value), std::move(source));
+  return {document, &document->root, ""};
+}
+
 Json Json::read(const fs::path& path) { return parse(read_file(path, kMaxBytes), path.string()); }
 
 Json Json::read_if_present(const fs::path& path) {
@@ -39,6 +44,7 @@ Json Json::read_if_present(const fs::path& path) {
 
 Json::operator bool() const { return value_ != nullptr && !value_->is_null(); }
 bool Json::is_string() const { return *this && value_->is_string(); }
+bool Json::is_boolean() const { return *this && value_->is_boolean(); }
 bool Json::is_array() const { return *this && value_->is_array(); }
 
 Json Json::member(std::string_view key, const nlohmann::json* value) const {
@@ -66,7 +72,7 @@ double Json::number() const {
 }
 
 bool Json::boolean() const {
-  expect(*this && value_->is_boolean(), "true or false");
+  expect(is_boolean(), "true or false");
   return value_->get<bool>();
 }
 
@@ -98,8 +104,9 @@ void Json::reject(std::string_view problem) const {
 void Json::expect(bool holds, std::string_view kind) const {
   if (holds) return;
   if (!*this) reject(fmt::format("is missing; it should be {}", kind));
-  const std::string found =
-      value_->is_structured() ? fmt::format("an {}", value_->type_name()) : value_->dump(-1, ' ', true);
+  const std::string found = value_->is_structured()
+                                ? fmt::format("an {}", value_->type_name())
+                                : value_->dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
   reject(fmt::format("should be {}, but is {:.60}", kind, found));
 }
 

@@ -20,6 +20,7 @@ class Json {
 
   // `source` names the text in errors.
   static Json parse(std::string_view text, std::string source);
+  static Json of(nlohmann::json value, std::string source);
   static Json read(const fs::path& path);
   static Json read_if_present(const fs::path& path);
 
@@ -27,6 +28,7 @@ class Json {
   explicit operator bool() const;
   bool is_string() const;
   bool is_array() const;
+  bool is_boolean() const;
 
   // A member. Any member of an absent value is absent.
   Json operator[](std::string_view key) const;

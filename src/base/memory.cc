@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <atomic>
+#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -20,9 +23,27 @@ namespace {
 // AddressSanitizer does not watch mappings by itself, so each has a tail that it is told to guard.
 constexpr Index kGuardBytes = 256;
 
+constexpr Index kMarginBytes = 32'000'000;  // For stacks, code that has yet to run, and small allocations.
+
+struct Ledger {
+  std::atomic<Index> in_pages = 0;
+  Index limit = std::numeric_limits<Index>::max();
+  Index outside_pages = 0;
+  std::vector<Reclaimable*> caches;
+} ledger;
+
+void make_room(Index size) {
+  while (memory_room() < size) {
+    if (std::ranges::any_of(ledger.caches, [](Reclaimable* cache) { return cache->reclaim(); })) continue;
+    fail("this work needs more than {} of memory; raise --memory, or shorten the input", format_bytes(ledger.limit));
+  }
+}
+
 void* map(Index size, int protection, int flags, int descriptor) {
+  make_room(size);
   void* data = mmap(nullptr, size + kGuardBytes, protection, flags, descriptor, 0);
   if (data == MAP_FAILED) fail("out of memory: the system refused {}; try a lower --precision", format_bytes(size));
+  ledger.in_pages += size;
   madvise(data, size, MADV_HUGEPAGE);  // Only advice: weights and activations outgrow the TLB with small pages.
   ASAN_POISON_MEMORY_REGION(static_cast<char*>(data) + size, kGuardBytes);
   return data;
@@ -47,10 +68,26 @@ Pages::~Pages() {
   if (data_ == nullptr) return;
   ASAN_UNPOISON_MEMORY_REGION(static_cast<char*>(data_) + size_, kGuardBytes);
   munmap(data_, size_ + kGuardBytes);
+  ledger.in_pages -= size_;
 }
 
 void Pages::reserve(Index size) {
-  if (size > size_) *this = Pages(size);
+  if (size <= size_) return;
+  *this = Pages();
+  *this = Pages(size);
 }
+
+void limit_memory(Index bytes) {
+  ledger.outside_pages = memory_outside_pages();
+  ledger.limit = bytes;
+}
+
+Index memory_outside_pages() { return std::max<Index>(resident_memory() - ledger.in_pages, 0) + kMarginBytes; }
+
+Index memory_room() { return ledger.limit - ledger.outside_pages - ledger.in_pages; }
+
+Reclaimable::Reclaimable() { ledger.caches.push_back(this); }
+
+Reclaimable::~Reclaimable() { std::erase(ledger.caches, this); }
 
 }  // namespace gloam

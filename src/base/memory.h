@@ -34,4 +34,26 @@ class Pages {
   Index size_ = 0;
 };
 
+// Bounds the whole process. All that is large lies in Pages, so it is those that are counted, on top of what the
+// process holds now and a margin. Past the bound, making Pages takes memory back from caches, or else throws.
+void limit_memory(Index bytes);
+
+// What the process needs apart from its Pages.
+Index memory_outside_pages();
+
+// How many more bytes of Pages fit without taking any back.
+Index memory_room();
+
+// A cache that gives up memory when Pages are made, on the thread that makes them.
+class Reclaimable {
+ public:
+  Reclaimable();
+  Reclaimable(const Reclaimable&) = delete;
+  Reclaimable& operator=(const Reclaimable&) = delete;
+  virtual ~Reclaimable();
+
+  // Frees some Pages. False if it has none.
+  virtual bool reclaim() = 0;
+};
+
 }  // namespace gloam

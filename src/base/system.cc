@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -93,6 +94,8 @@ Index available_memory() {
   }
   return bytes;
 }
+
+Index resident_memory() { return number_in("/proc/self/statm", 1).value_or(0) * getpagesize(); }
 
 std::string format_bytes(Index bytes) {
   const auto value = static_cast<double>(bytes);

@@ -24,6 +24,9 @@ int default_thread_count();
 // Bytes that this process can take without swapping or passing its container's limit.
 Index available_memory();
 
+// The memory that this process has in use, mapped files included.
+Index resident_memory();
+
 // "2.3 GB", in powers of 1000.
 std::string format_bytes(Index bytes);
 

@@ -13,6 +13,9 @@ class Watcher {
   // Called often, at points where the work can stop. Throw Cancelled to end it, or block to suspend it.
   virtual void poll() {}
 
+  // A pass of a model, which can take minutes, has come this far, from 0 to 1.
+  virtual void pass_progress(double /*share*/) {}
+
   // `total` is 0 when unknown. A stage ends with done == total.
   virtual void progress(std::string_view /*stage*/, double /*done*/, double /*total*/) {}
 

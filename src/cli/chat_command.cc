@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
+#include "text/tools.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
@@ -27,20 +28,49 @@ std::string read_prompt(Terminal& terminal) {
       trim(std::string_view(prompt).substr(prompt.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)));
 }
 
-void answer(Conversation& conversation, const std::string& question, Terminal& terminal) {
-  conversation.ask(question, [&](std::string_view text) { terminal.print(text); }, terminal);
-  terminal.print("\n");
+std::string describe(const TurnReport& report) {
+  const auto rate = [](Index tokens, double seconds) { return static_cast<double>(tokens) / std::max(seconds, 1e-9); };
+  const Index read = report.prompt_tokens - report.reused_tokens;
+  std::string text = fmt::format("read {} tokens at {:.1f}/s, and reused {}; wrote {}", read,
+                                 rate(read, report.prompt_seconds), report.reused_tokens, report.answer_tokens);
+  // The first comes with the prompt.
+  if (report.answer_tokens > 1)
+    text += fmt::format(" at {:.2f}/s", rate(report.answer_tokens - 1, report.answer_seconds));
+  if (report.drafted > 0) text += fmt::format("; {} of {} drafts were right", report.accepted, report.drafted);
+  const auto [uses, hits, bytes_read] = report.answer_traffic;
+  if (uses > 0)
+    text += fmt::format("; expert cache hits {}%, {} from disk", 100 * hits / uses, format_bytes(bytes_read));
+  return text;
+}
+
+// Reasoning goes to stderr, so that stdout holds the answer alone. Each tool call is a line of JSON.
+void answer(Conversation& conversation, const std::string& question, bool reports, Terminal& terminal) {
+  bool line_open = true;
+  bool said_any = false;
+  const auto on_content = [&](std::string_view text) {
+    terminal.print(text);
+    line_open = said_any = true;
+  };
+  const auto on_tool_call = [&](const ToolCall& call) {
+    terminal.print(fmt::format("{}{{\"name\": {}, \"arguments\": {}}}\n", said_any && line_open ? "\n" : "",
+                               json_string(call.name), call.arguments));
+    line_open = false;
+  };
+  const TurnReport report = conversation.ask(
+      question, {[&](std::string_view text) { terminal.aside(text); }, on_content, on_tool_call}, terminal);
+  if (line_open) terminal.print("\n");
+  if (reports) terminal.note(describe(report));
 }
 
 void converse(Conversation& conversation, Terminal& terminal) {
   terminal.note("Ctrl-C stops an answer, and Ctrl-D leaves");
   for (;;) {
-    std::fputs("> ", stderr);
+    std::fputs(conversation.awaits_tool_result() ? "result> " : "> ", stderr);
     const auto line = terminal.read_line();
     if (!line) break;
     if (trim(*line).empty()) continue;
     try {
-      answer(conversation, std::string(without_line_end(*line)), terminal);
+      answer(conversation, std::string(without_line_end(*line)), /*reports=*/true, terminal);
     } catch (const Cancelled&) {
       if (Terminal::signal_received() != SIGINT) throw;
       Terminal::forget_signal();
@@ -60,10 +90,15 @@ int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& term
   if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) prompt = read_prompt(terminal);
   if (prompt && trim(*prompt).empty()) fail<UsageError>("the prompt is empty");
 
+  ChatOptions options = flags.options;
+  if (!flags.tools_file.empty()) {
+    options.settings.tools = read_file(flags.tools_file, kMaxPromptBytes);
+    parse_tool_json(options.settings.tools, flags.tools_file);
+  }
   const OpenModel opened(locate_model(model.source, terminal));
-  Conversation conversation(opened, model.engine, flags.options, terminal);
+  Conversation conversation(opened, model.engine, options, terminal);
   if (prompt) {
-    answer(conversation, *prompt, terminal);
+    answer(conversation, *prompt, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
   } else {
     converse(conversation, terminal);
   }

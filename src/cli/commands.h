@@ -28,6 +28,7 @@ struct TranscribeFlags {
 struct ChatFlags {
   std::optional<std::string> prompt;
   ChatOptions options;
+  std::string tools_file;
 };
 
 struct ExportFlags {
@@ -50,7 +51,8 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
 int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal);
 int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal);
 int pull_command(const ModelFlags& model, Terminal& terminal);
-int info_command(const ModelFlags& model, Terminal& terminal);
+int convert_command(const ModelFlags& model, const std::string& output, Terminal& terminal);
+int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal);
 int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal);
 int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal);
 

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -48,40 +49,87 @@ void describe_package(const fs::path& folder, Terminal& terminal) {
     terminal.print_row("command", or_its_problem([&] { return command_for(package.facts()); }));
 }
 
-void describe_checkpoint(const fs::path& folder, Terminal& terminal) {
-  const OpenModel opened(folder);
-  const ModelFacts& facts = opened.facts();
-  const auto& tensors = opened.checkpoint()->tensors();
-  Index parameters = 0;
+void describe_weights(const OpenModel& model, Terminal& terminal) {
+  const auto& tensors = model.checkpoint()->tensors();
+  Index elements = 0;
   std::set<std::string> types;
   for (const auto& [name, tensor] : tensors) {
-    parameters += tensor.count;
+    elements += tensor.count;
     types.insert(tensor.type_name);
   }
-  terminal.print_row("folder", folder.string());
+  const std::string stored = model.path().empty() ? "not here; the figures below take them for BF16"
+                                                  : fmt::format("{}", fmt::join(types, ", "));
+  terminal.print_row(
+      "weights", fmt::format("{} elements in {} tensors ({})", fmt::group_digits(elements), tensors.size(), stored));
+}
+
+void describe_streaming(const OpenModel& model, const EngineOptions& options, Terminal& terminal) {
+  const Precision precision = options.precision.value_or(kDefaultPrecision);
+  const cpu::MemoryNeed need = model.memory_need(precision, kFewestPromptRows);
+  const Index budget = memory_budget(model, options);
+  const Index room =
+      std::clamp<Index>(budget - model.memory_needed(precision, 1) + need.largest_expert, 0, need.all_experts);
+  terminal.print_row("drafting", model.model().draft ? "yes" : "no: it has no MTP layer");
+  terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights), name_of(precision)));
+  terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
+  terminal.print_row(
+      "experts", fmt::format("{} on disk, {} in all", fmt::group_digits(need.experts), format_bytes(need.all_experts)));
+  terminal.print_row("expert cache",
+                     fmt::format("{} of --memory {}, for {}% of them", format_bytes(room), format_bytes(budget),
+                                 100 * room / std::max<Index>(need.all_experts, 1)));
+}
+
+void describe_checkpoint(const OpenModel& model, const EngineOptions& options, Terminal& terminal) {
+  const ModelFacts& facts = model.facts();
+  const bool present = !model.path().empty();
+  for (const std::string& warning : model.model().warnings) terminal.warn(warning);
+  if (present) terminal.print_row("path", model.path().string());
   terminal.print_row("architecture", facts.architecture);
   terminal.print_row("command", command_for(facts));
-  terminal.print_row("weights", fmt::format("{} elements in {} tensors ({})", fmt::group_digits(parameters),
-                                            tensors.size(), fmt::join(types, ", ")));
+  describe_weights(model, terminal);
   terminal.print_row("vocabulary", std::to_string(facts.vocabulary));
   terminal.print_row("context", std::to_string(facts.context));
   terminal.print_row("eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
-  terminal.print_row("tokenizer", or_its_problem([&] { return Tokenizer::read(folder), "byte-level BPE"; }));
-  if (facts.mel_bins == 0)
-    terminal.print_row("chat format", or_its_problem([&] { return chat_format_of(folder).name; }));
+  if (present) terminal.print_row("tokenizer", or_its_problem([&] { return model.tokenizer(), "byte-level BPE"; }));
+  if (present && facts.mel_bins == 0)
+    terminal.print_row("chat format", or_its_problem([&] { return model.chat_format().name; }));
+  if (model.streams_experts()) describe_streaming(model, options, terminal);
   const Index sequences = facts.mel_bins > 0 ? TranscribeOptions().batch : 1;
   for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
-    terminal.print_row(fmt::format("memory, {}", name_of(precision)),
-                       format_bytes(opened.memory_needed(precision, sequences)));
+    terminal.print_row(
+        fmt::format("memory, {}", name_of(precision)),
+        (model.streams_experts() ? "at least " : "") + format_bytes(model.memory_needed(precision, sequences)));
   }
   terminal.print_row("available", format_bytes(available_memory()));
 }
 
+// Ends a download once it is known to be of a model with experts, which nobody fetches just to look at.
+struct ConfigOnly {
+  Json config;
+};
+
+void stop_at_config(const Json& config) {
+  if (read_model_facts(config, {}).family == Family::kGlm5)
+    throw ConfigOnly{config};  // NOLINT(bugprone-std-exception-baseclass)
+}
+
 }  // namespace
 
-int info_command(const ModelFlags& model, Terminal& terminal) {
-  const fs::path folder = locate_model(model.source, terminal);
-  is_package(folder) ? describe_package(folder, terminal) : describe_checkpoint(folder, terminal);
+int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal) {
+  std::optional<OpenModel> opened;
+  try {
+    const fs::path path = locate_model(model.source, terminal, stop_at_config);
+    if (is_package(path)) return describe_package(path, terminal), 0;
+    const auto is_weights = [](const fs::path& file) { return file.extension() == ".safetensors"; };
+    if (fs::exists(path / "config.json") && std::ranges::none_of(fs::directory_iterator(path), is_weights))
+      stop_at_config(Json::read(path / "config.json"));
+    opened.emplace(path);
+  } catch (const ConfigOnly& found) {
+    opened.emplace(found.config);
+  }
+  if (!lists_tensors) return describe_checkpoint(*opened, model.engine, terminal), 0;
+  for (const auto& [name, tensor] : opened->checkpoint()->tensors())
+    terminal.print(fmt::format("{}\t{}\t{}\n", on_one_line(name), on_one_line(tensor.type_name), tensor.shape));
   return 0;
 }
 

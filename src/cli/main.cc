@@ -12,6 +12,8 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 constexpr Index kMany = 1'000'000'000;
+const std::map<std::string, Effort> kEfforts = {
+    {"none", Effort::kNone}, {"low", Effort::kLow}, {"high", Effort::kHigh}, {"max", Effort::kMax}};
 
 // CLI11's own ranges let a NaN through.
 CLI::Validator number_from(double least, double most) {
@@ -22,6 +24,21 @@ CLI::Validator number_from(double least, double most) {
             return fits ? "" : fmt::format("{} is not a number {}", text, range);
           },
           ""};
+}
+
+// "24G", "24 GB" and "1.5t" are powers of 1000, and "24GiB" of 1024.
+Index parse_size(const std::string& text) {
+  char* end = nullptr;
+  double size = std::strtod(text.c_str(), &end);
+  const std::string unit = ascii_lower(trim(end));
+  const std::size_t power = std::string_view("kmgt").find(unit[0]);
+  const std::string rest = unit.substr(unit.empty() ? 0 : 1);
+  size *= std::pow(rest == "ib" ? 1024 : 1000, power + 1);
+  if (power == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "ib") ||
+      !(size >= 1 && size < 1e18)) {
+    throw CLI::ValidationError("--memory", fmt::format("{} is not a size with a unit, such as 24G", text));
+  }
+  return static_cast<Index>(size);
 }
 
 class CommandLine {
@@ -61,7 +78,7 @@ class CommandLine {
     command->add_option("--revision", source.revision, "Branch, tag or commit of a Hugging Face model")
         ->type_name("NAME");
     command->add_flag("--offline", source.offline, "Use only models that are already downloaded");
-    return command->add_option(model_flag, source.model, "Hugging Face id or folder")->type_name("MODEL");
+    return command->add_option(model_flag, source.model, "Hugging Face id, folder or GGUF file")->type_name("MODEL");
   }
 
   static void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help) {
@@ -72,16 +89,29 @@ class CommandLine {
         ->type_name("");
   }
 
-  void add_precision_and_threads(CLI::App* command) {
-    add_precision(command, "--precision", model_.engine.precision, "Of the weights (default: int8)");
+  void add_threads_flag(CLI::App* command) {
     command->add_option("--threads", model_.engine.threads, "Default: one for each core")
         ->check(number_from(1, 1024))
         ->type_name("N");
   }
 
+  void add_precision_and_threads(CLI::App* command) {
+    add_precision(command, "--precision", model_.engine.precision, "Of the weights (default: int8)");
+    add_threads_flag(command);
+  }
+
+  void add_memory_flag(CLI::App* command) {
+    const auto set_memory = [&](const std::string& text) { model_.engine.memory = parse_size(text); };
+    command
+        ->add_option_function<std::string>("--memory", set_memory,
+                                           "Bounds the process, such as 24G (default: what is available)")
+        ->type_name("SIZE");
+  }
+
   CLI::Option* add_engine_flags(CLI::App* command) {
     CLI::Option* model = add_source_flags(command, "-m,--model");
     add_precision_and_threads(command);
+    add_memory_flag(command);
     command->add_option("--device", model_.engine.device, "cpu (the default), or onnx:PROVIDER, such as onnx:cuda")
         ->type_name("DEVICE");
     return model;
@@ -117,7 +147,8 @@ class CommandLine {
 
   void add_chat() {
     CLI::App* command = add_command("chat", "Ask a language model, once or in a conversation",
-                                    "gloam chat -m HuggingFaceTB/SmolLM2-135M-Instruct \"What is dusk?\"",
+                                    "gloam chat -m HuggingFaceTB/SmolLM2-135M-Instruct \"What is dusk?\"\n"
+                                    "gloam chat -m ./GLM-5.2-int4 --memory 48G --reasoning-effort high",
                                     [this] { return chat_command(model_, chat_, terminal_); });
     command->add_option("PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal")
         ->type_name("");
@@ -137,6 +168,19 @@ class CommandLine {
         ->check(number_from(0, 1))
         ->type_name("P");
     command->add_option("--seed", options.seed, "Makes sampling repeatable")->type_name("N");
+    const auto set_effort = [&](const std::string& name) { options.settings.effort = kEfforts.at(name); };
+    command->add_option_function<std::string>("--reasoning-effort", set_effort, "For GLM models (default: max)")
+        ->check(CLI::IsMember({"none", "low", "high", "max"}))
+        ->type_name("");
+    command->add_flag_callback(
+        "--keep-reasoning", [&] { options.settings.keeps_reasoning = true; },
+        "Show the model its reasoning of earlier turns");
+    command->add_option("--tools", chat_.tools_file, "Functions that it may call, as OpenAI's JSON")->type_name("FILE");
+    command
+        ->add_option("--draft", model_.engine.draft_depth,
+                     "Tokens that an MTP layer guesses at a time; 0 for none (default: 1)")
+        ->check(number_from(0, 7))
+        ->type_name("N");
     command->add_option("--chat-format", options.chat_format, "One of: " + chat_format_names())->type_name("NAME");
   }
 
@@ -166,9 +210,20 @@ class CommandLine {
     CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
                                  [this] { return pull_command(model_, terminal_); });
     add_source_flags(pull, "MODEL")->required()->description("Hugging Face id")->type_name("");
-    CLI::App* info = add_command("info", "Check a model or a package, and describe it",
-                                 "gloam info openai/whisper-small", [this] { return info_command(model_, terminal_); });
+    CLI::App* info =
+        add_command("info", "Check a model or a package, and describe it", "gloam info openai/whisper-small",
+                    [this] { return info_command(model_, lists_tensors_, terminal_); });
     add_source_flags(info, "MODEL")->required()->type_name("");
+    add_precision(info, "--precision", model_.engine.precision, "To plan for (default: int8)");
+    add_memory_flag(info);
+    info->add_flag("--tensors", lists_tensors_, "List the tensors instead");
+
+    CLI::App* convert = add_command("convert", "Write a GLM-5 checkpoint as an int4 container, for streaming",
+                                    "gloam convert zai-org/GLM-5.2-FP8 -o GLM-5.2-int4",
+                                    [this] { return convert_command(model_, container_, terminal_); });
+    add_source_flags(convert, "MODEL")->required()->type_name("");
+    convert->add_option("-o,--output", container_, "The container's folder")->required()->type_name("DIR");
+    add_threads_flag(convert);
   }
 
   void add_trace() {
@@ -194,6 +249,12 @@ class CommandLine {
         ->delimiter(',')
         ->check(CLI::IsMember(BenchOptions().stages))
         ->type_name("");
+    const auto add_count = [&](const char* flag, Index& count, const char* help) {
+      command->add_option(flag, count, help)->check(number_from(1, kMany))->type_name("N");
+    };
+    add_count("--prefill", bench_.options.prefill_tokens, "Tokens to prefill (default: 512)");
+    add_count("--decode", bench_.options.decode_tokens, "Tokens to decode (default: 64)");
+    add_count("--context", bench_.options.context, "Tokens that decoding starts after (default: 1)");
     command->add_option("--repeats", bench_.options.repeats, "Timed runs of each stage (default: 3)")
         ->check(number_from(1, 1000))
         ->type_name("N");
@@ -206,6 +267,8 @@ class CommandLine {
   TranscribeFlags transcribe_;
   ChatFlags chat_;
   ExportFlags export_;
+  std::string container_;
+  bool lists_tensors_ = false;
   TraceFlags trace_;
   BenchFlags bench_;
 };

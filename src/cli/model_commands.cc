@@ -1,9 +1,13 @@
-// The commands that are about a model itself: pull, export, trace and bench.
+// The commands that are about a model itself: pull, export, convert, trace and bench.
+
+#include <nlohmann/json.hpp>
 
 #include "audio/ffmpeg/media.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "cli/commands.h"
 #include "tasks/benchmark.h"
+#include "tasks/convert.h"
 #include "tasks/trace.h"
 
 namespace gloam::cli {
@@ -21,6 +25,12 @@ int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& 
   return 0;
 }
 
+int convert_command(const ModelFlags& model, const std::string& output, Terminal& terminal) {
+  convert_to_container(model.source, output, model.engine.threads, terminal);
+  terminal.print(output + "\n");
+  return 0;
+}
+
 int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal) {
   const auto audio = flags.audio.empty() ? nullptr : open_media(flags.audio, terminal);
   const OpenModel opened(locate_model(model.source, terminal));
@@ -33,27 +43,36 @@ int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& te
   const Speeds speeds = measure_speeds(opened, model.engine, flags.options, terminal);
   const std::string_view precision =
       opened.checkpoint() != nullptr ? name_of(model.engine.precision.value_or(kDefaultPrecision)) : "as exported";
+  const std::array stages = {std::pair("prefill", speeds.prefill), std::pair("decode", speeds.decode)};
   if (flags.json) {
-    const auto figure = [](std::optional<double> value) { return value ? fmt::format("{:.6g}", *value) : "null"; };
-    terminal.print(fmt::format(
-        R"({{"model":{},"device":{},"precision":"{}","threads":{},"instruction_set":"{}","load_s":{},"encoder_s":{},)"
-        R"("prefill_tokens":{},"prefill_tok_s":{},"decode_tokens":{},"decode_tok_s":{}}})"
-        "\n",
-        json_string(model.source.model), json_string(model.engine.device), precision, speeds.threads,
-        speeds.instruction_set, figure(speeds.load_seconds), figure(speeds.encoder_seconds), speeds.prefill_tokens,
-        figure(speeds.prefill_tokens_per_second), speeds.decode_tokens, figure(speeds.decode_tokens_per_second)));
+    nlohmann::ordered_json result = {{"model", repair_utf8(model.source.model)},
+                                     {"device", model.engine.device},
+                                     {"precision", precision},
+                                     {"threads", speeds.threads},
+                                     {"instruction_set", speeds.instruction_set},
+                                     {"load_s", speeds.load_seconds},
+                                     {"encoder_s", nullptr}};
+    if (speeds.encoder) result["encoder_s"] = speeds.encoder->seconds;
+    for (const auto& [name, speed] : stages) {
+      if (!speed) continue;
+      result[fmt::format("{}_tokens", name)] = speed->tokens;
+      result[fmt::format("{}_tok_s", name)] = speed->tokens_per_second();
+      result[fmt::format("{}_expert_bytes", name)] = speed->traffic.bytes_read;
+    }
+    terminal.print(result.dump() + "\n");
     return 0;
   }
   terminal.print_row("setting", fmt::format("{}, {}, {} threads, {}", model.engine.device, precision, speeds.threads,
                                             speeds.instruction_set));
   terminal.print_row("load", fmt::format("{:.2f} s", speeds.load_seconds));
-  if (const auto seconds = speeds.encoder_seconds)
-    terminal.print_row("encoder", fmt::format("{:.3f} s for 30 s of audio", *seconds));
-  const auto print_rate = [&](std::string_view stage, std::optional<double> rate, Index tokens) {
-    if (rate) terminal.print_row(stage, fmt::format("{:.1f} tokens/s over {}", *rate, tokens));
-  };
-  print_rate("prefill", speeds.prefill_tokens_per_second, speeds.prefill_tokens);
-  print_rate("decode", speeds.decode_tokens_per_second, speeds.decode_tokens);
+  if (speeds.encoder) terminal.print_row("encoder", fmt::format("{:.3f} s for 30 s of audio", speeds.encoder->seconds));
+  for (const auto& [name, speed] : stages) {
+    if (!speed) continue;
+    const std::string reading =
+        opened.streams_experts() ? fmt::format(", reading {} of experts", format_bytes(speed->traffic.bytes_read)) : "";
+    terminal.print_row(name,
+                       fmt::format("{:.1f} tokens/s over {}{}", speed->tokens_per_second(), speed->tokens, reading));
+  }
   return 0;
 }
 

@@ -64,7 +64,7 @@ void Terminal::poll() {
 }
 
 void Terminal::progress(std::string_view stage, double done, double total) {
-  if (!draws_ || line_open_) return;
+  if (!draws_ || line_open_ || aside_open_) return;
   const auto now = std::chrono::steady_clock::now();
   if (total > 0 && done >= total) {
     stage_.clear();
@@ -104,13 +104,25 @@ void Terminal::error(std::string_view message) { say("error: ", message); }
 // Messages quote names from files, which must not be able to drive the terminal.
 void Terminal::say(std::string_view kind, std::string_view message) {
   erase_bar();
+  end_aside();
   std::string shown = repair_utf8(message);
   std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
   write_to_stderr(fmt::format("{}gloam: {}{}\n", std::exchange(line_open_, false) ? "\n" : "", kind, shown));
 }
 
+void Terminal::aside(std::string_view text) {
+  erase_bar();
+  write_to_stderr(draws_ ? fmt::format("\033[2m{}\033[0m", text) : std::string(text));
+  aside_open_ = true;
+}
+
+void Terminal::end_aside() {
+  if (std::exchange(aside_open_, false)) write_to_stderr("\n\n");
+}
+
 void Terminal::print(std::string_view text) {
   if (text.empty()) return;
+  end_aside();
   if (isatty(STDOUT_FILENO) != 0) {
     erase_bar();
     line_open_ = !text.ends_with('\n');

@@ -23,6 +23,8 @@ class Terminal : public Watcher {
   void warn(std::string_view message) override;
   void error(std::string_view message);
 
+  // Writes running text to stderr, dimmed on a terminal.
+  void aside(std::string_view text);
   // Writes to stdout at once.
   void print(std::string_view text);
   // A line of a table. The value may quote a file, so it cannot drive the terminal.
@@ -39,10 +41,12 @@ class Terminal : public Watcher {
  private:
   void say(std::string_view kind, std::string_view message);
   void erase_bar();
+  void end_aside();
 
   bool draws_;
   bool bar_visible_ = false;
   bool line_open_ = false;  // What was last printed to the same screen did not end its line.
+  bool aside_open_ = false;
   std::string stage_;
   std::chrono::steady_clock::time_point stage_start_;
   std::chrono::steady_clock::time_point last_drawn_;

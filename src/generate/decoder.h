@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "generate/drafter.h"
 #include "graph/program.h"
 #include "graph/token_facts.h"
 
@@ -19,12 +20,14 @@ class Decoder {
   };
 
   // With an `embedding`, audio rows replace the placeholder tokens. Without, the decoder attends to them.
-  Decoder(Program* embedding, Program& decoder, TokenFacts tokens, Index context)
-      : embedding_(embedding), decoder_(decoder), tokens_(std::move(tokens)), context_(context) {}
+  Decoder(Program* embedding, Program& decoder, TokenFacts tokens, Index context, Drafter* drafter = nullptr)
+      : embedding_(embedding), decoder_(decoder), tokens_(std::move(tokens)), context_(context), drafter_(drafter) {}
 
   const TokenFacts& tokens() const { return tokens_; }
   Index context() const { return context_; }
+  Drafter* drafter() const { return drafter_; }
   std::unique_ptr<Cache> new_cache() { return decoder_.new_cache(); }
+  bool invent_history(Cache& cache, Index rows) { return decoder_.invent_history(cache, rows); }
 
   // The rows of work that a sequence's first chunk brings on top of its tokens.
   Index setup_rows(const Matrix& audio) const { return embedding_ == nullptr ? audio.rows : 0; }
@@ -36,6 +39,8 @@ class Decoder {
 
   // [logit rows, vocabulary] of a chunk of the last run.
   std::span<float> logits(Index chunk) { return decoder_.output(chunk).values; }
+  // [rows, hidden], for the drafter.
+  Rows states(Index chunk) { return decoder_.output(chunk, 1); }
 
  private:
   Feed audio_for(const Chunk& chunk) const;
@@ -44,6 +49,7 @@ class Decoder {
   Program& decoder_;
   TokenFacts tokens_;
   Index context_;
+  Drafter* drafter_;
   std::vector<Sequence> batch_;
 };
 

@@ -1,7 +1,9 @@
 #include "generate/scheduler.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 
@@ -25,6 +27,12 @@ void Scheduler::submit(Request request) {
   // The last token always runs, since its logits are needed.
   const Index shared = std::ranges::mismatch(prefix.tokens, job.tokens).in1 - prefix.tokens.begin();
   prefix.cache->trim(std::min(shared, length - 1));
+  if (Drafter* drafter = decoder_.drafter()) {
+    if (!prefix.draft_cache) prefix.draft_cache = drafter->new_cache();
+    // Its row at a position depends on the token after it.
+    prefix.draft_cache->trim(std::min(prefix.cache->length(), shared - 1));
+    prefix.cache->trim(prefix.draft_cache->length());
+  }
   prefix.tokens.resize(prefix.cache->length());
 }
 
@@ -41,29 +49,70 @@ void Scheduler::gather_chunks() {
       end = std::min(end, cache.length() + prompt_rows);
       prompt_rows -= end - cache.length() + (cache.length() == 0 ? decoder_.setup_rows(job->request.audio) : 0);
     }
-    chunks_.push_back(
-        {std::span(job->tokens).first(end), &job->request.audio, &cache, end == std::ssize(job->tokens) ? 1 : 0});
+    chunks_.push_back({std::span(job->tokens).first(end), &job->request.audio, &cache,
+                       end == std::ssize(job->tokens) ? 1 + job->drafts : 0});
     chunk_jobs_.push_back(job);
   }
 }
 
 void Scheduler::step(Watcher& watcher) {
+  const auto start = std::chrono::steady_clock::now();
   gather_chunks();
   if (chunks_.empty()) return;
+  const bool has_prompt = std::ranges::any_of(chunk_jobs_, [](auto job) { return job->generated().empty(); });
   decoder_.run(chunks_, watcher);
+  Index new_rows = 0;
   for (Index i = 0; i < std::ssize(chunks_); ++i) {
     const auto job = chunk_jobs_[i];
-    Tokens& cached = job->prefix().tokens;
-    cached.insert(cached.end(), chunks_[i].tokens.begin() + std::ssize(cached), chunks_[i].tokens.end());
-    if (chunks_[i].logit_rows == 0) continue;
-    if (!decoder_.rereads_audio()) job->request.audio = {};
-    const std::optional<Finish> finish = extend(*job, decoder_.logits(i));
-    if (!finish) continue;
-    Generation generation{Tokens(job->generated().begin(), job->generated().end()), *finish};
+    const Index first_row = std::ssize(job->prefix().tokens);
+    const std::optional<Finish> finish = take_result(*job, i);
+    new_rows += std::ssize(job->prefix().tokens) - first_row;
+    if (!finish) {
+      if (decoder_.drafter() != nullptr) draft(*job, i, first_row, watcher);
+      continue;
+    }
+    Generation generation = job->result;
+    generation.tokens.assign(job->generated().begin(), job->generated().end());
+    generation.finish = *finish;
     const auto on_finish = std::move(job->request.on_finish);
     jobs_.erase(job);
     if (on_finish) on_finish(std::move(generation));
   }
+  if (decoder_.drafter() == nullptr || has_prompt) return;
+  decoder_.drafter()->governor().record(
+      new_rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+// Each token is chosen as it would be without drafts. A draft that matches makes the next row of logits valid too.
+std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
+  const Tokens drafts(job.tokens.end() - job.drafts, job.tokens.end());
+  job.tokens.resize(job.tokens.size() - std::exchange(job.drafts, 0));
+  job.result.drafted += std::ssize(drafts);
+  Prefix& prefix = job.prefix();
+  Index valid_rows = prefix.cache->length() - std::ssize(drafts);
+  std::optional<Finish> finish;
+  const Index rows = chunks_[chunk].logit_rows;
+  for (Index row = 0; row < rows; ++row, ++valid_rows, ++job.result.accepted) {
+    if (!decoder_.rereads_audio()) job.request.audio = {};
+    const std::span<float> logits = decoder_.logits(chunk);
+    finish = extend(job, logits.subspan(row * logits.size() / rows, logits.size() / rows));
+    if (finish || row + 1 == rows || job.tokens.back() != drafts[row]) break;
+  }
+  prefix.cache->trim(valid_rows);
+  prefix.tokens.insert(prefix.tokens.end(), job.tokens.begin() + std::ssize(prefix.tokens),
+                       job.tokens.begin() + valid_rows);
+  return finish;
+}
+
+void Scheduler::draft(Job& job, Index chunk, Index first_row, Watcher& watcher) {
+  Prefix& prefix = job.prefix();
+  if (prefix.draft_cache->length() != first_row) return;  // It was interrupted, and has fallen behind.
+  const auto next_tokens = std::span(job.tokens).subspan(first_row + 1, prefix.cache->length() - first_row);
+  const Index room = job.generated().empty() ? 0 : job.request.max_tokens - std::ssize(job.generated()) - 1;
+  const Tokens drafts =
+      decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, watcher);
+  job.tokens.insert(job.tokens.end(), drafts.begin(), drafts.end());
+  job.drafts = std::ssize(drafts);
 }
 
 std::optional<Finish> Scheduler::extend(Job& job, std::span<float> logits) const {

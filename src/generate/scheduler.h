@@ -23,11 +23,14 @@ enum class Finish : std::uint8_t {
 struct Prefix {
   Tokens tokens;
   std::unique_ptr<Cache> cache;
+  std::unique_ptr<Cache> draft_cache;
 };
 
 struct Generation {
   Tokens tokens;  // Without the EOS.
   Finish finish = Finish::kEos;
+  Index drafted = 0;
+  Index accepted = 0;
 };
 
 struct Request {
@@ -62,7 +65,8 @@ class Scheduler {
   // Requests that are running or waiting.
   Index pending() const { return std::ssize(jobs_); }
 
-  // One pass of the model: a token for each running request, and a chunk of the prompts that are next in line.
+  // One pass of the model: a token for each running request, with any drafts that prove right, and a chunk of the
+  // prompts that are next in line.
   void step(Watcher& watcher);
 
   void run_to_end(Watcher& watcher) {
@@ -75,12 +79,18 @@ class Scheduler {
     Sampler sampler;
     Tokens tokens;  // The prompt, then what has been generated.
     Prefix own;
+    Index drafts = 0;  // At the end of `tokens`, and still to be verified.
+    Generation result;
 
     Prefix& prefix() { return request.prefix != nullptr ? *request.prefix : own; }
-    std::span<const TokenId> generated() const { return std::span(tokens).subspan(request.prompt.size()); }
+    std::span<const TokenId> generated() const {
+      return std::span(tokens).first(tokens.size() - drafts).subspan(request.prompt.size());
+    }
   };
 
   void gather_chunks();
+  std::optional<Finish> take_result(Job& job, Index chunk);
+  void draft(Job& job, Index chunk, Index first_row, Watcher& watcher);
   std::optional<Finish> extend(Job& job, std::span<float> logits) const;
 
   Decoder& decoder_;

@@ -33,7 +33,9 @@ int Graph::add_space(RowSpace space) {
 Value Graph::add_node(Operation operation, std::initializer_list<Value> inputs, int space, Index channels) {
   const Value result = add_value({.space = space, .channels = channels});
   Node& node = nodes_.emplace_back(std::move(operation), std::vector<int>(), result.id);
-  for (const Value input : inputs) node.inputs.push_back(input.id);
+  for (const Value input : inputs) {
+    if (input) node.inputs.push_back(input.id);  // The last may be optional.
+  }
   return result;
 }
 

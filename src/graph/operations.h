@@ -1,12 +1,14 @@
 // The operations that a graph can hold. Each comment gives the inputs, in order, and the result.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <variant>
 #include <vector>
 
 #include "base/element.h"
-#include "weights/weight.h"
+#include "weights/stored_matrix.h"
 
 namespace gloam {
 
@@ -20,6 +22,10 @@ enum class KeyCache : std::uint8_t {
   kCausal,     // Keys are appended run by run, and a row sees those up to its own position.
   kWriteOnce,  // Keys come from another row space in the first run, and every later row sees them all.
 };
+
+// A gated feed-forward network that stays on disk until it is needed: gate, up and down.
+using Expert = std::array<StoredMatrix, 3>;
+using ExpertSet = std::vector<Expert>;
 
 namespace op {
 
@@ -43,6 +49,8 @@ struct Linear {
   Weight weight;
   Weight bias;
   Precision least_precision = Precision::kInt4;
+  bool fine_inputs = false;  // x keeps some 16 bits even if the weights are integers.
+  Index heads = 1;           // Each takes its share of x's channels, and of the weight's rows.
 };
 
 // (x) -> a linear map of each window of `taps` rows, centred on every `stride`-th row and padded with zeros.
@@ -77,6 +85,41 @@ struct Attention {
   KeyCache cache;
 };
 
+// (queries, head weights, keys) -> the positions of the `count` cached keys that score best, and then the lowest of
+// their scores. A key's score is the sum over heads of weight · relu(q · k), over sqrt(heads · head size). Ties go to
+// the lower position. A row that sees no more than `count` keys takes them all, with -1 for the rest and a threshold of
+// minus infinity. Positions are floats, which are exact up to the longest context.
+struct SelectKeys {
+  Index count;
+  bool shared_between_drafts;  // A row that continues a draft takes the selection of the row before.
+};
+
+// (latent queries, rotated queries, latents, rotated keys[, selection]) -> for each head, the softmax of
+// scale · (q · latent + q' · key) applied to the latents, which all heads share. A row sees its selection, or else
+// every key up to its own. The rows with queries may be just the chosen ones.
+struct LatentAttention {
+  float scale;
+};
+
+// (logits) -> the ids of the `count` experts with the highest sigmoid(logit) + bias, best first and the lower id on a
+// tie; then their weights, which leave the bias out.
+struct Route {
+  Weight bias;
+  Index count;
+  bool normalizes;
+  float scale;
+};
+
+// (x, routes[, guessed routes of the next layer]) -> the weighted sum of the routed experts, in the order of their ids.
+struct Experts {
+  std::shared_ptr<const ExpertSet> experts;
+  Activation activation;
+  std::shared_ptr<const ExpertSet> next;
+};
+
+// (a, b) -> the channels of a, then those of b.
+struct Concatenate {};
+
 // (x) -> f(x).
 struct Activate {
   Activation function;
@@ -100,6 +143,7 @@ struct ChosenRows {};
 
 using Operation =
     std::variant<op::Embed, op::Splice, op::AddPositions, op::Linear, op::Conv, op::Norm, op::RotaryAngles, op::Rope,
-                 op::Attention, op::Activate, op::Add, op::Multiply, op::Fold, op::ChosenRows>;
+                 op::Attention, op::SelectKeys, op::LatentAttention, op::Route, op::Experts, op::Concatenate,
+                 op::Activate, op::Add, op::Multiply, op::Fold, op::ChosenRows>;
 
 }  // namespace gloam

@@ -37,9 +37,10 @@ struct Feed {
 };
 
 struct Sequence {
-  std::array<Feed, 2> inputs;  // In the order of the graph's inputs.
-  Cache* cache = nullptr;      // Needed if the graph's attention keeps one.
-  Index chosen_rows = 0;       // How many of the last rows reach the output of a graph that lets the caller choose.
+  std::array<Feed, 2> inputs;    // In the order of the graph's inputs.
+  Cache* cache = nullptr;        // Needed if the graph's attention keeps one.
+  Index chosen_rows = 0;         // How many of the last rows reach the output of a graph that lets the caller choose.
+  bool continues_draft = false;  // Its row follows a drafted token, not one that the model has seen.
 };
 
 struct Rows {
@@ -58,6 +59,9 @@ class Program {
   virtual ~Program() = default;
 
   virtual std::unique_ptr<Cache> new_cache() = 0;
+
+  // For benchmarks: makes an empty cache look as if `rows` had run, by filling it with random keys. False if it cannot.
+  virtual bool invent_history(Cache& /*cache*/, Index /*rows*/) { return false; }
 
   // Whether the rows to attend to must be fed in every run, and not only in a sequence's first.
   virtual bool forgets_second_input() const { return false; }

@@ -39,10 +39,15 @@ void expect_fit(bool fits, std::string_view operation, Value a, Value b) {
 bool same_rows(Value a, Value b) { return a.info().space == b.info().space; }
 bool same_shape(Value a, Value b) { return same_rows(a, b) && a.channels() == b.channels(); }
 
-op::Linear checked_linear(Index inputs, Weight weight, Weight bias, Precision least_precision) {
-  expect_columns(weight, inputs);
-  if (bias) expect_columns(bias, weight.rows);
-  return {std::move(weight), std::move(bias), least_precision};
+bool has_rows_of(Value queries, Value keys) {
+  const RowSpace& space = queries.graph->spaces()[queries.info().space];
+  return same_rows(queries, keys) || (space.kind == RowSpace::Kind::kChosen && space.parent == keys.info().space);
+}
+
+op::Linear checked_linear(Index inputs, op::Linear linear) {
+  expect_columns(linear.weight, inputs / linear.heads);
+  if (linear.bias) expect_columns(linear.bias, linear.weight.rows);
+  return linear;
 }
 
 Value record_norm(Value x, op::Norm norm) {
@@ -72,15 +77,19 @@ Value add_positions(Value x, Weight table) {
 }
 
 Value linear(Value x, Weight weight, Weight bias, Precision least_precision) {
+  return linear(x, op::Linear{std::move(weight), std::move(bias), least_precision});
+}
+
+Value linear(Value x, op::Linear operation) {
   expect_type(x, ValueType::kFloat);
-  const Index outputs = weight.rows;
-  return record(checked_linear(x.channels(), std::move(weight), std::move(bias), least_precision), {x}, outputs);
+  const Index outputs = operation.weight.rows;
+  return record(checked_linear(x.channels(), std::move(operation)), {x}, outputs);
 }
 
 Value conv(Value x, Weight weight, Weight bias, Index stride, Precision least_precision) {
   const Index taps = (weight.columns / x.channels()) | 1;
   const Index outputs = weight.rows;
-  op::Conv operation{checked_linear(taps * x.channels(), std::move(weight), std::move(bias), least_precision), taps,
+  op::Conv operation{checked_linear(taps * x.channels(), {std::move(weight), std::move(bias), least_precision}), taps,
                      stride};
   return x.graph->add_node(std::move(operation), {x}, derived_space(x, stride, stride - 1), outputs);
 }
@@ -111,6 +120,43 @@ Value attention(Value queries, Value keys, Value values, Index head_size, KeyCac
   return record(op::Attention{head_size, cache}, {queries, keys, values}, queries.channels());
 }
 
+Value select_keys(Value queries, Value head_weights, Value keys, op::SelectKeys operation) {
+  expect_fit(same_rows(queries, head_weights), "selection", queries, head_weights);
+  expect_fit(has_rows_of(queries, keys) && queries.channels() == head_weights.channels() * keys.channels(), "selection",
+             queries, keys);
+  return record(operation, {queries, head_weights, keys}, operation.count + 1);
+}
+
+Value latent_attention(Value latent_queries, Value rotated_queries, Value latents, Value rotated_keys, Value selection,
+                       float scale) {
+  constexpr std::string_view kName = "latent attention";
+  const Index heads = latent_queries.channels() / latents.channels();
+  expect_fit(has_rows_of(latent_queries, latents) && latent_queries.channels() == heads * latents.channels(), kName,
+             latent_queries, latents);
+  expect_fit(same_rows(rotated_queries, latent_queries) && same_rows(rotated_keys, latents) &&
+                 rotated_queries.channels() == heads * rotated_keys.channels(),
+             kName, rotated_queries, rotated_keys);
+  if (selection) expect_fit(same_rows(latent_queries, selection), kName, latent_queries, selection);
+  return record(op::LatentAttention{scale}, {latent_queries, rotated_queries, latents, rotated_keys, selection},
+                latent_queries.channels());
+}
+
+Value route(Value logits, op::Route operation) {
+  expect_columns(operation.bias, logits.channels());
+  const Index channels = 2 * operation.count;
+  return record(std::move(operation), {logits}, channels);
+}
+
+Value routed_experts(Value x, Value routes, Value guess, op::Experts operation) {
+  expect_fit(same_rows(x, routes) && (!guess || same_shape(routes, guess)), "experts", x, routes);
+  return record(std::move(operation), {x, routes, guess}, x.channels());
+}
+
+Value concatenate(Value a, Value b) {
+  expect_fit(same_rows(a, b), "concatenate", a, b);
+  return record(op::Concatenate{}, {a, b}, a.channels() + b.channels());
+}
+
 Value activate(Value x, Activation function) { return record(op::Activate{function}, {x}, x.channels()); }
 
 Value operator+(Value a, Value b) {
@@ -128,6 +174,7 @@ Value fold(Value x, Index factor) {
 }
 
 Value chosen_rows(Value x) {
+  if (x.graph->spaces()[x.info().space].kind == RowSpace::Kind::kChosen) return x;
   const int space = x.graph->add_space({"chosen " + space_name(x), RowSpace::Kind::kChosen, x.info().space});
   return x.graph->add_node(op::ChosenRows{}, {x}, space, x.channels());
 }

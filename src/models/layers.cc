@@ -33,6 +33,19 @@ Value layer_norm(const Scope& module, Value x) {
   return layer_norm(x, std::move(gain), module.bias(x.channels()), kLayerNormEpsilon);
 }
 
+Value gated_feed_forward(const Scope& module, Value x, Index size, Activation activation, Bias bias) {
+  const Value gate = linear(module / "gate_proj", x, size, bias);
+  const Value up = linear(module / "up_proj", x, size, bias);
+  return linear(module / "down_proj", activate(gate, activation) * up, x.channels(), bias);
+}
+
+Weight head_or_table(const Checkpoint& checkpoint, const Weight& table) {
+  const Scope head(checkpoint, "lm_head");
+  const auto ties = [](const Json& config) { return config["tie_word_embeddings"].boolean_or(false); };
+  const bool tied = ties(checkpoint.config()) || ties(checkpoint.config()["quantization_config"]);
+  return tied && !head.has("weight") ? table : head.weight({table.rows, table.columns});
+}
+
 Value language_model_head(Value x, const Weight& weight) {
   return linear(chosen_rows(x), weight, {}, Precision::kInt8);
 }
@@ -45,7 +58,7 @@ void expect_no_more_layers(const Scope& layers, Index count) {
   fail(
       "{}: config.json gives {} layers, but the weights go on with {}. Use the config and the weights of one and the "
       "same model",
-      checkpoint.folder().string(), count, next->first);
+      checkpoint.path().string(), count, next->first);
 }
 
 Activation read_activation(const Json& name, Activation fallback) {
@@ -80,12 +93,14 @@ std::vector<float> read_rope_frequencies(const Json& config, Index rotated_chann
   if (type != "default" && type != "linear" && type != "llama3") {
     type_key.reject(fmt::format("is {:?}; gloam has default, linear and llama3", type));
   }
+  const std::vector<Json> divisors = rope["divisors"].items();  // How a GGUF file states Llama 3's stretching.
   std::vector<float> frequencies;
   for (Index channel = 0; channel < rotated_channels; channel += 2) {
     // In single precision, as the reference computes it: the rounding shows at distant positions.
     float frequency = 1 / std::pow(theta, static_cast<float>(channel) / static_cast<float>(rotated_channels));
     if (type == "linear") frequency /= static_cast<float>(rope["factor"].number());
     if (type == "llama3") frequency = stretched_as_llama3(frequency, rope);
+    if (channel / 2 < std::ssize(divisors)) frequency /= static_cast<float>(divisors[channel / 2].number());
     frequencies.push_back(frequency);
   }
   return frequencies;

@@ -16,6 +16,12 @@ Value linear(const Scope& module, Value x, Index outputs, Bias bias = Bias::kWit
              Precision least_precision = Precision::kInt4);
 Value layer_norm(const Scope& module, Value x);
 
+// down(activation(gate x) * (up x))
+Value gated_feed_forward(const Scope& module, Value x, Index size, Activation activation, Bias bias);
+
+// A checkpoint's lm_head, or the table if its config ties the two and it stores no head.
+Weight head_or_table(const Checkpoint& checkpoint, const Weight& table);
+
 // The logits of the rows that the caller chooses. An error here lands on the result undamped, so no int4.
 Value language_model_head(Value x, const Weight& weight);
 

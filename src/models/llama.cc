@@ -14,17 +14,10 @@ Value self_attention(const LlamaConfig& config, const Scope& module, Value x, Va
   Value queries = linear(module / "q_proj", x, config.heads * head_size, config.query_key_value_bias);
   Value keys = linear(module / "k_proj", x, config.key_heads * head_size, config.query_key_value_bias);
   const Value values = linear(module / "v_proj", x, config.key_heads * head_size, config.query_key_value_bias);
-  queries = rope(queries, angles, head_size, Pairing::kHalves);
-  keys = rope(keys, angles, head_size, Pairing::kHalves);
+  queries = rope(queries, angles, head_size, config.rope_pairing);
+  keys = rope(keys, angles, head_size, config.rope_pairing);
   const Value mixed = attention(queries, keys, values, head_size, KeyCache::kCausal);
   return linear(module / "o_proj", mixed, config.hidden_size, config.output_bias);
-}
-
-Value feed_forward(const LlamaConfig& config, const Scope& module, Value x) {
-  const Value gate = linear(module / "gate_proj", x, config.feed_forward_size, config.feed_forward_bias);
-  const Value up = linear(module / "up_proj", x, config.feed_forward_size, config.feed_forward_bias);
-  return linear(module / "down_proj", activate(gate, config.activation) * up, config.hidden_size,
-                config.feed_forward_bias);
 }
 
 }  // namespace
@@ -55,6 +48,7 @@ LlamaConfig LlamaConfig::read(const Json& config) {
       .output_bias = Bias{attention_bias},
       .feed_forward_bias = Bias{config["mlp_bias"].boolean_or(false)},
       .rope_frequencies = read_rope_frequencies(config, head_size),
+      .rope_pairing = config["rope_interleave"].boolean_or(false) ? Pairing::kAdjacent : Pairing::kHalves,
   };
 }
 
@@ -68,7 +62,8 @@ Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& 
   for (Index index = 0; index < config.layers; ++index) {
     const Scope layer = model / "layers" / index;
     x = x + self_attention(config, layer / "self_attn", norm(config, layer / "input_layernorm", x), angles);
-    x = x + feed_forward(config, layer / "mlp", norm(config, layer / "post_attention_layernorm", x));
+    x = x + gated_feed_forward(layer / "mlp", norm(config, layer / "post_attention_layernorm", x),
+                               config.feed_forward_size, config.activation, config.feed_forward_bias);
     x = named(x, fmt::format("decoder.layers.{}", index));
   }
   expect_no_more_layers(model / "layers", config.layers);
@@ -83,15 +78,10 @@ ModelFacts llama_facts(const Json& config) {
 void record_llama(const Checkpoint& checkpoint, Model& model) {
   const LlamaConfig config = LlamaConfig::read(checkpoint.config());
   const Scope scope(checkpoint, "model");
-  const Scope head(checkpoint, "lm_head");
   const Weight table = llama_embedding_table(config, scope);
-  const bool tied =
-      !head.has("weight") && (checkpoint.config()["tie_word_embeddings"].boolean_or(false) ||
-                              checkpoint.config()["quantization_config"]["tie_word_embeddings"].boolean_or(false));
-
   Graph& graph = model.decoder;
   const Value embeds = named(embed(graph.input_ids("input_ids", "tokens"), table), "inputs_embeds");
-  graph.output("logits", llama_logits(config, scope, tied ? table : head.weight({table.rows, table.columns}), embeds));
+  graph.output("logits", llama_logits(config, scope, head_or_table(checkpoint, table), embeds));
 }
 
 }  // namespace gloam

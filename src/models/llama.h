@@ -21,6 +21,7 @@ struct LlamaConfig {
   Bias output_bias;
   Bias feed_forward_bias;
   std::vector<float> rope_frequencies;
+  Pairing rope_pairing;
 
   static LlamaConfig read(const Json& config);
 };

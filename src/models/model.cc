@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "models/glm5.h"
 #include "models/glm_asr.h"
 #include "models/llama.h"
 #include "models/whisper.h"
@@ -21,7 +22,9 @@ struct Architecture {
   void (*record)(const Checkpoint& checkpoint, Model& model);
 };
 
-constexpr std::array<Architecture, 5> kArchitectures = {{
+constexpr std::array<Architecture, 7> kArchitectures = {{
+    {"GlmMoeDsaForCausalLM", "glm_moe_dsa", glm5_facts, record_glm5},
+    {"Glm4MoeLiteForCausalLM", "glm4_moe_lite", glm5_facts, record_glm5},
     {"GlmAsrForConditionalGeneration", "glmasr", glm_asr_facts, record_glm_asr},
     {"GlmasrModel", "Glmasr", glm_asr_facts, record_glm_asr},
     {"WhisperForConditionalGeneration", "whisper", whisper_facts, record_whisper},
@@ -39,8 +42,9 @@ const Architecture& architecture_of(const Json& config) {
   std::vector<std::string_view> known;
   known.reserve(kArchitectures.size());
   for (const Architecture& architecture : kArchitectures) known.push_back(architecture.name);
-  key.reject(fmt::format("names the architecture {:?}, which gloam does not run. Choose a model of one of these: {}",
-                         key.string(), fmt::join(known, ", ")));
+  key.reject(
+      fmt::format("names the architecture {:?} ({}), which gloam does not run. Choose a model of one of these: {}",
+                  key.string(), config["model_type"].string_or("of no type"), fmt::join(known, ", ")));
 }
 
 // Generation settings come before the model's config, and its root before its language model's part.
@@ -69,6 +73,7 @@ std::vector<const Graph*> Model::graphs() const {
   if (encoder) present.push_back(&*encoder);
   if (embedding) present.push_back(&*embedding);
   present.push_back(&decoder);
+  if (draft) present.push_back(&*draft);
   return present;
 }
 
@@ -83,7 +88,8 @@ ModelFacts read_model_facts(const Json& config, const Json& generation_config) {
 }
 
 Model describe_model(const Checkpoint& checkpoint) {
-  const Json generation_config = Json::read_if_present(checkpoint.folder() / "generation_config.json");
+  const Json generation_config =
+      checkpoint.path().empty() ? Json() : Json::read_if_present(checkpoint.path() / "generation_config.json");
   Model model{.facts = read_model_facts(checkpoint.config(), generation_config)};
   architecture_of(checkpoint.config()).record(checkpoint, model);
   return model;

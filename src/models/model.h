@@ -11,7 +11,7 @@
 
 namespace gloam {
 
-enum class Family : std::uint8_t { kLlama, kWhisper, kGlmAsr };
+enum class Family : std::uint8_t { kLlama, kWhisper, kGlmAsr, kGlm5 };
 
 // What tasks need to know of a model besides its graphs.
 struct ModelFacts {
@@ -28,11 +28,14 @@ struct ModelFacts {
 // Llama                                                     ids -> logits
 // Whisper  mel -> states                                    ids, states -> logits
 // GLM-ASR  mel -> audio rows    ids, audio rows -> embeds   embeds -> logits
+// GLM-5                                                     ids -> logits, states
 struct Model {
   ModelFacts facts;
   std::optional<Graph> encoder;
   std::optional<Graph> embedding;
   Graph decoder{"decoder"};
+  std::optional<Graph> draft;         // next ids, states -> logits of the ids after those, states
+  std::vector<std::string> warnings;  // For whoever runs it.
 
   // Those that are present, in the order in which they run.
   std::vector<const Graph*> graphs() const;

@@ -13,70 +13,95 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-// A first call, which faults the weights in, does not count.
-template <class Work>
-std::optional<double> median_seconds(std::string_view stage, const BenchOptions& bench, Watcher& watcher,
-                                     const Work& work) {
-  if (std::ranges::count(bench.stages, stage) == 0) return std::nullopt;
-  std::vector<double> times;
-  for (int repeat = 0; repeat <= bench.repeats; ++repeat) {
-    watcher.progress(stage, repeat, bench.repeats + 1);
-    const auto start = Clock::now();
-    work();
-    if (repeat > 0) times.push_back(seconds_since(start));
-  }
-  watcher.progress(stage, 1, 1);
-  std::ranges::sort(times);
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-}
+class Benchmark {
+ public:
+  Benchmark(const ModelFacts& facts, Engine& engine, const BenchOptions& options, Watcher& watcher)
+      : facts_(facts), engine_(engine), options_(options), watcher_(watcher), cache_(engine.decoder().new_cache()) {}
 
-std::optional<double> rate(Index tokens, std::optional<double> seconds) {
-  return seconds ? std::optional(static_cast<double>(tokens) / *seconds) : std::nullopt;
-}
+  // Each stage starts with a run that is not timed, which faults its weights in.
+  StageSpeed encoder() {
+    hear();
+    return median("encoder", 0, [] {}, [&] { hear(); });
+  }
+
+  StageSpeed prefill() {
+    const Index count = std::min(options_.prefill_tokens, facts_.context);
+    extend(1, 1);
+    return median("prefill", count, [&] { restart(0); }, [&] { extend(count, engine_.prompt_rows(count)); });
+  }
+
+  StageSpeed decode() {
+    const Index context = std::min(options_.context, facts_.context - 1);
+    const Index count = std::min(options_.decode_tokens, facts_.context - context);
+    restart(0);
+    if (context > 1 && engine_.decoder().invent_history(*cache_, context - 1)) tokens_.resize(context - 1);
+    extend(context - cache_->length(), engine_.prompt_rows(context));
+    return median("decode", count, [&] { restart(context); }, [&] { extend(count, 1); });
+  }
+
+ private:
+  void hear() {
+    std::vector<float> noise(kWindowSamples);
+    for (float& sample : noise) sample = static_cast<float>(random_() % 2001) / 1e4F - 0.1F;
+    audio_ = engine_.hear(noise, watcher_);
+  }
+
+  void restart(Index length) {
+    cache_->trim(length);
+    tokens_.resize(cache_->length());
+    extend(length - cache_->length(), length);
+  }
+
+  void extend(Index count, Index rows_at_once) {
+    if (facts_.family == Family::kWhisper && audio_.rows == 0) hear();
+    for (Index left = count; left > 0; left -= rows_at_once) {
+      for (Index row = 0; row < std::min(left, rows_at_once); ++row) {
+        const auto token = static_cast<TokenId>(random_() % facts_.vocabulary);
+        tokens_.push_back(token == facts_.tokens.audio_placeholder ? 0 : token);
+      }
+      const Decoder::Chunk chunk{tokens_, &audio_, cache_.get(), 1};
+      engine_.decoder().run({&chunk, 1}, watcher_);
+    }
+  }
+
+  template <class Prepare, class Work>
+  StageSpeed median(std::string_view stage, Index tokens, const Prepare& prepare, const Work& work) {
+    std::vector<StageSpeed> runs;
+    for (int repeat = 0; repeat < options_.repeats; ++repeat) {
+      watcher_.progress(stage, repeat, options_.repeats);
+      prepare();
+      const cpu::ExpertTraffic before = engine_.traffic();
+      const auto start = Clock::now();
+      work();
+      runs.push_back({tokens, seconds_since(start), engine_.traffic() - before});
+    }
+    watcher_.progress(stage, 1, 1);
+    std::ranges::sort(runs, {}, &StageSpeed::seconds);
+    return runs[runs.size() / 2];
+  }
+
+  const ModelFacts& facts_;
+  Engine& engine_;
+  const BenchOptions& options_;
+  Watcher& watcher_;
+  std::unique_ptr<Cache> cache_;
+  Tokens tokens_;
+  Matrix audio_;
+  std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): the work is meant to be fixed.
+};
 
 }  // namespace
 
 Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, const BenchOptions& bench,
                       Watcher& watcher) {
-  const ModelFacts& facts = model.facts();
   const auto loading = Clock::now();
   Engine engine(model, options, watcher);
-  Speeds speeds{.threads = engine.threads(),
-                .instruction_set = cpu::instruction_set(),
-                .load_seconds = seconds_since(loading),
-                .prefill_tokens = std::min<Index>(512, facts.context),
-                .decode_tokens = std::min<Index>(64, facts.context - 1)};
-
-  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): the work is meant to be fixed.
-  Matrix audio;
-  if (facts.mel_bins > 0) {
-    std::vector<float> noise(kWindowSamples);
-    for (float& sample : noise) sample = static_cast<float>(random() % 2001) / 1e4F - 0.1F;
-    speeds.encoder_seconds = median_seconds("encoder", bench, watcher, [&] { audio = engine.hear(noise, watcher); });
-    if (audio.rows == 0 && facts.family == Family::kWhisper) audio = engine.hear(noise, watcher);
-  }
-
-  Tokens tokens;
-  while (std::ssize(tokens) < speeds.prefill_tokens) {
-    const auto token = static_cast<TokenId>(random() % facts.vocabulary);
-    tokens.push_back(token == facts.tokens.audio_placeholder ? 0 : token);
-  }
-  Decoder& decoder = engine.decoder();
-  const auto cache = decoder.new_cache();
-  const auto run_up_to = [&](Index end) {
-    const Decoder::Chunk chunk{std::span(tokens).first(end), &audio, cache.get(), 1};
-    decoder.run({&chunk, 1}, watcher);
-  };
-  const auto prefill = [&] {
-    cache->trim(0);
-    run_up_to(speeds.prefill_tokens);
-  };
-  const auto decode = [&] {
-    cache->trim(1);
-    for (Index token = 1; token <= speeds.decode_tokens; ++token) run_up_to(token + 1);
-  };
-  speeds.prefill_tokens_per_second = rate(speeds.prefill_tokens, median_seconds("prefill", bench, watcher, prefill));
-  speeds.decode_tokens_per_second = rate(speeds.decode_tokens, median_seconds("decode", bench, watcher, decode));
+  Speeds speeds{engine.threads(), cpu::instruction_set(), seconds_since(loading)};
+  Benchmark benchmark(model.facts(), engine, bench, watcher);
+  const auto wanted = [&](const char* stage) { return std::ranges::count(bench.stages, stage) > 0; };
+  if (wanted("encoder") && model.facts().mel_bins > 0) speeds.encoder = benchmark.encoder();
+  if (wanted("prefill")) speeds.prefill = benchmark.prefill();
+  if (wanted("decode")) speeds.decode = benchmark.decode();
   return speeds;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "tasks/engine.h"
 
@@ -11,20 +10,31 @@ namespace gloam {
 struct BenchOptions {
   int repeats = 3;
   std::vector<std::string> stages = {"encoder", "prefill", "decode"};
+  Index prefill_tokens = 512;
+  Index decode_tokens = 64;  // One at a time.
+  Index context = 1;         // The tokens that decoding starts after.
 };
 
-// Each figure is the median of the repeats, and is absent for a stage that did not run.
+// The median of the repeats.
+struct StageSpeed {
+  Index tokens = 0;  // As asked, or what the model's context allows.
+  double seconds = 0;
+  cpu::ExpertTraffic traffic;
+
+  double tokens_per_second() const { return static_cast<double>(tokens) / seconds; }
+};
+
+// A stage that did not run is absent.
 struct Speeds {
   int threads = 0;
   std::string instruction_set;
   double load_seconds = 0;
-  std::optional<double> encoder_seconds;  // One 30 s window, with its front end.
-  Index prefill_tokens = 0;               // 512, or what the model's context allows.
-  std::optional<double> prefill_tokens_per_second;
-  Index decode_tokens = 0;  // 64, one at a time, after a prompt of one token.
-  std::optional<double> decode_tokens_per_second;
+  std::optional<StageSpeed> encoder;  // One 30 s window, with its front end.
+  std::optional<StageSpeed> prefill;
+  std::optional<StageSpeed> decode;
 };
 
+// Tokens are random, and new in each repeat, so that no expert is favoured.
 Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, const BenchOptions& bench,
                       Watcher& watcher);
 

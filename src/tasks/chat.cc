@@ -1,23 +1,31 @@
 #include "tasks/chat.h"
 
+#include <chrono>
 #include <random>
 
 #include "base/error.h"
-#include "text/unicode.h"
 
 namespace gloam {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 const ChatFormat& choose_format(const OpenModel& model, const ChatOptions& options) {
-  if (model.facts().family != Family::kLlama) {
-    fail<UsageError>("{} is a speech recogniser; use it with `gloam transcribe`", model.folder().string());
+  if (model.facts().mel_bins > 0)
+    fail<UsageError>("{} is a speech recogniser; use it with `gloam transcribe`", model.path().string());
+  const ChatFormat& format = options.chat_format.empty() ? model.chat_format() : chat_format_named(options.chat_format);
+  const ChatSettings& settings = options.settings;
+  if (!format.reasons_and_calls && (settings.effort || settings.keeps_reasoning || !settings.tools.empty())) {
+    fail<UsageError>("the chat format {} has no reasoning and no tools", format.name);
   }
-  return options.chat_format.empty() ? chat_format_of(model.folder()) : chat_format_named(options.chat_format);
+  format.render({}, settings);  // Faulty tools should not wait for the weights.
+  return format;
 }
 
 Sampling choose_sampling(const OpenModel& model, const ChatOptions& options) {
-  Json advice = Json::read_if_present(model.folder() / "generation_config.json");
-  if (!advice["do_sample"].boolean_or(false)) advice = {};
+  Json advice = model.generation_config();
+  // GLM-5's file gives a temperature without saying that it samples.
+  if (!advice["do_sample"].boolean_or(model.streams_experts())) advice = {};
   return {
       .temperature = options.temperature.value_or(advice["temperature"].number_or(advice ? 1 : 0)),
       .top_k =
@@ -27,65 +35,118 @@ Sampling choose_sampling(const OpenModel& model, const ChatOptions& options) {
   };
 }
 
+// Turns the progress of each pass into that of the whole prompt.
+class PromptWatcher : public Watcher {
+ public:
+  PromptWatcher(Watcher& outer, Index total) : outer_(outer), total_(total) {}
+
+  void poll() override { outer_.poll(); }
+  void pass_progress(double share) override {
+    if (done_ >= total_) return;
+    // The draft layer's pass follows the model's, and must not send the bar back.
+    furthest_ = std::max(furthest_, static_cast<double>(done_) + share * static_cast<double>(rows_));
+    outer_.progress("reading the prompt", furthest_, static_cast<double>(total_));
+  }
+  void start_pass(Index done, Index most_rows) {
+    done_ = done;
+    rows_ = std::min(most_rows, total_ - done);
+  }
+
+ private:
+  Watcher& outer_;
+  Index total_;
+  Index done_ = 0;
+  Index rows_ = 0;
+  double furthest_ = 0;
+};
+
 }  // namespace
 
 Conversation::Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
                            Watcher& watcher)
     : format_(choose_format(model, options)),
-      tokenizer_(Tokenizer::read(model.folder())),
+      settings_(options.settings),
+      tokenizer_(model.tokenizer()),
       sampling_(choose_sampling(model, options)),
       max_tokens_(options.max_tokens),
       engine_(model, engine_options, watcher) {
   expect_utf8(options.system, "the system message");
   if (!options.system.empty()) messages_.push_back({"system", options.system});
+  if (!format_.reasons_and_calls) return;
+  for (const std::string_view tag : kReplyTags) tags_[tokenizer_.require(tag)] = tag;
 }
 
-void Conversation::ask(const std::string& question, const std::function<void(std::string_view)>& on_text,
-                       Watcher& watcher) {
+TurnReport Conversation::ask(const std::string& question, const ReplySink& sink, Watcher& watcher) {
   expect_utf8(question, "the prompt");
   std::vector<Message> messages = messages_;
-  messages.push_back({"user", question});
-  Request request{.prompt = format_.render(messages).encode(tokenizer_),
-                  .max_tokens = max_tokens_,
-                  .sampling = sampling_,
-                  .prefix = &prefix_};
-  request.eos.emplace(engine_.decoder().tokens().eos).push_back(tokenizer_.require(format_.end_of_turn));
-  const Index prompt_length = std::ssize(request.prompt);
-
-  std::string& answer = messages.emplace_back("assistant").content;
-  Utf8Stream stream;
-  const auto emit = [&](const std::string& text) {
-    answer += text;
-    if (!text.empty()) on_text(text);
+  messages.push_back({awaits_tool_result() ? "tool" : "user", question});
+  const Prompt prompt = format_.render(messages, settings_);
+  ReplyParser parser(prompt.spelling().ends_with("<think>"), settings_.tools, sink);
+  const auto keep_turn = [&] {
+    messages.push_back(parser.message());
+    messages_ = messages;
   };
-  request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
-    emit(stream.add(tokenizer_.bytes_of(generated.back())));
-    return true;
-  };
-  request.on_finish = [&](const Generation& generation) {
-    emit(stream.finish());
-    if (generation.finish != Finish::kLength) return;
-    const Index length = std::ssize(generation.tokens);
-    watcher.warn(
-        fmt::format("the answer was cut off after {} tokens, {}", length,
-                    length == max_tokens_ ? "the limit set by --max-tokens" : "where the model's context ends"));
-  };
-
-  Scheduler scheduler(engine_.decoder(), {});
-  scheduler.submit(std::move(request));
-  ++sampling_.seed;  // Each turn draws afresh.
   try {
-    while (scheduler.pending() > 0) {
-      scheduler.step(watcher);
-      if (const Index done = prefix_.cache->length(); done < prompt_length) {
-        watcher.progress("reading the prompt", static_cast<double>(done), static_cast<double>(prompt_length));
-      }
-    }
+    const TurnReport report = generate(request_for(prompt, parser), watcher);
+    parser.finish();
+    keep_turn();
+    return report;
   } catch (const Cancelled&) {
-    if (!answer.empty()) messages_ = messages;
+    if (!parser.message().content.empty()) keep_turn();
     throw;
   }
-  messages_ = messages;
+}
+
+Request Conversation::request_for(const Prompt& prompt, ReplyParser& parser) {
+  Request request{
+      .prompt = prompt.encode(tokenizer_), .max_tokens = max_tokens_, .sampling = sampling_, .prefix = &prefix_};
+  ++sampling_.seed;  // Each turn draws afresh.
+  Tokens& eos = request.eos.emplace(engine_.decoder().tokens().eos);
+  eos.push_back(tokenizer_.require(format_.end_of_turn));
+  if (format_.reasons_and_calls) eos.push_back(tokenizer_.require("<|observation|>"));
+  // The head is padded with rows that stand for no token.
+  request.steer = [&](std::span<const TokenId> /*generated*/, std::span<float> logits) {
+    std::ranges::fill(logits.subspan(std::min(tokenizer_.size(), std::ssize(logits))),
+                      -std::numeric_limits<float>::infinity());
+  };
+  request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
+    const auto tag = tags_.find(generated.back());
+    tag != tags_.end() ? parser.add_tag(tag->second) : parser.add_text(tokenizer_.bytes_of(generated.back()));
+    return true;
+  };
+  return request;
+}
+
+TurnReport Conversation::generate(Request request, Watcher& watcher) {
+  TurnReport report{.prompt_tokens = std::ssize(request.prompt)};
+  request.on_finish = [&](const Generation& generation) {
+    report.answer_tokens = std::ssize(generation.tokens);
+    report.drafted = generation.drafted;
+    report.accepted = generation.accepted;
+    if (generation.finish != Finish::kLength) return;
+    watcher.warn(fmt::format(
+        "the answer was cut off after {} tokens, {}", report.answer_tokens,
+        report.answer_tokens == max_tokens_ ? "the limit set by --max-tokens" : "where the model's context ends"));
+  };
+  const Index block = engine_.prompt_rows(report.prompt_tokens);
+  Scheduler scheduler(engine_.decoder(), {.prompt_rows = block});
+  scheduler.submit(std::move(request));
+  report.reused_tokens = prefix_.cache->length();
+
+  PromptWatcher prompt_watcher(watcher, report.prompt_tokens - report.reused_tokens);
+  const auto start = Clock::now();
+  while (prefix_.cache->length() < report.prompt_tokens) {
+    prompt_watcher.start_pass(prefix_.cache->length() - report.reused_tokens, block);
+    scheduler.step(prompt_watcher);
+  }
+  watcher.progress("reading the prompt", 1, 1);
+  const auto prompt_end = Clock::now();
+  const cpu::ExpertTraffic before = engine_.traffic();
+  scheduler.run_to_end(watcher);
+  report.prompt_seconds = std::chrono::duration<double>(prompt_end - start).count();
+  report.answer_seconds = std::chrono::duration<double>(Clock::now() - prompt_end).count();
+  report.answer_traffic = engine_.traffic() - before;
+  return report;
 }
 
 }  // namespace gloam

@@ -1,18 +1,18 @@
 // A conversation with a language model.
 #pragma once
 
-#include <functional>
-#include <string>
+#include <optional>
 
 #include "generate/scheduler.h"
 #include "tasks/engine.h"
-#include "text/chat_format.h"
+#include "text/reply_parser.h"
 
 namespace gloam {
 
 struct ChatOptions {
   std::string system;       // Empty for the format's own.
   std::string chat_format;  // Empty for the checkpoint's own.
+  ChatSettings settings;
   Index max_tokens = std::numeric_limits<int>::max();
   // Those left unset follow the checkpoint's generation_config.json.
   std::optional<float> temperature;
@@ -21,18 +21,38 @@ struct ChatOptions {
   std::optional<std::uint64_t> seed;
 };
 
+// What an answer cost.
+struct TurnReport {
+  Index prompt_tokens = 0;
+  Index reused_tokens = 0;
+  double prompt_seconds = 0;
+  Index answer_tokens = 0;
+  double answer_seconds = 0;
+  Index drafted = 0;
+  Index accepted = 0;
+  cpu::ExpertTraffic answer_traffic;
+};
+
 class Conversation {
  public:
   Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
                Watcher& watcher);
 
-  // Streams the answer in whole characters, and computes only what earlier turns have not. If it is cancelled, the
-  // conversation keeps the answer so far; if it fails, the conversation is as it was.
-  void ask(const std::string& question, const std::function<void(std::string_view)>& on_text, Watcher& watcher);
+  // After an answer that called tools, the next message is their result.
+  bool awaits_tool_result() const { return !messages_.empty() && !messages_.back().tool_calls.empty(); }
+
+  // Streams the answer, and computes only what earlier turns have not. If it is cancelled, the conversation keeps the
+  // answer so far; if it fails, the conversation is as it was.
+  TurnReport ask(const std::string& question, const ReplySink& sink, Watcher& watcher);
 
  private:
+  Request request_for(const Prompt& prompt, ReplyParser& parser);
+  TurnReport generate(Request request, Watcher& watcher);
+
   const ChatFormat& format_;
+  ChatSettings settings_;
   Tokenizer tokenizer_;
+  std::map<TokenId, std::string_view> tags_;
   Sampling sampling_;
   Index max_tokens_;
   Engine engine_;

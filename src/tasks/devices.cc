@@ -1,7 +1,5 @@
 #include "tasks/devices.h"
 
-#include <nlohmann/json.hpp>
-
 #include "backends/cpu/backend.h"
 #include "backends/onnx/backend.h"
 #include "base/atomic_folder.h"
@@ -15,17 +13,16 @@ namespace {
 
 constexpr std::string_view kOnnxDevice = "onnx:";
 
-void expect_enough_memory(const OpenModel& model, Precision precision) {
-  const Index available = available_memory();
+void expect_enough_memory(const OpenModel& model, Precision precision, Index available, bool was_given) {
   const Index needed = model.memory_needed(precision, 1);
   if (needed <= available) return;
-  std::string remedy = "Free some memory, or choose a smaller model";
+  std::string remedy = was_given ? "Raise --memory" : "Free some memory, or choose a smaller model";
   for (const Precision lower : {Precision::kInt4, Precision::kInt8, Precision::kBf16}) {
     if (const Index less = model.memory_needed(lower, 1); less <= available) {
       remedy = fmt::format("With --precision {} it needs {}", name_of(lower), format_bytes(less));
     }
   }
-  fail("{} needs {} of memory at {}, but only {} is available. {}", model.folder().string(), format_bytes(needed),
+  fail("{} needs {} of memory at {}, but only {} is available. {}", model.path().string(), format_bytes(needed),
        name_of(precision), format_bytes(available), remedy);
 }
 
@@ -33,18 +30,28 @@ Programs compile_for_cpu(const OpenModel& model, const EngineOptions& options, T
   const Precision precision = options.precision.value_or(kDefaultPrecision);
   if (precision == Precision::kF16) fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
   if (options.one_stage_at_a_time) fail<UsageError>("--one-stage-at-a-time is for packages and onnx devices");
-  expect_enough_memory(model, precision);
-  const cpu::PackedCache cache{gloam_cache_folder() / "packed", fs::canonical(model.folder()),
-                               model.checkpoint()->stamp()};
-  const auto compile = [&](const Graph& graph) { return cpu::compile(graph, precision, cache, pool, watcher); };
+  const Index budget = memory_budget(model, options);
+  expect_enough_memory(model, precision, budget, options.memory.has_value());
+  if (options.memory || model.streams_experts()) limit_memory(budget);
+
+  Programs programs{std::make_unique<cpu::ExpertCache>()};
+  const cpu::Machine machine{
+      precision,
+      {gloam_cache_folder() / "packed", fs::canonical(model.path()), model.checkpoint()->stamp()},
+      pool,
+      *programs.experts};
   const Model& graphs = model.model();
-  return {graphs.encoder ? compile(*graphs.encoder) : nullptr, graphs.embedding ? compile(*graphs.embedding) : nullptr,
-          compile(graphs.decoder)};
+  if (graphs.encoder) programs.encoder = cpu::compile(*graphs.encoder, machine, watcher);
+  if (graphs.embedding) programs.embedding = cpu::compile(*graphs.embedding, machine, watcher);
+  programs.decoder = cpu::compile(graphs.decoder, machine, watcher);
+  if (graphs.draft && options.draft_depth > 0)
+    programs.draft = cpu::compile(*graphs.draft, machine, watcher, programs.decoder.get());
+  return programs;
 }
 
 // The checkpoint's graphs as ONNX files, in the disposable cache.
 fs::path cached_graphs(const OpenModel& model, Precision precision, ThreadPool& pool, Watcher& watcher) {
-  const std::string source = fs::canonical(model.folder());
+  const std::string source = fs::canonical(model.path());
   fs::path folder =
       gloam_cache_folder() / "onnx" / fmt::format("{:016x}-{}", std::hash<std::string>()(source), name_of(precision));
   const std::string stamp = fmt::format("{}\n{}\n{}\n", GLOAM_VERSION, source, model.checkpoint()->stamp());
@@ -60,8 +67,11 @@ fs::path cached_graphs(const OpenModel& model, Precision precision, ThreadPool& 
 
 Programs load_for_onnx(const OpenModel& model, std::string_view provider, const EngineOptions& options,
                        ThreadPool& pool, Watcher& watcher) {
+  if (model.streams_experts())
+    fail<UsageError>("{} is a mixture-of-experts model, which runs only with --device cpu", model.facts().architecture);
+  if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
   const auto runtime = onnx::start_runtime(provider, pool.size(), options.one_stage_at_a_time);
-  fs::path folder = model.folder();
+  fs::path folder = model.path();
   if (model.checkpoint() != nullptr) {
     folder = cached_graphs(model, options.precision.value_or(kDefaultPrecision), pool, watcher);
   } else if (options.precision) {
@@ -71,12 +81,17 @@ Programs load_for_onnx(const OpenModel& model, std::string_view provider, const 
     return file.empty() ? nullptr : onnx::load_program(runtime, folder / file, stage);
   };
   const GraphFiles files = graph_files(model.facts().family);
-  return {load(files.encoder, 0), load(files.embedding, 1), load(files.decoder, 1)};
+  return {nullptr, load(files.encoder, 0), load(files.embedding, 1), load(files.decoder, 1)};
 }
 
 }  // namespace
 
+Index memory_budget(const OpenModel& model, const EngineOptions& options) {
+  return options.memory.value_or(model.streams_experts() ? available_memory() / 10 * 9 : available_memory());
+}
+
 Programs load_programs(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
+  for (const std::string& warning : model.model().warnings) watcher.warn(warning);
   const std::string& device = options.device;
   if (device.starts_with(kOnnxDevice))
     return load_for_onnx(model, device.substr(kOnnxDevice.size()), options, pool, watcher);

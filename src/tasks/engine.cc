@@ -1,17 +1,39 @@
 #include "tasks/engine.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/system.h"
+#include "generate/scheduler.h"
 #include "models/speech_encoder.h"
 
 namespace gloam {
 
+namespace {
+
+constexpr Index kMostPromptRows = 8192;
+
+}  // namespace
+
 Engine::Engine(const OpenModel& model, const EngineOptions& options, Watcher& watcher)
-    : facts_(model.facts()),
+    : model_(model),
+      facts_(model.facts()),
+      precision_(options.precision.value_or(kDefaultPrecision)),
+      budget_(memory_budget(model, options)),
       pool_(options.threads > 0 ? options.threads : default_thread_count()),
       log_mel_(facts_.mel_bins),
       programs_(load_programs(model, options, pool_, watcher)),
-      decoder_(programs_.embedding.get(), *programs_.decoder, facts_.tokens, facts_.context) {}
+      drafter_(programs_.draft ? std::make_unique<Drafter>(*programs_.draft, options.draft_depth) : nullptr),
+      decoder_(programs_.embedding.get(), *programs_.decoder, facts_.tokens, facts_.context, drafter_.get()) {}
+
+Index Engine::prompt_rows(Index length) const {
+  if (!model_.streams_experts()) return BatchLimits().prompt_rows;
+  const cpu::MemoryNeed need = model_.memory_need(precision_, kMostPromptRows);
+  const Index spare = budget_ - model_.memory_needed(precision_, 1) - length * need.cache_per_position;
+  const Index most =
+      std::clamp(spare / 2 / ceil_div(need.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
+  return ceil_div(length, ceil_div(length, most));
+}
 
 Matrix Engine::hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
   if (!programs_.encoder) fail<UsageError>("a {} takes no audio", facts_.architecture);

@@ -22,14 +22,14 @@ HubRequest hub_request(const ModelSource& source, bool refresh, const ConfigChec
 void expect_known_model(const Json& config) { read_model_facts(config, {}); }
 
 fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check) {
-  if (fs::is_directory(source.model)) {
+  if (fs::exists(source.model)) {
     if (!source.revision.empty())
-      fail<UsageError>("--revision is for Hugging Face ids, but {} is a folder", source.model);
+      fail<UsageError>("--revision is for Hugging Face ids, but {} is on this machine", source.model);
     return source.model;
   }
-  if (fs::exists(source.model)) fail("{} is a file; give the folder that holds the model's config.json", source.model);
+
   if (!is_hub_id(source.model))
-    fail("{:?} is neither a folder nor a Hugging Face id, such as openai/whisper-base", source.model);
+    fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base", source.model);
   return fetch_model(hub_request(source, /*refresh=*/false, check), watcher);
 }
 

@@ -11,7 +11,7 @@ namespace gloam {
 inline constexpr const char* kDefaultAsrModel = "zai-org/GLM-ASR-Nano-2512";
 
 struct ModelSource {
-  std::string model;     // A folder, or a Hugging Face id.
+  std::string model;     // A folder, a GGUF file, or a Hugging Face id.
   std::string revision;  // Empty for the pinned revision of a default model, and for "main" of any other.
   bool offline = false;
 };
@@ -20,7 +20,7 @@ struct ModelSource {
 using ConfigCheck = std::function<void(const Json& config)>;
 void expect_known_model(const Json& config);
 
-// The model's folder, downloaded if need be.
+// The model's folder or file, downloaded if need be.
 fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check = expect_known_model);
 
 // Downloads what the revision names now, even if an older state of it is cached.

@@ -47,8 +47,24 @@ std::map<std::string, Matrix> trace(const OpenModel& model, const EngineOptions&
     if (audio != nullptr) traced["audio_features"] = rows;  // Without those of the padding.
   }
   const auto cache = engine.decoder().new_cache();
-  const Decoder::Chunk chunk{ids, &rows, cache.get(), std::ssize(ids)};
-  engine.decoder().run({&chunk, 1}, watcher, tracer);
+  Drafter* drafter = engine.decoder().drafter();
+  const auto draft_cache = drafter != nullptr ? drafter->new_cache() : nullptr;
+  const Index block = engine.prompt_rows(std::ssize(ids));
+  while (cache->length() < std::ssize(ids)) {
+    const Index count = std::min(block, std::ssize(ids) - cache->length());
+    const Decoder::Chunk chunk{std::span(ids).first(cache->length() + count), &rows, cache.get(), count};
+    engine.decoder().run({&chunk, 1}, watcher, tracer);
+    if (drafter == nullptr) continue;
+    // Each state goes with the id after it, which the last one lacks.
+    const auto next_ids =
+        std::span(ids).subspan(draft_cache->length() + 1, std::min(count, std::ssize(ids) - 1 - draft_cache->length()));
+    const Rows states = engine.decoder().states(0);
+    const Sequence sequence{{Feed(next_ids), Feed(states.values.data(), std::ssize(next_ids), states.channels)},
+                            draft_cache.get(),
+                            std::ssize(next_ids)};
+    drafter->program().run({&sequence, 1}, watcher);
+    tracer("draft.logits", drafter->program().output(0).values, facts.vocabulary);
+  }
   return traced;
 }
 

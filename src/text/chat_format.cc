@@ -7,12 +7,12 @@
 #include <ctime>
 
 #include "base/error.h"
+#include "text/glm_format.h"
 #include "text/unicode.h"
 
 namespace gloam {
 namespace {
 
-constexpr Index kMaxTemplateBytes = 1'000'000;
 constexpr std::string_view kSmolLm2System = "You are a helpful AI assistant named SmolLM, trained by Hugging Face";
 constexpr std::string_view kQwen2System = "You are a helpful assistant.";
 constexpr std::string_view kQwen25System = "You are Qwen, created by Alibaba Cloud. You are a helpful assistant.";
@@ -54,6 +54,11 @@ std::string date_today() {
   return fmt::format("{:%d %b %Y}", *localtime_r(&now, &local));
 }
 
+template <GlmRelease Release>
+Prompt render_glm_as(std::span<const Message> messages, const ChatSettings& settings) {
+  return render_glm(Release, messages, settings);
+}
+
 struct KnownFormat {
   ChatFormat format;
   // The template has the format's end of turn and `mark`, and does not have `foreign`.
@@ -62,33 +67,33 @@ struct KnownFormat {
 };
 
 // The first that fits is taken.
-constexpr std::array<KnownFormat, 7> kFormats = {{
-    {{"smollm2", "<|im_end|>", [](auto messages) { return render_chatml(messages, kSmolLm2System); }}, kSmolLm2System},
-    {{"qwen2.5", "<|im_end|>", [](auto messages) { return render_chatml(messages, kQwen25System); }},
+constexpr std::array<KnownFormat, 10> kFormats = {{
+    {{"glm-5.3", "<|user|>", render_glm_as<GlmRelease::k53>, true}, "reasoning_effort in ['low', 'high']"},
+    {{"glm-5.2", "<|user|>", render_glm_as<GlmRelease::k52>, true}, "Reasoning Effort: "},
+    {{"glm-4.7", "<|user|>", render_glm_as<GlmRelease::k47>, true}, "<tool_call>{function-name}<arg_key>"},
+    {{"smollm2", "<|im_end|>",
+      [](auto messages, const ChatSettings&) { return render_chatml(messages, kSmolLm2System); }},
+     kSmolLm2System},
+    {{"qwen2.5", "<|im_end|>",
+      [](auto messages, const ChatSettings&) { return render_chatml(messages, kQwen25System); }},
      kQwen25System,
      "<think>"},
-    {{"qwen2", "<|im_end|>", [](auto messages) { return render_chatml(messages, kQwen2System); }},
+    {{"qwen2", "<|im_end|>", [](auto messages, const ChatSettings&) { return render_chatml(messages, kQwen2System); }},
      kQwen2System,
      "<think>"},
-    {{"chatml", "<|im_end|>", [](auto messages) { return render_chatml(messages, ""); }}, "<|im_start|>", "system"},
-    {{"llama3.2", "<|eot_id|>", [](auto messages) { return render_llama3(messages, date_today()); }},
+    {{"chatml", "<|im_end|>", [](auto messages, const ChatSettings&) { return render_chatml(messages, ""); }},
+     "<|im_start|>",
+     "system"},
+    {{"llama3.2", "<|eot_id|>",
+      [](auto messages, const ChatSettings&) { return render_llama3(messages, date_today()); }},
      "strftime_now(\"%d %b %Y\")"},
-    {{"llama3.1", "<|eot_id|>", [](auto messages) { return render_llama3(messages, "26 Jul 2024"); }},
+    {{"llama3.1", "<|eot_id|>",
+      [](auto messages, const ChatSettings&) { return render_llama3(messages, "26 Jul 2024"); }},
      "\"26 Jul 2024\""},
-    {{"llama3", "<|eot_id|>", [](auto messages) { return render_llama3(messages, ""); }},
+    {{"llama3", "<|eot_id|>", [](auto messages, const ChatSettings&) { return render_llama3(messages, ""); }},
      "<|start_header_id|>",
      "system"},
 }};
-
-std::string read_template(const fs::path& folder) {
-  if (const fs::path path = folder / "chat_template.jinja"; fs::exists(path)) return read_file(path, kMaxTemplateBytes);
-  const Json templates = Json::read_if_present(folder / "tokenizer_config.json")["chat_template"];
-  if (!templates.is_array()) return templates.string_or("");
-  for (const Json& entry : templates.items()) {
-    if (entry["name"].string() == "default") return entry["template"].string();
-  }
-  return "";
-}
 
 }  // namespace
 
@@ -105,14 +110,12 @@ const ChatFormat& chat_format_named(std::string_view name) {
   fail<UsageError>("there is no chat format {:?}; choose one of: {}", name, chat_format_names());
 }
 
-const ChatFormat& chat_format_of(const fs::path& folder) {
-  const std::string source = read_template(folder);
-  const auto has = [&](std::string_view part) { return !part.empty() && source.find(part) != std::string::npos; };
+const ChatFormat* chat_format_of(std::string_view jinja) {
+  const auto has = [&](std::string_view part) { return !part.empty() && jinja.find(part) != std::string_view::npos; };
   for (const KnownFormat& known : kFormats) {
-    if (has(known.format.end_of_turn) && has(known.mark) && !has(known.foreign)) return known.format;
+    if (has(known.format.end_of_turn) && has(known.mark) && !has(known.foreign)) return &known.format;
   }
-  fail("{} has {}. Give --chat-format with one of: {}", folder.string(),
-       source.empty() ? "no chat template" : "a chat template that gloam does not know", chat_format_names());
+  return nullptr;
 }
 
 }  // namespace gloam

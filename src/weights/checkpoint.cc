@@ -3,65 +3,143 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 #include "base/error.h"
+#include "weights/gguf/translate.h"
 #include "weights/olive.h"
 
 namespace gloam {
+namespace {
 
-std::set<std::string> weight_files(const fs::path& folder) {
-  if (fs::exists(folder / kWeightsFile) || !fs::exists(folder / kWeightsIndexFile)) return {kWeightsFile};
-  std::set<std::string> names;
-  Json::read(folder / kWeightsIndexFile)["weight_map"].for_each_member([&](const std::string&, const Json& shard) {
-    if (!stays_inside(shard.string())) shard.reject("names a file outside the model's folder");
-    names.insert(shard.string());
-  });
-  return names;
+constexpr std::string_view kRemedy = "Use the config and the weights of one and the same model";
+
+[[noreturn]] void reject(const StoredTensor& tensor, std::string_view problem) {
+  fail("{}: the tensor {} {}", tensor.file->path().string(), tensor.name, problem);
 }
 
-Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
-  if (!fs::exists(folder_ / "config.json")) {
-    fail("{} has no config.json; give the folder that holds the model's config and weights", folder_.string());
+// Colibri stores flat bytes and flat scales, so their two lengths must tell the form.
+Encoding colibri_encoding(const StoredTensor& codes, const StoredTensor& scales, Index rows, Index columns) {
+  for (const Element element : {Element::kInt8, Element::kInt4}) {
+    for (const Index group : {columns, Index{64}, Index{128}, Index{32}, Index{256}, Index{16}}) {
+      const Encoding encoding{element, columns, group};
+      if (codes.count == rows * encoding.row_bytes() && scales.count == rows * encoding.scales_per_row())
+        return encoding;
+    }
   }
-  config_ = Json::read(folder_ / "config.json");
-  stamp_ = File(folder_ / "config.json", O_RDONLY).stamp();
-  for (const std::string& name : weight_files(folder_)) {
-    const fs::path path = folder_ / name;
-    if (!fs::exists(path)) {
+  reject(codes, fmt::format("has {} bytes and {} scales, which is neither int4 nor int8 of [{}, {}]", codes.count,
+                            scales.count, rows, columns));
+}
+
+}  // namespace
+
+bool is_container_file(std::string_view name) {
+  return name.starts_with("out-") && name.ends_with(".safetensors") && name.find('/') == std::string_view::npos;
+}
+
+std::set<std::string> weight_files(const fs::path& folder) {
+  if (fs::exists(folder / kWeightsFile)) return {kWeightsFile};
+  std::set<std::string> names;
+  Json::read_if_present(folder / kWeightsIndexFile)["weight_map"].for_each_member(
+      [&](const std::string&, const Json& shard) {
+        if (!stays_inside(shard.string())) shard.reject("names a file outside the model's folder");
+        names.insert(shard.string());
+      });
+  std::set<std::string> container;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    if (is_container_file(path.filename().string())) container.insert(path.filename());
+  }
+  if (!container.empty()) return container;  // An index beside them is a copy of their source's.
+  return names.empty() ? std::set<std::string>{kWeightsFile} : names;
+}
+
+Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)) {
+  if (fs::is_directory(path_)) {
+    read_folder();
+    return;
+  }
+  const Gguf gguf = read_gguf(path_);
+  config_ = gguf_config(gguf);
+  gguf_settings_ = gguf.settings;
+  stamp_ = gguf.stamp;
+  for (const StoredTensor& tensor : gguf_tensors(gguf)) add(tensor);
+}
+
+void Checkpoint::read_folder() {
+  if (!fs::exists(path_ / "config.json")) {
+    fail("{} has no config.json; give the folder that holds the model's config and weights, or a GGUF file",
+         path_.string());
+  }
+  config_ = Json::read(path_ / "config.json");
+  stamp_ = File(path_ / "config.json", O_RDONLY).stamp();
+  for (const std::string& name : weight_files(path_)) {
+    const fs::path path = path_ / name;
+    if (!fs::exists(path))
       fail("{} is missing. gloam reads weights in the safetensors format; download that file", path.string());
-    }
-    for (const StoredTensor& tensor : read_safetensors(path)) {
-      const auto [place, added] = tensors_.emplace(tensor.name, tensor);
-      if (!added) {
-        fail("{} and {} both hold the tensor {}; download the shards of one revision again",
-             place->second.file->path().string(), path.string(), tensor.name);
-      }
-    }
+    for (const StoredTensor& tensor : read_safetensors(path)) add(tensor);
     stamp_ += " " + File(path, O_RDONLY).stamp();
   }
 }
 
+void Checkpoint::add(const StoredTensor& tensor) {
+  const auto [place, added] = tensors_.emplace(tensor.name, tensor);
+  if (added) return;
+  fail("{} and {} both hold the tensor {}; download the shards of one revision again",
+       place->second.file->path().string(), tensor.file->path().string(), tensor.name);
+}
+
 bool Checkpoint::has(const std::string& name) const {
-  return tensors_.contains(name) || find_olive_codes(tensors_, name) != nullptr;
+  return imagined_ || tensors_.contains(name) || find_olive_codes(tensors_, name) != nullptr;
+}
+
+const StoredTensor& Checkpoint::require(const std::string& name, const Shape& shape) const {
+  if (imagined_) {
+    tensors_[name] = {name, "BF16", Element::kBf16, shape,
+                      std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies())};
+  }
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end())
+    fail("{}: its config calls for the tensor {}, which the weights lack. {}", path_.string(), name, kRemedy);
+  return found->second;
+}
+
+void Checkpoint::expect_shape(const StoredTensor& tensor, const Shape& shape) const {
+  if (tensor.shape == shape) return;
+  reject(tensor, fmt::format("has shape {}, but {} implies {}. {}", tensor.shape,
+                             gguf_settings_ ? "the header" : "config.json", shape, kRemedy));
 }
 
 Weight Checkpoint::weight(const std::string& name, const Shape& shape) const {
-  constexpr std::string_view kRemedy = "Use the config and the weights of one and the same model";
   if (shape.size() == 2 && find_olive_codes(tensors_, name) != nullptr)
     return olive_weight(tensors_, name, shape[0], shape[1]);
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end()) {
-    fail("{}: config.json calls for the tensor {}, which the weights lack. {}", folder_.string(), name, kRemedy);
-  }
-  const StoredTensor& tensor = found->second;
-  if (tensor.shape != shape) {
-    fail("{}: the tensor {} has shape {}, but config.json implies {}. {}", tensor.file->path().string(), name,
-         tensor.shape, shape, kRemedy);
-  }
-  if (!tensor.is_float()) {
-    fail("{}: the tensor {} has type {}. Use a checkpoint in F32, F16 or BF16", tensor.file->path().string(), name,
-         tensor.type_name);
-  }
+  const StoredTensor& tensor = require(name, shape);
+  if (shape.size() == 2 && !tensor.is_float()) return weight_from(matrix(name, shape[0], shape[1]));
+  expect_shape(tensor, shape);
+  if (!tensor.is_float())
+    reject(tensor, fmt::format("has type {}, where F32, F16 or BF16 is needed", tensor.type_name));
   return weight_from(tensor);
+}
+
+StoredMatrix Checkpoint::matrix(const std::string& name, Index rows, Index columns) const {
+  const StoredTensor& tensor = require(name, {rows, columns});
+  StoredMatrix matrix{name, {tensor.element, columns}, rows};
+  if (tensor.element == Element::kOther)
+    reject(tensor, fmt::format("has type {}, which gloam does not read", tensor.type_name));
+  if (tensor.element != Element::kU8) expect_shape(tensor, {rows, columns});
+  if (tensor.element == Element::kU8 || tensor.element == Element::kFp8) {
+    const StoredTensor& scales = require(name + (tensor.element == Element::kU8 ? ".qs" : "_scale_inv"), {});
+    if (scales.element != Element::kF32)
+      reject(scales, fmt::format("has type {}, where F32 is needed", scales.type_name));
+    matrix.scales = {scales.file, scales.offset, scales.count * 4};
+    if (tensor.element == Element::kU8) {
+      matrix.encoding = colibri_encoding(tensor, scales, rows, columns);
+    } else {
+      expect_shape(scales, {ceil_div(rows, kFp8Block), ceil_div(columns, kFp8Block)});
+      matrix.encoding.scale_columns = kFp8Block;
+    }
+  }
+  matrix.data = {tensor.file, tensor.offset, rows * matrix.encoding.row_bytes()};
+  return matrix;
 }
 
 Scope find_scope(const Checkpoint& checkpoint, std::initializer_list<const char*> prefixes, std::string_view landmark) {

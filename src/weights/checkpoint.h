@@ -1,4 +1,4 @@
-// A model folder as Hugging Face publishes it: config.json, and one safetensors file or an index of shards.
+// A model's config and tensors: a folder as Hugging Face publishes it, a Colibri container, or a GGUF file.
 #pragma once
 
 #include <map>
@@ -6,24 +6,30 @@
 #include <string>
 
 #include "base/json.h"
-#include "weights/weight.h"
+#include "weights/stored_matrix.h"
 
 namespace gloam {
 
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 
+// A Colibri container has no index: its files are known by their names.
+bool is_container_file(std::string_view name);
+
 // The names of the files in `folder` that hold, or should hold, its tensors.
 std::set<std::string> weight_files(const fs::path& folder);
 
 class Checkpoint {
  public:
-  explicit Checkpoint(fs::path folder);
+  explicit Checkpoint(fs::path path);
+  // A config without weights, for planning. It claims to have every tensor, and lists those that it is asked for.
+  explicit Checkpoint(Json config) : config_(std::move(config)), imagined_(true) {}
 
-  const fs::path& folder() const { return folder_; }
+  const fs::path& path() const { return path_; }
   const Json& config() const { return config_; }
+  // Absent for a folder.
+  const Json& gguf_settings() const { return gguf_settings_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
-
   // Changes whenever the weights or the config may have.
   const std::string& stamp() const { return stamp_; }
 
@@ -31,11 +37,20 @@ class Checkpoint {
 
   // The tensor must exist, with the shape that the config implies.
   Weight weight(const std::string& name, const Shape& shape) const;
+  // The same, for a matrix that is to stay in its file.
+  StoredMatrix matrix(const std::string& name, Index rows, Index columns) const;
 
  private:
-  fs::path folder_;
+  void read_folder();
+  void add(const StoredTensor& tensor);
+  const StoredTensor& require(const std::string& name, const Shape& shape) const;
+  void expect_shape(const StoredTensor& tensor, const Shape& shape) const;
+
+  fs::path path_;
   Json config_;
-  std::map<std::string, StoredTensor> tensors_;
+  Json gguf_settings_;
+  bool imagined_ = false;
+  mutable std::map<std::string, StoredTensor> tensors_;  // It grows only while imagined.
   std::string stamp_;
 };
 
@@ -50,8 +65,12 @@ class Scope {
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const std::string& prefix() const { return prefix_; }
   bool has(std::string_view name) const { return checkpoint_->has(name_of(name)); }
-  Weight weight(const Shape& shape) const { return checkpoint_->weight(name_of("weight"), shape); }
-  Weight bias(Index size) const { return checkpoint_->weight(name_of("bias"), {size}); }
+  Weight parameter(std::string_view name, const Shape& shape) const {
+    return checkpoint_->weight(name_of(name), shape);
+  }
+  Weight weight(const Shape& shape) const { return parameter("weight", shape); }
+  Weight bias(Index size) const { return parameter("bias", {size}); }
+  StoredMatrix matrix(Index rows, Index columns) const { return checkpoint_->matrix(name_of("weight"), rows, columns); }
 
  private:
   std::string name_of(std::string_view child) const { return prefix_ + "." + std::string(child); }

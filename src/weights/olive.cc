@@ -10,10 +10,6 @@
 namespace gloam {
 namespace {
 
-// The groups that both back ends take are the powers of two from the one to the other.
-constexpr Index kSmallestGroup = 16;
-constexpr Index kLargestGroup = 256;
-
 struct OliveMatrix {
   StoredTensor codes;
   StoredTensor scales;
@@ -65,9 +61,9 @@ struct OliveMatrix {
 void expect_known_quantization(const Json& config) {
   const Json settings = config["quantization_config"];
   if (!settings) return;
-  if (const std::string method = settings["quant_method"].string_or("unnamed"); method != "olive") {
-    settings["quant_method"].reject(
-        fmt::format("is {:?}, which gloam does not read. Use the model's float weights, or Olive's", method));
+  if (const std::string method = settings["quant_method"].string_or("unnamed"); method != "olive" && method != "fp8") {
+    settings["quant_method"].reject(fmt::format(
+        "is {:?}, which gloam does not read. Use the model's float or FP8 weights, a GGUF, or Olive's", method));
   }
 }
 

@@ -9,9 +9,6 @@
 namespace gloam {
 namespace {
 
-// Rounds to nearest, ties to even, for magnitudes below 2^22. Unlike std::rint it vectorises on every processor.
-float round_small(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
-
 // The signed code of weight * inverse. A weight that is not a number gets the lowest, and shows in the scale.
 float level_of(float weight, float inverse, float middle, float zero = 0) {
   return round_small(std::min(middle - 1, std::max(-middle, weight * inverse + zero)));
@@ -70,7 +67,7 @@ float choose_scale(std::span<const float> group, Grouping grouping) {
 
 Grouping default_grouping(int bits, Index columns) {
   if (bits == 4) return {bits, 32};
-  return {bits, columns % kLargestDefaultGroup == 0 ? kLargestDefaultGroup : 64};
+  return {bits, columns % 128 == 0 ? 128 : 64};
 }
 
 QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping grouping) {
@@ -97,12 +94,24 @@ QuantizedRows quantize(std::span<const float> weights, Index columns, Grouping g
 }
 
 void dequantize(const QuantizedRows& rows, Index columns, Grouping grouping, std::span<float> out) {
-  for (Index i = 0; i < std::ssize(out); ++i) {
-    const Index index = i / columns * rows.groups + i % columns / grouping.group;
-    const int code = rows.codes[index * grouping.group + i % columns % grouping.group];
-    const int zero = grouping.has_offsets ? rows.zeros[index] : grouping.middle();
-    out[i] = rows.scales[index] * static_cast<float>(code - zero);
+  for (Index index = 0; index < std::ssize(out) / columns * rows.groups; ++index) {
+    const Index column = index % rows.groups * grouping.group;
+    const int zero = grouping.has_zeros ? rows.zeros[index] : grouping.middle();
+    const float offset = rows.offsets.empty() ? 0 : rows.offsets[index];
+    const float scale = rows.scales[index];
+    const std::uint8_t* codes = &rows.codes[index * grouping.group];
+    float* values = &out[index / rows.groups * columns + column];
+    for (Index i = 0; i < std::min(grouping.group, columns - column); ++i)
+      values[i] = scale * static_cast<float>(codes[i] - zero) + offset;
   }
+}
+
+void QuantizedRows::append(const QuantizedRows& more) {
+  groups = more.groups;
+  codes.insert(codes.end(), more.codes.begin(), more.codes.end());
+  scales.insert(scales.end(), more.scales.begin(), more.scales.end());
+  zeros.insert(zeros.end(), more.zeros.begin(), more.zeros.end());
+  offsets.insert(offsets.end(), more.offsets.begin(), more.offsets.end());
 }
 
 }  // namespace gloam

@@ -14,20 +14,29 @@ struct Grouping {
   Index group = 0;
   // Without offsets, the zero is the middle code.
   bool has_offsets = false;
+  bool has_zeros = has_offsets;  // Each offset is a whole number of steps.
 
   int middle() const { return 1 << (bits - 1); }
   bool operator==(const Grouping&) const = default;
 };
 
-// weight = scale * (code - zero). Rows are padded to whole groups.
+// weight = scale * (code - zero) + offset. Rows are padded to whole groups.
 struct QuantizedRows {
   Index groups = 0;                 // In each row.
   std::vector<std::uint8_t> codes;  // [rows, groups, group], one code a byte.
   std::vector<float> scales;        // [rows, groups]
-  std::vector<std::uint8_t> zeros;  // [rows, groups], with offsets only.
+  std::vector<std::uint8_t> zeros;  // [rows, groups], or none for the middle code.
+  std::vector<float> offsets;       // [rows, groups], or none.
+
+  void append(const QuantizedRows& more);
 };
 
-inline constexpr Index kLargestDefaultGroup = 128;
+// The groups that both back ends take are the powers of two from the one to the other.
+inline constexpr Index kSmallestGroup = 16;
+inline constexpr Index kLargestGroup = 256;
+
+// Rounds to nearest, ties to even, for magnitudes below 2^22. Unlike std::rint it vectorises on every processor.
+inline float round_small(float value) { return (value + 0x1.8p23F) - 0x1.8p23F; }
 
 // How gloam groups a row of `columns` float weights.
 Grouping default_grouping(int bits, Index columns);

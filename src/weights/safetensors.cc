@@ -22,12 +22,11 @@ struct KnownType {
   Index bytes;
 };
 
-constexpr std::array<KnownType, 4> kKnownTypes = {
-    {{"F32", Element::kF32, 4}, {"F16", Element::kF16, 2}, {"BF16", Element::kBf16, 2}, {"U8", Element::kU8, 1}}};
-
-[[noreturn]] void fail_damaged(const File& file, std::string_view cause) {
-  fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
-}
+constexpr std::array<KnownType, 5> kKnownTypes = {{{"F32", Element::kF32, 4},
+                                                   {"F16", Element::kF16, 2},
+                                                   {"BF16", Element::kBf16, 2},
+                                                   {"U8", Element::kU8, 1},
+                                                   {"F8_E4M3", Element::kFp8, 1}}};
 
 std::string read_header(const File& file) {
   if (file.size() < kLengthBytes) fail_damaged(file, "it is too short to be a safetensors file");
@@ -98,22 +97,33 @@ std::vector<StoredTensor> read_safetensors(const fs::path& path) {
   return tensors;
 }
 
-void write_safetensors(const fs::path& path, const std::map<std::string, Matrix>& matrices) {
+void fail_damaged(const File& file, std::string_view cause) {
+  fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
+}
+
+std::string lay_out_safetensors(std::span<StoredTensor> tensors) {
   std::vector<std::string> entries;
-  Index offset = 0;
-  for (const auto& [name, matrix] : matrices) {
-    const Index end = offset + std::ssize(matrix.values) * 4;
-    entries.push_back(fmt::format(R"({}:{{"dtype":"F32","shape":[{},{}],"data_offsets":[{},{}]}})", json_string(name),
-                                  matrix.rows, matrix.channels, offset, end));
-    offset = end;
+  Index end = 0;
+  for (StoredTensor& tensor : tensors) {
+    const KnownType& type = *std::ranges::find(kKnownTypes, tensor.element, &KnownType::element);
+    tensor.offset = std::exchange(end, end + tensor.count * type.bytes);
+    entries.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", json_string(tensor.name),
+                                  type.name, tensor.shape, tensor.offset, end));
   }
   std::string header = fmt::format("{{{}}}", fmt::join(entries, ","));
   const Index length = round_up(std::ssize(header), 8);
   header.resize(length, ' ');
+  for (StoredTensor& tensor : tensors) tensor.offset += kLengthBytes + length;
+  return std::string(bytes_of(std::span(&length, 1))) + header;
+}
 
+void write_safetensors(const fs::path& path, const std::map<std::string, Matrix>& matrices) {
+  std::vector<StoredTensor> tensors;
+  tensors.reserve(matrices.size());
+  for (const auto& [name, matrix] : matrices)
+    tensors.push_back({name, "", Element::kF32, {matrix.rows, matrix.channels}, std::ssize(matrix.values)});
   AtomicFile file(path);
-  file.write(bytes_of(std::span(&length, 1)));
-  file.write(header);
+  file.write(lay_out_safetensors(tensors));
   for (const auto& [name, matrix] : matrices) file.write(bytes_of(std::span(matrix.values)));
   file.commit();
 }

@@ -30,8 +30,13 @@ struct StoredTensor {
   void read(Index first, std::span<float> out) const;
 };
 
+[[noreturn]] void fail_damaged(const File& file, std::string_view cause);
+
 // Reads and checks a file's header.
 std::vector<StoredTensor> read_safetensors(const fs::path& path);
+
+// The start of a file that holds these tensors in this order. Each is given its offset in that file.
+std::string lay_out_safetensors(std::span<StoredTensor> tensors);
 
 // Writes each matrix as an F32 tensor of rank two.
 void write_safetensors(const fs::path& path, const std::map<std::string, Matrix>& matrices);

@@ -6,6 +6,42 @@
 
 namespace gloam {
 
+namespace {
+
+// Calls visit(head, first row within it, rows, rows done) for each head that a range of rows touches.
+template <class Visit>
+void for_each_head(Index first, Index rows, Index head_rows, const Visit& visit) {
+  for (Index done = 0, count = 0; done < rows; done += count) {
+    const Index within = (first + done) % head_rows;
+    count = std::min(head_rows - within, rows - done);
+    visit((first + done) / head_rows, within, count, done);
+  }
+}
+
+Weight part_of_heads(const Weight& whole, Index heads, Index skipped, Index kept) {
+  const Index period = whole.rows / heads;
+  const auto read = [=](Index first, std::span<float> out) {
+    for_each_head(first, std::ssize(out) / whole.columns, kept, [&](Index head, Index within, Index count, Index done) {
+      whole.read(head * period + skipped + within, out.subspan(done * whole.columns, count * whole.columns));
+    });
+  };
+  const auto read_codes = [=](Index first, Index rows) {
+    QuantizedRows codes;
+    for_each_head(first, rows, kept, [&](Index head, Index within, Index count, Index /*done*/) {
+      codes.append(whole.read_codes(head * period + skipped + within, count));
+    });
+    return codes;
+  };
+  return {fmt::format("{}[{}:{}]", whole.name, skipped, skipped + kept),
+          heads * kept,
+          whole.columns,
+          read,
+          whole.grouping,
+          read_codes};
+}
+
+}  // namespace
+
 std::vector<float> Weight::read_rows(Index first, Index count) const {
   std::vector<float> values(count * columns);
   if (count > 0) read(first, values);
@@ -51,6 +87,24 @@ Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& pa
             const Index end = std::min(first + std::ssize(out) / table.columns, first_row + patch.rows);
             if (begin >= end) return;
             patch.read(begin - first_row, out.subspan((begin - first) * table.columns, (end - begin) * table.columns));
+          }};
+}
+
+std::pair<Weight, Weight> split_heads(const Weight& weight, Index heads, Index rows) {
+  return {part_of_heads(weight, heads, 0, rows), part_of_heads(weight, heads, rows, weight.rows / heads - rows)};
+}
+
+Weight transpose_heads(const Weight& weight, Index heads) {
+  const Index columns = weight.rows / heads;
+  return {weight.name + ".T", heads * weight.columns, columns, [=](Index first, std::span<float> out) {
+            for_each_head(first, std::ssize(out) / columns, weight.columns,
+                          [&](Index head, Index within, Index count, Index done) {
+                            const std::vector<float> block = weight.read_rows(head * columns, columns);
+                            for (Index r = 0; r < count; ++r) {
+                              for (Index c = 0; c < columns; ++c)
+                                out[(done + r) * columns + c] = block[c * weight.columns + within + r];
+                            }
+                          });
           }};
 }
 

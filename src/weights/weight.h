@@ -42,4 +42,10 @@ Weight weight_from(std::string name, Index rows, Index columns, Grouping groupin
 // `table`, with the rows of `patch` in place of its own from `first_row` on.
 Weight with_rows_replaced(const Weight& table, Index first_row, const Weight& patch);
 
+// The first `rows` rows of each head, and the rest of each head.
+std::pair<Weight, Weight> split_heads(const Weight& weight, Index heads, Index rows);
+
+// Each head's block of rows, transposed.
+Weight transpose_heads(const Weight& weight, Index heads);
+
 }  // namespace gloam

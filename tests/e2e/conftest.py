@@ -8,6 +8,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from harness import SHARED
 from reference.speech import ROOT, read_audio, write_wav
 from tiny import TinyGlmAsr, TinyLlama
+from tiny_glm5 import TINY, random_tensors, save
 
 
 def pytest_addoption(parser):
@@ -90,3 +91,8 @@ def weather_report():
         return hf_hub_download("eustlb/audio-samples", "bcn_weather.mp3", repo_type="dataset", revision=revision)
     except OSError as error:
         pytest.skip(f"the weather report cannot be downloaded: {str(error).splitlines()[0]}")
+
+
+@pytest.fixture(scope="session")
+def glm5(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("glm5"), TINY, random_tensors(TINY))

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 
+import numpy as np
 from safetensors.torch import load_file
 
 from reference.speech import GLOAM, ROOT
@@ -71,6 +72,10 @@ def plain_words(text):
 def largest_difference(ours, theirs):
     assert ours.shape == theirs.shape
     return float(abs(ours - theirs).max())
+
+
+def correlation(a, b):
+    return np.corrcoef(a.flatten(), b.flatten())[0, 1]
 
 
 def wait_until(condition, seconds=30):

@@ -5,7 +5,7 @@ import onnx
 import pytest
 import torch
 
-from harness import GLM_ASR, WEATHER_TOKENS, largest_difference, run, trace, transcripts
+from harness import GLM_ASR, WEATHER_TOKENS, correlation, largest_difference, run, trace, transcripts
 from packages import WHEEL_RUNTIME, CachedDecoder, Graph, export, run_workflow
 from reference.checkpoints import original_glm_asr, save_checkpoint
 from reference.speech import read_audio
@@ -75,12 +75,12 @@ def test_whisper_with_a_batch_of_two(dusk, tmp_path):
     assert_logits(steps, map(model.logits, clips, ids.tolist()))
 
 
-@pytest.mark.parametrize(("precision", "correlation"), [("f16", 0.9999), ("int8", 0.999), ("int4", 0.95)])
-def test_lower_precisions_stay_close(glm_asr, dusk, tmp_path, precision, correlation):
+@pytest.mark.parametrize(("precision", "least"), [("f16", 0.9999), ("int8", 0.999), ("int4", 0.95)])
+def test_lower_precisions_stay_close(glm_asr, dusk, tmp_path, precision, least):
     ids, expected = glm_asr.logits(read_audio(dusk))
     package = export(glm_asr.folder, tmp_path, "--precision", precision)
     logits = trace(package, ids, "--audio", dusk, env={"GLOAM_ONNXRUNTIME": WHEEL_RUNTIME})["logits"]
-    assert np.corrcoef(logits.flatten(), expected.flatten())[0, 1] > correlation
+    assert correlation(logits, expected) > least
 
 
 def test_bf16_exports_but_does_not_run_on_a_cpu(llama, tmp_path):

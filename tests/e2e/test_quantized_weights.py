@@ -8,7 +8,7 @@ import onnx
 import pytest
 import torch
 
-from harness import edit_json, failure, largest_difference, linked_copy, trace
+from harness import correlation, edit_json, failure, largest_difference, linked_copy, trace
 from packages import CachedDecoder, export
 from reference.checkpoints import save_checkpoint
 from tiny import EXACT, SOME_IDS, TinyLlama
@@ -65,10 +65,6 @@ def logits_with(model, weights):
         changed.get_submodule(name.removesuffix(".weight")).weight = torch.nn.Parameter(values)
     with torch.no_grad():
         return changed(torch.tensor([SOME_IDS])).logits[0]
-
-
-def correlation(a, b):
-    return np.corrcoef(a.flatten(), b.flatten())[0, 1]
 
 
 @pytest.mark.parametrize("symmetry", [[], ["--asymmetric"]])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from harness import largest_difference, trace, transcripts
+from harness import correlation, largest_difference, trace, transcripts
 from reference.checkpoints import original_glm_asr, renamed, save_checkpoint
 from reference.speech import read_audio, write_wav
-from tiny import EXACT, SOME_IDS, TinyGlmAsr, TinyLlama, TinyWhisper
+from tiny import EXACT, LLAMA3_ROPE, SOME_IDS, TinyGlmAsr, TinyLlama, TinyWhisper
 
 
 def assert_matches(glm_asr, folder, recording):
@@ -70,21 +70,11 @@ def test_glm_asr_transcribes_with_the_published_prompt(dusk, tmp_path):
     assert tokens == expected[0, inputs["input_ids"].shape[1] :].tolist()
 
 
-@pytest.mark.parametrize(("precision", "correlation"), [("bf16", 0.9999), ("int8", 0.999), ("int4", 0.95)])
-def test_lower_precisions_stay_close(glm_asr, dusk, precision, correlation):
+@pytest.mark.parametrize(("precision", "least"), [("bf16", 0.9999), ("int8", 0.999), ("int4", 0.95)])
+def test_lower_precisions_stay_close(glm_asr, dusk, precision, least):
     ids, expected = glm_asr.logits(read_audio(dusk))
     logits = trace(glm_asr.folder, ids, "--audio", dusk, precision=precision)["logits"]
-    assert np.corrcoef(logits.flatten(), expected.flatten())[0, 1] > correlation
-
-
-LLAMA3_ROPE = {
-    "rope_type": "llama3",
-    "rope_theta": 500000.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
+    assert correlation(logits, expected) > least
 
 
 @pytest.mark.parametrize(

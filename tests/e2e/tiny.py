@@ -33,6 +33,14 @@ ENCODER = {
     "num_key_value_heads": 4,
     "head_dim": 16,
 }
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 SOME_IDS = [(index * index * 31 + 7) % 380 for index in range(150)]
 
 

@@ -1,19 +1,19 @@
 // Shows the Python tests what no command prints. Each line of stdin is a JSON request, and gets a line in answer:
 //   {"tokenizer": FOLDER, "texts": [...]}  ->  [{"ids": [...], "decoded": "..."}, ...]
-//   {"format": NAME, "messages": [...]}    ->  "the rendered prompt"
+//   {"format": NAME, "messages": [...]}    ->  "the rendered prompt", or its ids if there is a "tokenizer"
 #include <fmt/ranges.h>
 
 #include <iostream>
 
 #include "base/json.h"
-#include "text/chat_format.h"
-#include "text/tokenizer.h"
+#include "tasks/open_model.h"
 
 namespace gloam {
 namespace {
 
 std::string tokenize(const Json& request) {
-  const Tokenizer tokenizer = Tokenizer::read(request["tokenizer"].string());
+  const fs::path path = request["tokenizer"].string();
+  const Tokenizer tokenizer = fs::is_directory(path) ? Tokenizer::read(path) : OpenModel(path).tokenizer();
   std::vector<std::string> results;
   for (const Json& text : request["texts"].items()) {
     const Tokens ids = tokenizer.encode(text.string());
@@ -25,9 +25,17 @@ std::string tokenize(const Json& request) {
 std::string render(const Json& request) {
   std::vector<Message> messages;
   for (const Json& message : request["messages"].items()) {
-    messages.push_back({message["role"].string(), message["content"].string()});
+    Message& added = messages.emplace_back(message["role"].string(), message["content"].string());
+    if (message["reasoning_content"]) added.reasoning = message["reasoning_content"].string();
+    for (const Json& call : message["tool_calls"].items())
+      added.tool_calls.push_back({call["name"].string(), call["arguments"].string()});
   }
-  return json_string(chat_format_named(request["format"].string()).render(messages).spelling());
+  ChatSettings settings{.tools = request["tools"].string_or("")};
+  if (request["effort"]) settings.effort = static_cast<Effort>(request["effort"].integer(0, 3));
+  if (request["keeps_reasoning"]) settings.keeps_reasoning = request["keeps_reasoning"].boolean();
+  const Prompt prompt = chat_format_named(request["format"].string()).render(messages, settings);
+  if (!request["tokenizer"]) return json_string(prompt.spelling());
+  return fmt::format("{}", prompt.encode(OpenModel(fs::path(request["tokenizer"].string())).tokenizer()));
 }
 
 }  // namespace
@@ -36,7 +44,7 @@ std::string render(const Json& request) {
 int main() try {
   for (std::string line; std::getline(std::cin, line);) {
     const auto request = gloam::Json::parse(line, "the request");
-    std::cout << (request["tokenizer"] ? gloam::tokenize(request) : gloam::render(request)) << '\n';
+    std::cout << (request["texts"] ? gloam::tokenize(request) : gloam::render(request)) << '\n';
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -64,10 +64,8 @@ class AttentionStep {
       if (new_keys > 0) fail("the rows to attend to can be given only in a sequence's first run");
       old_keys = pages.keys;
     }
-    pages.keys = old_keys + new_keys;
+    pool_->extend(pages, old_keys + new_keys, key_heads(frame) * layout_.block_bytes());
     if (pages.keys == 0 && queries > 0) fail("there are no rows to attend to");
-    pages.page_bytes = key_heads(frame) * layout_.block_bytes();
-    while (std::ssize(pages.pages) * kBlockKeys < pages.keys) pages.pages.push_back(pool_->take(pages.page_bytes));
 
     for (Index head = 0; head < key_heads(frame); ++head) {
       for (Index key = old_keys; key < pages.keys; key += stores_.back().count) {

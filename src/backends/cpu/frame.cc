@@ -19,8 +19,14 @@ Frame::Frame(const Graph& graph, const Plan& plan, ThreadPool& pool)
       slots_(plan.first_value_in_slot.size()),
       thread_scratch_(pool.size()) {}
 
-void Frame::begin(std::span<const Sequence> batch) {
+void Frame::release() {
+  for (Pages& slot : slots_) slot = Pages();
+  shared_scratch_ = Pages();
+}
+
+void Frame::begin(std::span<const Sequence> batch, Watcher& watcher) {
   batch_ = batch;
+  watcher_ = &watcher;
   for (int space = 0; space < std::ssize(starts_); ++space) {
     std::vector<Index>& starts = starts_[space];
     starts.assign(1, 0);

@@ -18,10 +18,13 @@ class Frame {
   Frame(const Graph& graph, const Plan& plan, ThreadPool& pool);
 
   // Lays out a batch and copies its inputs in.
-  void begin(std::span<const Sequence> batch);
+  void begin(std::span<const Sequence> batch, Watcher& watcher);
+  // Frees all memory, and with it the outputs.
+  void release();
 
   std::span<const Sequence> batch() const { return batch_; }
   ThreadPool& pool() const { return pool_; }
+  Watcher& watcher() const { return *watcher_; }
 
   Index channels(int value) const { return graph_.values()[value].channels; }
   Index rows(int value) const { return starts(value).back(); }
@@ -63,6 +66,7 @@ class Frame {
   const Plan& plan_;
   ThreadPool& pool_;
   std::span<const Sequence> batch_;
+  Watcher* watcher_ = nullptr;
   std::vector<std::vector<Index>> starts_;  // [space][sequence + 1]
   std::vector<Pages> slots_;
   Pages shared_scratch_;

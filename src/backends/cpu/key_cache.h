@@ -9,23 +9,27 @@
 
 namespace gloam::cpu {
 
-// Pages that finished sequences gave back are handed to the next ones, so memory follows the busiest moment and not
-// the length of the job.
-class PagePool {
- public:
-  std::byte* take(Index bytes);
-  void give_back(Index bytes, std::vector<std::byte*>& pages);
-
- private:
-  std::vector<Pages> owned_;
-  std::map<Index, std::vector<std::byte*>> spare_;  // By size.
-};
-
 // One sequence's pages for one attention operation.
 struct KeyPages {
   std::vector<std::byte*> pages;
   Index page_bytes = 0;
   Index keys = 0;  // As of the latest run, finished or not.
+  std::vector<float> latest_selection;
+};
+
+// Pages that finished sequences gave back are handed to the next ones, so memory follows the busiest moment and not
+// the length of the job.
+class PagePool {
+ public:
+  // Gives `pages` room for `keys` in all.
+  void extend(KeyPages& pages, Index keys, Index page_bytes);
+  void give_back(Index bytes, std::vector<std::byte*>& pages);
+
+ private:
+  std::byte* take(Index bytes);
+
+  std::vector<Pages> owned_;
+  std::map<Index, std::vector<std::byte*>> spare_;  // By size.
 };
 
 class CpuCache : public Cache {

@@ -16,20 +16,22 @@ constexpr int kPackingVersion = 2;
 
 constexpr Index kWriteChunkBytes = Index{32} << 20;
 
-Index strip_count(const Weight& weight) { return ceil_div(weight.rows, kStripWidth); }
+Index head_rows(const op::Linear& linear) { return linear.weight.rows / linear.heads; }
+Index strip_count(const op::Linear& linear) { return linear.heads * ceil_div(head_rows(linear), kStripWidth); }
 
 }  // namespace
 
-PackedWeights::PackedWeights(const Plan& plan) {
+PackedWeights::PackedWeights(const Plan& plan, const PackedWeights* lender) : lender_(lender) {
   for (const PlannedStep& step : plan.steps) {
     const auto* product = std::get_if<Product>(&step);
     if (product == nullptr) continue;
     for (const Branch& branch : product->branches) {
       for (const op::Linear* linear : {branch.linear, branch.gated}) {
         if (linear == nullptr) continue;
+        const std::string key = describe({linear, product->layout});
+        if ((lender != nullptr && lender->offsets_.contains(key)) || !offsets_.emplace(key, bytes_).second) continue;
         entries_.push_back({linear, product->layout});
-        offsets_[linear] = bytes_;
-        bytes_ += strip_count(linear->weight) * product->layout.strip_bytes();
+        bytes_ += strip_count(*linear) * product->layout.strip_bytes();
       }
     }
   }
@@ -64,12 +66,20 @@ void PackedWeights::load(const PackedCache& cache, const std::string& name, Thre
   }
 }
 
+const std::byte* PackedWeights::strips_of(const op::Linear& linear, const StripLayout& layout) const {
+  const auto found = offsets_.find(describe({&linear, layout}));
+  return found != offsets_.end() ? memory_.data() + found->second : lender_->strips_of(linear, layout);
+}
+
+std::string PackedWeights::describe(const Entry& entry) {
+  const auto& [linear, layout] = entry;
+  return fmt::format("{} {}x{} {} {} {} {}\n", linear->weight.name, linear->weight.rows, layout.inputs, linear->heads,
+                     name_of(layout.precision), layout.grouping.group, layout.scale_bytes());
+}
+
 std::string PackedWeights::describe() const {
   std::string text = fmt::format("version {}\n", kPackingVersion);
-  for (const auto& [linear, layout] : entries_) {
-    text += fmt::format("{} {}x{} {} {} {}\n", linear->weight.name, linear->weight.rows, layout.inputs,
-                        name_of(layout.precision), layout.grouping.group, layout.grouping.has_offsets);
-  }
+  for (const Entry& entry : entries_) text += describe(entry);
   return text;
 }
 
@@ -92,12 +102,14 @@ void PackedWeights::pack(const std::string& name, ThreadPool& pool, Watcher& wat
   std::vector<std::vector<float>> buffers(pool.size());
   for (const Entry& entry : entries_) {
     const Weight& weight = entry.linear->weight;
-    const Index offset = offsets_.at(entry.linear);
+    const Index offset = offsets_.at(describe(entry));
     watcher.poll();
     watcher.progress(stage, static_cast<double>(offset), static_cast<double>(bytes_));
-    pool.run(strip_count(weight), [&](Index strip, int thread) {
-      const Index first = strip * kStripWidth;
-      const Index count = std::min(kStripWidth, weight.rows - first);
+    const Index rows = head_rows(*entry.linear);
+    const Index strips = ceil_div(rows, kStripWidth);
+    pool.run(strip_count(*entry.linear), [&](Index strip, int thread) {
+      const Index first = strip / strips * rows + strip % strips * kStripWidth;
+      const Index count = std::min(kStripWidth, rows - strip % strips * kStripWidth);
       std::byte* target = memory_.data() + offset + strip * entry.layout.strip_bytes();
       if (weight.grouping && entry.layout.quantized())
         return pack_strip(entry.layout, weight.read_codes(first, count), target);

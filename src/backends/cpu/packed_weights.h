@@ -19,15 +19,16 @@ struct PackedCache {
 
 class PackedWeights {
  public:
-  // Lays the matrices out, and touches none of them.
-  explicit PackedWeights(const Plan& plan);
+  // Lays the matrices out, and touches none of them. Those that `lender` has are not held a second time.
+  explicit PackedWeights(const Plan& plan, const PackedWeights* lender = nullptr);
 
   Index bytes() const { return bytes_; }
 
   // Maps the cached file, or packs the weights and tries to leave one. `name` tells apart the plans of one source.
   void load(const PackedCache& cache, const std::string& name, ThreadPool& pool, Watcher& watcher);
 
-  const std::byte* strips_of(const op::Linear& linear) const { return memory_.data() + offsets_.at(&linear); }
+  // Each head has whole strips of its own.
+  const std::byte* strips_of(const op::Linear& linear, const StripLayout& layout) const;
 
  private:
   struct Entry {
@@ -35,13 +36,15 @@ class PackedWeights {
     StripLayout layout;
   };
 
+  static std::string describe(const Entry& entry);
   std::string describe() const;
   bool try_to_map(const fs::path& path, const std::string& trailer);
   void pack(const std::string& name, ThreadPool& pool, Watcher& watcher);
   void save(const fs::path& path, const std::string& trailer, Watcher& watcher) const;
 
   std::vector<Entry> entries_;
-  std::map<const op::Linear*, Index> offsets_;
+  std::map<std::string, Index> offsets_;  // By describe(entry).
+  const PackedWeights* lender_;
   Index bytes_ = 0;
   Pages memory_;
 };

@@ -44,8 +44,11 @@ class Fuser {
   StripLayout layout_of(const op::Linear& linear) const {
     const Precision precision = std::max(precision_, linear.least_precision);
     const std::optional<Grouping>& stored = linear.weight.grouping;
-    if (stored && precision <= Precision::kInt8) return strip_layout(*stored, linear.weight.columns);
-    return strip_layout(precision, linear.weight.columns);
+    const Index inputs = linear.weight.columns;
+    StripLayout layout =
+        stored && precision <= Precision::kInt8 ? strip_layout(*stored, inputs) : strip_layout(precision, inputs);
+    layout.two_terms = linear.fine_inputs && layout.quantized();
+    return layout;
   }
 
   static bool can_join(const Product& earlier, const Product& later) {

@@ -26,6 +26,8 @@ struct Product {
   const op::Conv* conv = nullptr;  // If set, each input row is a window of rows.
   StripLayout layout;
   std::vector<Branch> branches;
+
+  Index heads() const { return branches[0].linear->heads; }
 };
 
 using PlannedStep = std::variant<Product, const Node*>;

@@ -20,8 +20,11 @@ struct Factor {
   const float* bias_at(Index column) const { return bias.empty() ? nullptr : &bias[column]; }
 };
 
+// One head of a branch.
 struct BoundBranch {
   Branch branch;
+  Index head;
+  Index outputs;
   Factor first;
   Factor gated;
   Index strips;
@@ -30,13 +33,18 @@ struct BoundBranch {
 class ProductStep {
  public:
   ProductStep(const Product& product, const PackedWeights& weights) : product_(product) {
-    const auto bind = [&](const op::Linear* linear) {
-      return linear == nullptr ? Factor() : Factor{weights.strips_of(*linear), linear->bias.read_all()};
-    };
     for (const Branch& branch : product.branches) {
-      branches_.push_back(
-          {branch, bind(branch.linear), bind(branch.gated), ceil_div(branch.linear->weight.rows, kStripWidth)});
-      strips_ += branches_.back().strips;
+      const Index outputs = branch.linear->weight.rows / product.heads();
+      const Index strips = ceil_div(outputs, kStripWidth);
+      for (Index head = 0; head < product.heads(); ++head) {
+        const auto bind = [&](const op::Linear* linear) {
+          if (linear == nullptr) return Factor();
+          return Factor{weights.strips_of(*linear, product.layout) + head * strips * product.layout.strip_bytes(),
+                        linear->bias.read_all()};
+        };
+        branches_.push_back({branch, head, outputs, bind(branch.linear), bind(branch.gated), strips});
+        strips_ += strips;
+      }
     }
   }
 
@@ -53,11 +61,15 @@ class ProductStep {
     for (const BoundBranch& bound : branches_) tasks_per_block += ceil_div(bound.strips, task_strips);
 
     frame.reserve_thread_scratch(4 * std::max(2 * block_rows * task_strips * kStripWidth, product_.layout.inputs));
-    std::byte* prepared = frame.shared_scratch(rows * row_bytes);
-    frame.for_each_row(product_.branches[0].output, product_.layout.inputs, [&](Index row, int thread) {
-      const float* input = product_.conv != nullptr ? window(frame, row, thread) : frame.row(product_.input, row);
-      prepare_row(product_.layout, input, prepared + row * row_bytes);
-    });
+    std::byte* prepared = frame.shared_scratch(product_.heads() * rows * row_bytes);  // [head][row]
+    frame.for_each_row(
+        product_.branches[0].output, product_.heads() * product_.layout.inputs, [&](Index row, int thread) {
+          const float* input = product_.conv != nullptr ? window(frame, row, thread) : frame.row(product_.input, row);
+          for (Index head = 0; head < product_.heads(); ++head) {
+            prepare_row(product_.layout, input + head * product_.layout.inputs,
+                        prepared + (head * rows + row) * row_bytes);
+          }
+        });
 
     frame.pool().run(blocks * tasks_per_block, [&](Index task, int thread) {
       const Index first_row = task / tasks_per_block * block_rows;
@@ -66,7 +78,7 @@ class ProductStep {
       for (; strip >= bound->strips; ++bound) strip -= round_up(bound->strips, task_strips);
       const Part part{first_row, std::min(block_rows, rows - first_row), strip,
                       std::min(task_strips, bound->strips - strip)};
-      compute(frame, *bound, part, prepared + first_row * row_bytes,
+      compute(frame, *bound, part, prepared + (bound->head * rows + first_row) * row_bytes,
               reinterpret_cast<float*>(frame.thread_scratch(thread)));
     });
   }
@@ -107,8 +119,8 @@ class ProductStep {
     multiply(layout, prepared, part.rows, bound.first.strips + offset, part.strips, sums, width);
     if (gates != nullptr) multiply(layout, prepared, part.rows, bound.gated.strips + offset, part.strips, gates, width);
 
-    const Index column = part.first_strip * kStripWidth;
-    const Index count = std::min(width, frame.channels(branch.output) - column);
+    const Index column = bound.head * bound.outputs + part.first_strip * kStripWidth;
+    const Index count = std::min(width, bound.outputs - part.first_strip * kStripWidth);
     for (Index r = 0; r < part.rows; ++r) {
       const Index row = part.first_row + r;
       float* gate = gates != nullptr ? gates + r * width : nullptr;

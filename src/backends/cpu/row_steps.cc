@@ -85,6 +85,38 @@ Step make_step(const Node& node, const op::Rope& rope) {
   });
 }
 
+Step make_step(const Node& node, const op::Route& route) {
+  return for_each_output_row(
+      node, [&, bias = route.bias.read_all()](const Frame& frame, Index row, float* ids, Index /*channels*/) {
+        const float* logits = frame.row(node.inputs[0], row);
+        const auto gate_of = [&](Index expert) { return 1 / (1 + std::exp(-logits[expert])); };
+        // An insertion sort of the best so far. Their scores wait where their weights will go.
+        float* weights = ids + route.count;
+        for (Index expert = 0; expert < std::ssize(bias); ++expert) {
+          const float score = gate_of(expert) + bias[expert];
+          Index place = std::min(expert, route.count);
+          for (; place > 0 && score > weights[place - 1]; --place) {
+            if (place == route.count) continue;
+            ids[place] = ids[place - 1];
+            weights[place] = weights[place - 1];
+          }
+          if (place == route.count) continue;
+          ids[place] = static_cast<float>(expert);
+          weights[place] = score;
+        }
+        float total = 0;
+        for (Index k = 0; k < route.count; ++k) total += weights[k] = gate_of(static_cast<Index>(ids[k]));
+        for (Index k = 0; k < route.count; ++k)
+          weights[k] = weights[k] / (route.normalizes ? total + 1e-20F : 1) * route.scale;
+      });
+}
+
+Step make_step(const Node& node, op::Concatenate /*concatenate*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index /*channels*/) {
+    for (const int part : node.inputs) out = std::copy_n(frame.row(part, row), frame.channels(part), out);
+  });
+}
+
 Step make_step(const Node& node, const op::Activate& activate) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
     finish(frame.row(node.inputs[0], row), channels, {.activation = activate.function}, out);

@@ -5,7 +5,7 @@
 
 namespace gloam::cpu {
 
-// For any node but a product or an attention.
+// For any node but a product, the experts, or one with a cache.
 Step row_step(const Node& node);
 
 }  // namespace gloam::cpu

@@ -226,6 +226,11 @@ class Lowerer {
     return in(0);
   }
 
+  template <class Other>
+  Name lower(const Other& /*operation*/) {
+    fail("ONNX has no form of latent attention or of routed experts");
+  }
+
   Name lower(op::Add /*add*/) { return b_.op("Add", {in(0), in(1)}); }
   Name lower(op::Multiply /*multiply*/) { return b_.op("Mul", {in(0), in(1)}); }
   Name lower(const op::Fold& fold) {

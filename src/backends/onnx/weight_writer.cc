@@ -13,6 +13,11 @@ constexpr Index kTransposedRows = 64;
 constexpr Index kInt8Activations = 4;  // MatMulNBits' accuracy_level, without which a CPU has no fast path.
 constexpr float kLargestF16 = 65504;
 
+// The operators have zero points, but no other offsets.
+bool keeps_codes(const Weight& weight) {
+  return weight.grouping && weight.grouping->has_offsets == weight.grouping->has_zeros;
+}
+
 // Appends rows of `stride` values as `bytes` bytes each, packed from the low bits.
 void pack(std::span<const std::uint8_t> values, Index stride, int bits, Index bytes, std::string& out) {
   for (Index row = 0; row < std::ssize(values); row += stride) {
@@ -66,10 +71,10 @@ Name WeightWriter::convolution_kernel(const Weight& weight, Index taps) {
 }
 
 WeightWriter::Stored WeightWriter::form_of(const Weight& weight, Precision precision) const {
-  if (weight.grouping) return {Type::kU8, weight.grouping};
+  if (keeps_codes(weight)) return {Type::kU8, weight.grouping};
   if (precision > Precision::kInt8) return {float_type(precision)};
   Grouping grouping = default_grouping(precision == Precision::kInt4 ? 4 : 8, weight.columns);
-  grouping.has_offsets = asymmetric_;
+  grouping.has_offsets = grouping.has_zeros = asymmetric_;
   return {Type::kU8, grouping};
 }
 
@@ -168,8 +173,8 @@ void WeightWriter::write_codes(const Weight& weight, Grouping grouping, const st
   std::string zeros;
   stored.values = builder_.begin_weight(weight.name + "_codes", Type::kU8, shape);
   const auto read_codes = [&](Index first, Index rows) {
-    return weight.grouping ? weight.read_codes(first, rows)
-                           : quantize(weight.read_rows(first, rows), weight.columns, grouping);
+    return keeps_codes(weight) ? weight.read_codes(first, rows)
+                               : quantize(weight.read_rows(first, rows), weight.columns, grouping);
   };
   for_each_chunk(weight, pool_, watcher_, read_codes, [&](const QuantizedRows& chunk) {
     std::string codes;

@@ -117,6 +117,9 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
   if (is_package(folder)) fail<UsageError>("{} is a package already; export its checkpoint instead", folder.string());
   if (fs::exists(folder / "config.json")) check(Json::read(folder / "config.json"));
   const Checkpoint checkpoint(folder);
+  check(checkpoint.config());
+  if (checkpoint.gguf_settings())
+    fail<UsageError>("a GGUF file has no tokenizer files for a package; export its source checkpoint");
   const Model model = describe_model(checkpoint);
   const ModelFacts& facts = model.facts;
   if (facts.tokens.eos.empty())

@@ -29,7 +29,7 @@ class GlmAsrProtocol : public Protocol {
  public:
   GlmAsrProtocol(const OpenModel& model, const Tokenizer& tokenizer)
       : tokenizer_(tokenizer), placeholder_(model.facts().tokens.audio_placeholder.value_or(-1)) {
-    const Json processor = Json::read_if_present(model.folder() / "processor_config.json");
+    const Json processor = Json::read_if_present(model.path() / "processor_config.json");
     std::string instruction(trim(processor["default_transcription_prompt"].string_or("")));
     if (instruction.empty()) instruction = kInstruction;  // Without one, the model loops or says nothing.
     before_ = Prompt().control("<|user|>").text("\n").control("<|begin_of_audio|>").encode(tokenizer);

@@ -9,13 +9,14 @@ namespace {
 Tokenizer read_recogniser_tokenizer(const OpenModel& model) {
   if (model.facts().mel_bins == 0) {
     fail<UsageError>("{} is a chat model; use it with `gloam chat`, or transcribe with GLM-ASR or Whisper",
-                     model.folder().string());
+                     model.path().string());
   }
-  return Tokenizer::read(model.folder());
+  return model.tokenizer();
 }
 
-Index batch_that_fits(const OpenModel& model, Precision precision, Index batch) {
-  const Index available = available_memory();
+Index batch_that_fits(const OpenModel& model, const EngineOptions& options, Index batch) {
+  const Precision precision = options.precision.value_or(kDefaultPrecision);
+  const Index available = memory_budget(model, options);
   while (batch > 1 && model.checkpoint() != nullptr && model.memory_needed(precision, batch) > available) batch /= 2;
   return batch;
 }
@@ -25,7 +26,7 @@ Index batch_that_fits(const OpenModel& model, Precision precision, Index batch) 
 Transcriber::Transcriber(const OpenModel& model, const EngineOptions& engine_options, const TranscribeOptions& options,
                          Watcher& watcher)
     : language_(options.language.empty() || options.language == "auto" ? nullptr : &language_named(options.language)),
-      batch_(batch_that_fits(model, engine_options.precision.value_or(kDefaultPrecision), options.batch)),
+      batch_(batch_that_fits(model, engine_options, options.batch)),
       max_tokens_(options.max_tokens),
       in_waves_(engine_options.one_stage_at_a_time),
       tokenizer_(read_recogniser_tokenizer(model)),

@@ -46,8 +46,8 @@ class WhisperProtocol : public Protocol {
         no_speech_(tokenizer.require(tokenizer.find("<|nospeech|>") ? "<|nospeech|>" : "<|nocaptions|>")),
         first_timestamp_(tokenizer.require("<|notimestamps|>") + 1) {
     const Index vocabulary = model.facts().vocabulary;
-    const Json settings = Json::read_if_present(model.folder() / "generation_config.json")
-                              .otherwise(Json::read_if_present(model.folder() / "config.json"));
+    const Json settings = Json::read_if_present(model.path() / "generation_config.json")
+                              .otherwise(Json::read_if_present(model.path() / "config.json"));
     multilingual_ = settings["is_multilingual"].boolean_or(vocabulary >= kMultilingualVocabulary);
     latest_first_timestamp_ = settings["max_initial_timestamp_index"].size_or(50);
     for (const Json& token : settings["suppress_tokens"].items())
@@ -60,7 +60,7 @@ class WhisperProtocol : public Protocol {
       highest = std::max(highest, *token);
     }
     if (languages_.empty() || highest >= vocabulary) {
-      fail("{}: tokenizer.json does not fit the model's {} tokens; use the model's own", model.folder().string(),
+      fail("{}: tokenizer.json does not fit the model's {} tokens; use the model's own", model.path().string(),
            vocabulary);
     }
   }

@@ -64,7 +64,9 @@ class Repository {
 
   bool has_weights(const std::string& commit) const {
     const auto present = [&](const std::string& name) { return fs::exists(snapshot(commit) / name); };
-    return present("config.json") && std::ranges::all_of(weight_files(snapshot(commit)), present);
+    // No index would show that a container is unfinished, so a mark does.
+    return present("config.json") && !fs::exists(unfinished_mark(commit)) &&
+           std::ranges::all_of(weight_files(snapshot(commit)), present);
   }
 
   // Another program may have fetched only the files that it needed.
@@ -81,16 +83,25 @@ class Repository {
     if (!is_hex(commit, kCommitDigits)) listing["sha"].reject("is not a commit");
     std::set<std::string> published;
     for (const Json& file : listing["siblings"].items()) published.insert(file["rfilename"].string());
-    const bool sharded = !published.contains(kWeightsFile);
+    std::set<std::string> wanted;
+    if (!published.contains(kWeightsFile))
+      std::ranges::copy_if(published, std::inserter(wanted, wanted.end()), is_container_file);
+    const bool sharded = !published.contains(kWeightsFile) && wanted.empty();
     if (!published.contains("config.json") || (sharded && !published.contains(kWeightsIndexFile))) {
-      fail("{} does not publish config.json with {}, which gloam needs. Choose a repository in the transformers format",
-           request_.id, kWeightsFile);
+      fail(
+          "{} does not publish config.json with {}, which gloam needs. Choose a repository in the transformers format, "
+          "or download a GGUF and give its path",
+          request_.id, kWeightsFile);
     }
 
     fetch_files(commit, {"config.json"});
     if (request_.check_config) request_.check_config(Json::read(snapshot(commit) / "config.json"));
     if (sharded) fetch_files(commit, {kWeightsIndexFile});
-    std::set<std::string> wanted = weight_files(snapshot(commit));
+    if (wanted.empty()) {
+      wanted = weight_files(snapshot(commit));
+    } else if (!has_weights(commit)) {
+      record(unfinished_mark(commit), "");
+    }
     for (const char* name : kSideFiles) {
       if (published.contains(name)) {
         wanted.insert(name);
@@ -99,6 +110,7 @@ class Repository {
       }
     }
     fetch_files(commit, wanted);
+    fs::remove(unfinished_mark(commit));
     if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
     return commit;
   }
@@ -107,6 +119,7 @@ class Repository {
   fs::path absence_mark(const std::string& commit, const char* name) const {
     return folder_ / ".no_exist" / commit / name;
   }
+  fs::path unfinished_mark(const std::string& commit) const { return locks_ / (commit + ".unfinished"); }
   fs::path blob(const RemoteFile& remote) const { return folder_ / "blobs" / remote.hash; }
 
   static void record(const fs::path& path, std::string_view content) {

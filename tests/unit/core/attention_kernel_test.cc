@@ -67,6 +67,59 @@ TEST(AttentionKernel, AQueryDoesNotDependOnItsCompanyOrOnHowKeysArrived) {
   });
 }
 
+TEST(AttentionKernel, GatheredRowsMatchPlainAttentionOverTheChosenKeys) {
+  for_each_instruction_set([] {
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+      const BlockLayout layout{precision, 46, 40};
+      const Matrix keys(plain::through_bf16(random_values(3 * kBlockKeys * 46, 9)), 46);
+      const Pages memory(keys.rows * layout.key_bytes());
+      for (Index key = 0; key < keys.rows; ++key)
+        store_key_row(layout, keys.row(key), memory.data() + key * layout.key_bytes());
+      const std::array pages = {memory.data(), memory.data() + memory.size() / 3,
+                                memory.data() + memory.size() / 3 * 2};
+      Matrix chosen(141, 46);
+      std::vector<float> positions;
+      for (Index i = 0; i < chosen.rows; ++i)
+        std::copy_n(keys.row(static_cast<Index>(positions.emplace_back(i * 7 % keys.rows))), 46, chosen.row(i));
+      const Matrix queries(plain::through_bf16(random_values(5 * 46, 10)), 46);
+      Matrix out(5, 40);
+      std::array<Query, 5> list;
+      for (Index q = 0; q < 5; ++q) list.at(q) = {queries.row(q), out.row(q), chosen.rows};
+      attend_gathered(layout, list, pages.data(), positions.data(),
+                      Pages(layout.scratch_bytes() + layout.block_bytes()).data());
+      for (Index q = 0; q < 5; ++q) {
+        const plain::Row expected = plain::attend({queries.row(q), 46}, chosen, chosen, chosen.rows);
+        for (Index c = 0; c < 40; ++c)
+          EXPECT_NEAR(out.row(q)[c], expected[c], precision == Precision::kF32 ? 1e-5 : 1e-2);
+      }
+    }
+  });
+}
+
+TEST(AttentionKernel, IndexScoresMatchTheirFormula) {
+  for_each_instruction_set([] {
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+      const BlockLayout layout{precision, 22, 0};
+      const Matrix keys(plain::through_bf16(random_values(150 * 22, 11)), 22);
+      const Pages memory(2 * layout.block_bytes());
+      const std::array pages = {memory.data(), memory.data() + layout.block_bytes()};
+      for (Index key = 0; key < keys.rows; ++key)
+        store_keys(layout, keys.row(key), nullptr, 0, key % kBlockKeys, 1, pages.at(key / kBlockKeys));
+      const Matrix queries(plain::through_bf16(random_values(9 * 22, 12)), 22);
+      const std::vector<float> weights = random_values(9, 13);
+      std::vector<float> scores(160);
+      score_keys(layout, queries.row(0), weights, pages.data(), keys.rows, scores.data(),
+                 Pages(9 * layout.channels() * 4).data());
+      for (Index key = 0; key < keys.rows; ++key) {
+        double sum = 0;
+        for (Index head = 0; head < 9; ++head)
+          sum += weights[head] * std::max(0.0, plain::dot({queries.row(head), 22}, {keys.row(key), 22}));
+        EXPECT_NEAR(scores[key], sum / std::sqrt(9 * 22), 1e-5);
+      }
+    }
+  });
+}
+
 TEST(AttentionKernel, HugeScoresDoNotOverflow) {
   for_each_instruction_set([] {
     Matrix keys = random_matrix(200, 8, 7);

@@ -36,7 +36,9 @@ Graph decoder_layer(bool fusable = true) {
 class Runner {
  public:
   Runner(Graph graph, Precision precision, int threads = 1, const PackedCache& packed = {})
-      : graph_(std::move(graph)), pool_(threads), program_(compile(graph_, precision, packed, pool_, watcher)) {}
+      : graph_(std::move(graph)),
+        pool_(threads),
+        program_(compile(graph_, {precision, packed, pool_, experts_}, watcher)) {}
 
   Program& program() { return *program_; }
 
@@ -58,6 +60,7 @@ class Runner {
  private:
   Graph graph_;
   ThreadPool pool_;
+  ExpertCache experts_;
   std::unique_ptr<Program> program_;
 };
 

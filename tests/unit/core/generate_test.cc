@@ -36,6 +36,23 @@ TEST(Sampler, TheSeedDecides) {
   EXPECT_NE(shares({.temperature = 1, .seed = 5}), shares({.temperature = 1, .seed = 6}));
 }
 
+// The share of 3,000 steps that draft, if drafting gives this many tokens for twice the time.
+double drafting_share(DraftGovernor& governor, Index tokens_with_drafts) {
+  double drafting = 0;
+  for (int step = 0; step < 3000; ++step) {
+    drafting += governor.drafts() ? 1 : 0;
+    governor.drafts() ? governor.record(tokens_with_drafts, 2) : governor.record(1, 1);
+  }
+  return drafting / 3000;
+}
+
+TEST(DraftGovernor, DraftsOnlyWhileItPays) {
+  DraftGovernor governor;
+  EXPECT_LT(drafting_share(governor, 1), 0.1);
+  EXPECT_GT(drafting_share(governor, 3), 0.7);
+  EXPECT_LT(drafting_share(governor, 1), 0.2);
+}
+
 // A model that counts upwards, and whose EOS ids are 50 and 20.
 class SchedulerTest : public testing::Test {
  protected:

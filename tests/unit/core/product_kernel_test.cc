@@ -19,14 +19,14 @@ Matrix multiply_rows(const StripLayout& layout, const Matrix& x, const Pages& st
 }
 
 // `x` and `weights` hold exactly the values that the kernel multiplies, so only its F32 sums may differ.
-void expect_products(const Matrix& sums, const Matrix& x, const Matrix& weights) {
+void expect_products(const Matrix& sums, const Matrix& x, const Matrix& weights, double share = 1e-6) {
   const auto size = static_cast<std::size_t>(x.channels);
   for (Index r = 0; r < x.rows; ++r) {
     for (Index output = 0; output < weights.rows; ++output) {
       const std::span row(x.row(r), size);
       const std::span column(weights.row(output), size);
       const double magnitude = std::sqrt(plain::dot(row, row) * plain::dot(column, column));
-      ASSERT_NEAR(sums.row(r)[output], plain::dot(row, column), 1e-6 * magnitude) << r << ", " << output;
+      ASSERT_NEAR(sums.row(r)[output], plain::dot(row, column), share * magnitude) << r << ", " << output;
     }
   }
 }
@@ -105,6 +105,22 @@ TEST(ProductKernel, AnOutlierChannelDoesNotDrownTheRest) {
     const Pages strip(layout.strip_bytes());
     pack_strip(layout, weights, strip.data());
     EXPECT_NEAR(multiply_rows(layout, x, strip).values[0], 44, 11);
+  });
+}
+
+TEST(ProductKernel, TwoTermsKeepInputsFinerThanBf16) {
+  for_each_instruction_set([] {
+    StripLayout layout = strip_layout(Grouping{4, 64}, 200);
+    layout.two_terms = true;
+    Matrix weights = random_matrix(kStripWidth, 200, 10);
+    const QuantizedRows codes = quantize(weights.values, 200, layout.grouping);
+    dequantize(codes, 200, layout.grouping, weights.values);
+    const Pages strip(layout.strip_bytes());
+    pack_strip(layout, codes, strip.data());
+    Matrix x = random_matrix(7, 200, 11);
+    for (Index r = 0; r < x.rows; ++r) x.row(r)[70] = 50;
+    // bf16 would err by some 1e-3 of the outlier alone, which is 7e-5 of the magnitude.
+    expect_products(multiply_rows(layout, x, strip), x, weights, 2e-5);
   });
 }
 

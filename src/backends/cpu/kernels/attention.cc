@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cc"
@@ -37,10 +38,10 @@ void store_key(const BlockLayout& layout, const float* key, const float* value, 
     for (Index i = 0; i < 2 * kLanes / kPerWord; ++i) key_lane[(c / kPerWord + i) * kStripWidth] = words[i];
   }
 
-  for (Index c = 0; c < size; c += kLanes) {
+  for (Index c = 0; c < layout.value_size; c += kLanes) {
     std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
     auto* lanes = reinterpret_cast<std::uint32_t*>(strip + slot / kPerWord * kStripStepBytes) + c % kStripWidth;
-    const Floats channels = load(value + c, size - c);
+    const Floats channels = load(value + c, layout.value_size - c);
     if constexpr (Form == Precision::kF32) {
       hn::StoreU(hn::BitCast(kU32, channels), kU32, lanes);
     } else if (slot % 2 == 0) {
@@ -95,13 +96,21 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
 }
 
 template <Precision Form>
-void attend_as(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-               std::byte* scratch) {
+HWY_INLINE void prepare_query(const BlockLayout& layout, const float* query, std::byte* prepared) {
   const Index size = layout.head_size;
-  const Index channels = layout.channels();
+  for (Index c = 0; c < layout.channels(); c += 2 * kLanes) {
+    store_tile_inputs<Form>(load(query + c, size - c), load(query + c + kLanes, size - c - kLanes), c, prepared);
+  }
+}
+
+// block_at(first key) gives each block in turn.
+template <Precision Form, class BlockAt>
+void attend_as(const BlockLayout& layout, std::span<const Query> queries, const BlockAt& block_at, std::byte* scratch) {
+  const Index size = layout.value_size;
+  const Index channels = layout.value_channels();
   const Index count = std::ssize(queries);
-  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
-  const Index query_bytes = channels * 4;
+  const float scale = std::numbers::log2e_v<float> * layout.scale;
+  const Index query_bytes = layout.channels() * 4;
   std::byte* prepared = scratch;                                                // [queries][channels]
   auto* mixed = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);  // [queries][channels]
   HWY_ALIGN float scores[kTileRows][kBlockKeys];
@@ -111,15 +120,11 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, std::b
   std::fill_n(mixed, count * channels, 0.0F);
   for (Index q = 0; q < count; ++q) {
     running[q] = {{}, kNoScore};
-    const float* query = queries[q].values;
-    for (Index c = 0; c < channels; c += 2 * kLanes) {
-      store_tile_inputs<Form>(load(query + c, size - c), load(query + c + kLanes, size - c - kLanes), c,
-                              prepared + q * query_bytes);
-    }
+    prepare_query<Form>(layout, queries[q].values, prepared + q * query_bytes);
   }
 
   for (Index start = 0; start < queries.back().visible; start += kBlockKeys) {
-    const std::byte* block = pages[start / kBlockKeys] + offset;
+    const std::byte* block = block_at(start);
     for (Index first = 0; first < count; first += kTileRows) {
       const Index rows = std::min<Index>(kTileRows, count - first);
       const Index visible = queries[first + rows - 1].visible - start;
@@ -128,7 +133,7 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, std::b
       for (Index key = 0; key < keys; key += kStripWidth) {
         const std::byte* strip = block + key / kStripWidth * layout.key_strip_bytes();
         multiply_strip<Form>(
-            {prepared + first * query_bytes, query_bytes, strip, channels, &scores[0][key], kBlockKeys}, rows);
+            {prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys}, rows);
       }
       for (Index r = 0; r < rows; ++r) {
         const Index q = first + r;
@@ -153,8 +158,91 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, std::b
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch) {
-  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, pages, offset, scratch);
-  attend_as<Precision::kBf16>(layout, queries, pages, offset, scratch);
+  const auto block_at = [&](Index start) { return pages[start / kBlockKeys] + offset; };
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch);
+  attend_as<Precision::kBf16>(layout, queries, block_at, scratch);
+}
+
+// Makes a block of `count` rows, which is a multiple of the strip's width.
+void gather_block(const BlockLayout& layout, const std::byte* const* rows, Index count, std::byte* block) {
+  const auto put = [](Words words, std::byte* target) {
+    hn::StoreU(words, kU32, reinterpret_cast<std::uint32_t*>(target));
+  };
+  for (Index key = 0; key < count; key += kLanes) {
+    std::byte* out = block + key / kStripWidth * layout.key_strip_bytes() + key % kStripWidth * 4;
+    for (Index at = 0; at < layout.key_bytes(); at += 16) {
+      Words words[4];
+      load_transposed([&](Index r) { return rows[key + r] + at; }, words);
+      for (const Words word : words) put(word, std::exchange(out, out + kStripStepBytes));
+    }
+  }
+  const Index keys_per_step = 4 / layout.element_bytes();
+  const auto halves = [](const std::byte* row, Index c) {
+    return hn::PromoteTo(
+        kU32, hn::LoadU(hn::Rebind<std::uint16_t, decltype(kU32)>(), reinterpret_cast<const std::uint16_t*>(row) + c));
+  };
+  for (Index step = 0; step < count / keys_per_step; ++step) {
+    for (Index c = 0; c < layout.value_channels(); c += kLanes) {
+      const Words words = keys_per_step == 1
+                              ? hn::LoadU(kU32, reinterpret_cast<const std::uint32_t*>(rows[step]) + c)
+                              : hn::Or(halves(rows[2 * step], c), hn::ShiftLeft<16>(halves(rows[2 * step + 1], c)));
+      put(words, block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes() +
+                     step * kStripStepBytes + c % kStripWidth * 4);
+    }
+  }
+}
+
+void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
+                     const float* positions, std::byte* scratch) {
+  std::byte* block = scratch + layout.scratch_bytes();
+  const Index visible = queries[0].visible;
+  const auto block_at = [&](Index start) {
+    const std::byte* rows[kBlockKeys];
+    const Index count = std::min(kBlockKeys, round_up(visible - start, kStripWidth));
+    for (Index i = 0; i < count; ++i) {
+      const Index index = std::min(start + i, visible - 1);  // Spare slots get no weight, but must hold numbers.
+      const Index position = positions != nullptr ? static_cast<Index>(positions[index]) : index;
+      rows[i] = pages[position / kBlockKeys] + position % kBlockKeys * layout.key_bytes();
+    }
+    gather_block(layout, rows, count, block);
+    return block;
+  };
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch);
+  attend_as<Precision::kBf16>(layout, queries, block_at, scratch);
+}
+
+template <Precision Form>
+void score_keys_as(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,
+                   std::byte* const* pages, Index count, float* scores, std::byte* scratch) {
+  const Index heads = std::ssize(head_weights);
+  const Index query_bytes = layout.channels() * 4;
+  const float scale = layout.scale / std::sqrt(static_cast<float>(heads));
+  for (Index head = 0; head < heads; ++head)
+    prepare_query<Form>(layout, queries + head * layout.head_size, scratch + head * query_bytes);
+  std::fill_n(scores, round_up(count, kStripWidth), 0.0F);
+  for (Index key = 0; key < count; key += kStripWidth) {
+    const std::byte* strip = pages[key / kBlockKeys] + key % kBlockKeys * layout.key_bytes();
+    for (Index first = 0; first < heads; first += kTileRows) {
+      HWY_ALIGN float products[kTileRows][kStripWidth];
+      const Index rows = std::min<Index>(kTileRows, heads - first);
+      multiply_strip<Form>(
+          {scratch + first * query_bytes, query_bytes, strip, layout.channels(), products[0], kStripWidth}, rows);
+      for (Index i = 0; i < kStripWidth; i += kLanes) {
+        Floats sum = hn::LoadU(kF32, scores + key + i);
+        for (Index r = 0; r < rows; ++r)
+          sum = hn::MulAdd(hn::ZeroIfNegative(hn::LoadU(kF32, products[r] + i)), all(head_weights[first + r] * scale),
+                           sum);
+        hn::StoreU(sum, kF32, scores + key + i);
+      }
+    }
+  }
+}
+
+void score_keys(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,
+                std::byte* const* pages, Index count, float* scores, std::byte* scratch) {
+  const auto score =
+      layout.precision == Precision::kF32 ? score_keys_as<Precision::kF32> : score_keys_as<Precision::kBf16>;
+  score(layout, queries, head_weights, pages, count, scores, scratch);
 }
 
 }  // namespace
@@ -166,6 +254,8 @@ namespace gloam::cpu {
 
 HWY_EXPORT(store_keys);
 HWY_EXPORT(attend);
+HWY_EXPORT(attend_gathered);
+HWY_EXPORT(score_keys);
 
 Index BlockLayout::scratch_bytes() const { return 2 * kMaxQueries * channels() * 4; }
 
@@ -177,6 +267,25 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch) {
   HWY_DYNAMIC_DISPATCH(attend)(layout, queries, pages, offset, scratch);
+}
+
+void store_key_row(const BlockLayout& layout, const float* key, std::byte* row) {
+  std::memset(row, 0, layout.key_bytes());
+  if (layout.precision == Precision::kF32) {
+    std::copy_n(key, layout.head_size, reinterpret_cast<float*>(row));
+  } else {
+    std::transform(key, key + layout.head_size, reinterpret_cast<Bf16*>(row), to_bf16);
+  }
+}
+
+void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
+                     const float* positions, std::byte* scratch) {
+  HWY_DYNAMIC_DISPATCH(attend_gathered)(layout, queries, pages, positions, scratch);
+}
+
+void score_keys(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,
+                std::byte* const* pages, Index count, float* scores, std::byte* scratch) {
+  HWY_DYNAMIC_DISPATCH(score_keys)(layout, queries, head_weights, pages, count, scores, scratch);
 }
 
 }  // namespace gloam::cpu

@@ -1,6 +1,7 @@
 // Attention over keys that lie in blocks, with a running softmax, so that no full row of scores ever exists.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <span>
 
@@ -19,19 +20,23 @@ inline constexpr Index kMaxQueries = 64;
 struct BlockLayout {
   Precision precision;  // f32 or bf16.
   Index head_size;
+  Index value_size = head_size;
+  float scale = 1 / std::sqrt(static_cast<float>(head_size));
 
   Index element_bytes() const { return precision == Precision::kF32 ? 4 : 2; }
   Index channels() const { return round_up(head_size, kStripWidth); }
-  Index key_strip_bytes() const { return channels() * kStripWidth * element_bytes(); }
+  Index value_channels() const { return round_up(value_size, kStripWidth); }
+  Index key_bytes() const { return channels() * element_bytes(); }
+  Index key_strip_bytes() const { return kStripWidth * key_bytes(); }
   Index value_strip_bytes() const { return kBlockKeys * kStripWidth * element_bytes(); }
-  Index values_offset() const { return kBlockKeys * channels() * element_bytes(); }
-  Index block_bytes() const { return 2 * values_offset(); }
+  Index values_offset() const { return kBlockKeys * key_bytes(); }
+  Index block_bytes() const { return values_offset() + kBlockKeys * value_channels() * element_bytes(); }
   Index scratch_bytes() const;
 };
 
 struct Query {
   const float* values;  // [head size]
-  float* out;           // [head size]
+  float* out;           // [value size]
   Index visible;        // It attends to this many of the first keys, which is at least one.
 };
 
@@ -43,5 +48,18 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
 // The head's b-th block lies at pages[b] + offset. Queries come in order of `visible`.
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch);
+
+// Writes a key as a row of key_bytes(), whose first channels are also its value.
+void store_key_row(const BlockLayout& layout, const float* key, std::byte* row);
+
+// Attends to such rows, which lie kBlockKeys to a page: those at `positions`, or the first ones if that is null.
+// Every query sees the same number. `scratch` also needs room for a block.
+void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
+                     const float* positions, std::byte* scratch);
+
+// op::SelectKeys' score for the first `count` keys of some blocks without values, rounded up to a whole strip.
+// `scratch` takes the queries as floats.
+void score_keys(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,
+                std::byte* const* pages, Index count, float* scores, std::byte* scratch);
 
 }  // namespace gloam::cpu

@@ -1,7 +1,9 @@
 #include "backends/cpu/kernels/product.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/product.cc"
@@ -57,18 +59,44 @@ HWY_INLINE InputGroup quantize_group(Grouping grouping, const float* values, Ind
   return {scale, static_cast<std::int32_t>(-grouping.middle() * sum), scale * static_cast<float>(sum)};
 }
 
+void interleave(std::int8_t* codes, Index count) {
+  for (Index k = 0; k < count; k += 8) {
+    const std::array<std::int8_t, 8> parted = {codes[k],     codes[k + 2], codes[k + 4], codes[k + 6],
+                                               codes[k + 1], codes[k + 3], codes[k + 5], codes[k + 7]};
+    std::ranges::copy(parted, codes + k);
+  }
+}
+
+void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
+  const Grouping grouping = layout.grouping;
+  const Index depth = layout.depth();
+  std::byte* second_term = prepared + layout.term_bytes();
+  for (Index k = 0, index = 0; k < depth; k += grouping.group, ++index) {
+    HWY_ALIGN float buffer[kLargestGroup];
+    const float* values = row + k;
+    Index left = std::min(layout.inputs - k, grouping.group);
+    if (layout.spread) {
+      spread_row(std::exchange(values, buffer), left, 1, buffer);
+      left = round_up(left, kSpreadWidth);
+    }
+    const auto add_term = [&](std::byte* term) {
+      const InputGroup group = quantize_group(grouping, values, left, reinterpret_cast<std::int8_t*>(term) + k);
+      return reinterpret_cast<InputGroup*>(term + depth)[index] = group;
+    };
+    const float scale = add_term(prepared).scale;
+    if (!layout.two_terms) continue;
+    const auto* codes = reinterpret_cast<const std::int8_t*>(prepared) + k;
+    for (Index i = 0; i < left; ++i) buffer[i] = values[i] - scale * static_cast<float>(codes[i]);
+    values = buffer;
+    add_term(second_term);
+  }
+  if (layout.interleaved) interleave(reinterpret_cast<std::int8_t*>(prepared), depth);
+}
+
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared) {
   const Index inputs = layout.inputs;
   if (layout.quantized()) {
-    auto* group = reinterpret_cast<InputGroup*>(prepared + layout.depth());
-    for (Index k = 0; k < inputs; k += layout.grouping.group) {
-      const Index left = std::min(inputs - k, layout.grouping.group);
-      HWY_ALIGN float spread[kLargestDefaultGroup];
-      if (layout.spread) spread_row(row + k, left, 1, spread);
-      *group++ = quantize_group(layout.grouping, layout.spread ? spread : row + k,
-                                layout.spread ? round_up(left, kSpreadWidth) : left,
-                                reinterpret_cast<std::int8_t*>(prepared) + k);
-    }
+    quantize_row(layout, row, prepared);
   } else if (layout.precision == Precision::kBf16 && kBf16Inputs) {
     for (Index k = 0; k < inputs; k += 2 * kLanes) {
       store_tile_inputs<Precision::kBf16>(load(row + k, inputs - k), load(row + k + kLanes, inputs - k - kLanes), k,
@@ -80,25 +108,37 @@ void prepare_row(const StripLayout& layout, const float* row, std::byte* prepare
   }
 }
 
+void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
+  if (precision == Precision::kInt4) return multiply_strip<Precision::kInt4>(tile, rows);
+  if (precision == Precision::kInt8) return multiply_strip<Precision::kInt8>(tile, rows);
+  if (precision == Precision::kBf16) return multiply_strip<Precision::kBf16>(tile, rows);
+  multiply_strip<Precision::kF32>(tile, rows);
+}
+
+// The two terms of a row pass for two rows, whose sums are then added.
+void multiply_two_terms(Precision precision, const Tile& tile, Index rows) {
+  HWY_ALIGN float sums[kTileRows][kStripWidth];
+  Tile terms = tile;
+  terms.sums = sums[0];
+  terms.sum_stride = kStripWidth;
+  for (Index first = 0; first < rows; first += kTileRows / 2, terms.inputs += kTileRows * tile.input_stride) {
+    const Index count = std::min<Index>(kTileRows / 2, rows - first);
+    multiply_in_form(precision, terms, 2 * count);
+    for (Index r = 0; r < count; ++r) {
+      for (Index i = 0; i < kStripWidth; ++i)
+        tile.sums[(first + r) * tile.sum_stride + i] = sums[2 * r][i] + sums[2 * r + 1][i];
+    }
+  }
+}
+
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
               Index strip_count, float* sums, Index sum_stride) {
-  Tile tile{prepared, layout.row_bytes(), strips, layout.depth(), sums, sum_stride, false, layout.grouping};
+  Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
+            layout.grouping, layout.wide_scales};
   const Index strip_bytes = layout.strip_bytes();
   for (Index strip = 0; strip < strip_count; ++strip, tile.strip += strip_bytes, tile.sums += kStripWidth) {
-    switch (layout.precision) {
-      case Precision::kInt4:
-        multiply_strip<Precision::kInt4>(tile, rows);
-        break;
-      case Precision::kInt8:
-        multiply_strip<Precision::kInt8>(tile, rows);
-        break;
-      case Precision::kBf16:
-        multiply_strip<Precision::kBf16>(tile, rows);
-        break;
-      default:
-        multiply_strip<Precision::kF32>(tile, rows);
-        break;
-    }
+    layout.two_terms ? multiply_two_terms(layout.precision, tile, rows)
+                     : multiply_in_form(layout.precision, tile, rows);
   }
 }
 

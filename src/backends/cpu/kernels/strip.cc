@@ -8,13 +8,14 @@ namespace {
 
 void pack_scale(const StripLayout& layout, const QuantizedRows& weights, Index index, Index lane, std::byte* scales) {
   const float scale = weights.scales[index];
-  if (!layout.grouping.has_offsets) {
+  if (!layout.wide_scales) {
     reinterpret_cast<Bf16*>(scales)[lane] = to_bf16(scale);
     return;
   }
   auto* floats = reinterpret_cast<float*>(scales);
   floats[lane] = scale;
-  if (!weights.zeros.empty())
+  if (!weights.offsets.empty()) floats[kStripWidth + lane] = weights.offsets[index];
+  if (layout.grouping.has_zeros)
     floats[kStripWidth + lane] = scale * static_cast<float>(layout.grouping.middle() - weights.zeros[index]);
 }
 
@@ -40,8 +41,10 @@ StripLayout strip_layout(Precision precision, Index inputs) {
 }
 
 StripLayout strip_layout(Grouping stored, Index inputs) {
-  stored.has_offsets = true;  // That form has room for any scale.
-  return {stored.bits == 4 ? Precision::kInt4 : Precision::kInt8, inputs, stored};
+  return {.precision = stored.bits == 4 ? Precision::kInt4 : Precision::kInt8,
+          .inputs = inputs,
+          .grouping = stored,
+          .wide_scales = true};
 }
 
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip) {

@@ -5,7 +5,7 @@
 //   bf16  [depth / 2][32][2]
 //   int8  for each group: scales, then unsigned codes [group / 4][32][4]
 //   int4  for each group: scales, then [group / 8][32][4], whose high halves are the next four codes
-// Scales are 32 bf16; or, with offsets, 32 floats and then the 32 float values of the middle code.
+// Scales are 32 bf16, or 32 floats if they are wide. With offsets, the 32 float values of the middle code follow.
 #pragma once
 
 #include <cstddef>
@@ -36,11 +36,15 @@ struct StripLayout {
   Index inputs = 0;
   Grouping grouping;  // For int8 and int4.
   bool spread = false;
+  bool wide_scales = grouping.has_offsets;
+  // Each input is two codes, the second for what the first leaves over. That is finer than bf16, for twice the work.
+  bool two_terms = false;
+  bool interleaved = false;  // The low halves of int4's bytes hold the even inputs of eight, and the high the odd.
 
   bool quantized() const { return precision <= Precision::kInt8; }
   Index depth() const { return round_up(inputs, quantized() ? grouping.group : 2); }
   Index groups() const { return quantized() ? depth() / grouping.group : 0; }
-  Index scale_bytes() const { return kStripWidth * (grouping.has_offsets ? 8 : 2); }
+  Index scale_bytes() const { return kStripWidth * (grouping.has_offsets ? 8 : wide_scales ? 4 : 2); }
   Index group_bytes() const { return scale_bytes() + kStripWidth * grouping.group * grouping.bits / 8; }
 
   Index strip_bytes() const {
@@ -49,11 +53,12 @@ struct StripLayout {
 
   // Of one prepared input row: its values, then its InputGroups. An odd count of cache lines keeps the rows of a tile
   // out of each other's cache sets.
-  Index row_bytes() const {
+  Index term_bytes() const {
     const Index bytes = quantized() ? depth() + groups() * Index{sizeof(InputGroup)} : depth() * 4;
     return (ceil_div(bytes, 64) | 1) * 64;
   }
 
+  Index row_bytes() const { return (two_terms ? 2 : 1) * term_bytes(); }
   bool operator==(const StripLayout&) const = default;
 };
 

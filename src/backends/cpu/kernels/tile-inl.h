@@ -33,6 +33,7 @@ struct Tile {
   Index sum_stride;  // In floats.
   bool accumulate = false;
   Grouping grouping = {};
+  bool wide_scales = false;
 };
 
 template <int Vectors>
@@ -177,10 +178,11 @@ HWY_INLINE void sum_nibble_group(const Tile& tile, const std::byte* codes, Index
   }
 }
 
-template <Precision Form, bool Offsets, int Rows, int Vectors>
+template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void integer_tile(const Tile tile, Index lane) {
   constexpr hn::Rebind<hwy::bfloat16_t, decltype(kF32)> kHalfBf16;
-  const StripLayout layout{Form, tile.depth, tile.grouping};
+  const StripLayout layout{
+      .precision = Form, .inputs = tile.depth, .grouping = tile.grouping, .wide_scales = tile.wide_scales};
   const Index group_bytes = layout.group_bytes();
   Floats totals[Rows][Vectors];
   for (int r = 0; r < Rows; ++r) {
@@ -207,13 +209,15 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
       const Index column = lane + v * kLanes;
       const auto* floats = reinterpret_cast<const float*>(strip) + column;
       const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(strip) + column;
-      const Floats scales = Offsets ? hn::LoadU(kF32, floats) : hn::PromoteTo(kF32, hn::LoadU(kHalfBf16, halves));
+      const Floats scales =
+          tile.wide_scales ? hn::LoadU(kF32, floats) : hn::PromoteTo(kF32, hn::LoadU(kHalfBf16, halves));
       for (int r = 0; r < Rows; ++r) {
         totals[r][v] =
             hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), hn::Mul(scales, all(inputs[r]->scale)), totals[r][v]);
-        if (Offsets)
-          totals[r][v] = hn::MulAdd(hn::LoadU(kF32, floats + kStripWidth), all(inputs[r]->sum), totals[r][v]);
       }
+      if (!tile.grouping.has_offsets) continue;
+      for (int r = 0; r < Rows; ++r)
+        totals[r][v] = hn::MulAdd(hn::LoadU(kF32, floats + kStripWidth), all(inputs[r]->sum), totals[r][v]);
     }
   }
   for (int r = 0; r < Rows; ++r) {
@@ -231,10 +235,8 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
     if constexpr (Form >= Precision::kBf16) {
       float_tile<Form, Rows, kVectors>(tile, lane);
-    } else if (tile.grouping.has_offsets) {
-      integer_tile<Form, true, Rows, kVectors>(tile, lane);
     } else {
-      integer_tile<Form, false, Rows, kVectors>(tile, lane);
+      integer_tile<Form, Rows, kVectors>(tile, lane);
     }
   }
 }

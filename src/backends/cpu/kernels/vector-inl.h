@@ -23,6 +23,7 @@ inline constexpr Index kLanes = hn::MaxLanes(kF32);
 
 using Floats = hn::Vec<decltype(kF32)>;
 using Ints = hn::Vec<decltype(kI32)>;
+using Words = hn::Vec<decltype(kU32)>;
 
 // Loads at most `left` floats; the other lanes are zero. A tail thus takes the same arithmetic as the rest.
 HWY_INLINE Floats load(const float* source, Index left) {
@@ -45,8 +46,34 @@ HWY_INLINE hn::Vec<Tag> broadcast_word(Tag tag, const std::byte* source) {
   return hn::BitCast(tag, hn::Set(kI32, word));
 }
 
+// Sixteen bytes from every fourth row, from `first` on.
+template <class Tag, class RowOf>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const RowOf& row_of, Index first) {
+  if constexpr (hn::MaxLanes(tag) == 4) {
+    return hn::BitCast(
+        tag, hn::LoadU(hn::Repartition<std::uint8_t, Tag>(), reinterpret_cast<const std::uint8_t*>(row_of(first))));
+  } else {
+    constexpr hn::Half<Tag> kHalf;
+    return hn::Combine(tag, load_blocks(kHalf, row_of, first + hn::MaxLanes(kHalf)), load_blocks(kHalf, row_of, first));
+  }
+}
+
+// Lane r of words[i] is the i-th of the four words at row_of(r).
+template <class RowOf>
+HWY_INLINE void load_transposed(const RowOf& row_of, Words* words) {
+  constexpr hn::ScalableTag<std::uint64_t> kU64;
+  const Words rows[4] = {load_blocks(kU32, row_of, 0), load_blocks(kU32, row_of, 1), load_blocks(kU32, row_of, 2),
+                         load_blocks(kU32, row_of, 3)};
+  const auto pair = [&](Words a, Words b, Words* out) {
+    out[0] = hn::BitCast(kU32, hn::InterleaveLower(kU64, hn::BitCast(kU64, a), hn::BitCast(kU64, b)));
+    out[1] = hn::BitCast(kU32, hn::InterleaveUpper(kU64, hn::BitCast(kU64, a), hn::BitCast(kU64, b)));
+  };
+  pair(hn::InterleaveLower(kU32, rows[0], rows[1]), hn::InterleaveLower(kU32, rows[2], rows[3]), words);
+  pair(hn::InterleaveUpper(kU32, rows[0], rows[1]), hn::InterleaveUpper(kU32, rows[2], rows[3]), words + 2);
+}
+
 // Each lane rounded to the nearest bf16, which is left in its upper half.
-HWY_INLINE hn::Vec<decltype(kU32)> rounded_to_bf16(Floats values) {
+HWY_INLINE Words rounded_to_bf16(Floats values) {
   const auto bits = hn::BitCast(kU32, values);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kU32, 1));
   return hn::And(hn::Add(hn::Add(bits, odd), hn::Set(kU32, 0x7FFF)), hn::Set(kU32, 0xFFFF0000));

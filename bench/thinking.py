@@ -1,0 +1,84 @@
+"""GLM-5.2's streamed experts, against Colibri."""
+
+import json
+import os
+import random
+import re
+import sys
+
+from bench.contest import Contender, Setting, contest
+from reference.glm5 import GLM_52, save_random_container
+from reference.processes import Measurement, measure
+
+# Two layers of experts, one FULL and one SHARED, which are 10.9 GB. The vocabulary shrinks with the layers, so that
+# the head keeps its share of a token's work.
+CONFIG = {
+    **GLM_52,
+    "num_hidden_layers": 2,
+    "num_nextn_predict_layers": 0,
+    "first_k_dense_replace": 0,
+    "indexer_types": ["full", "shared"],
+    "vocab_size": 4096,
+    "eos_token_id": [0],
+}
+MEMORY_GB = 4
+DECODED = 128
+
+
+class Streaming:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.folder = save_random_container(setting.work / "glm-5-random", CONFIG)
+        self.notes: dict[str, str] = {}
+        self.gloam("decode", 1)()  # Fills the cache of packed weights.
+        self.notes.clear()
+
+    def note(self, label: str, run: Measurement) -> None:
+        self.notes[label] = f"| {label} | {run.disk_bytes / 1e9:.1f} GB | {run.peak_bytes / 1e9:.2f} GB |"
+
+    def gloam(self, stage: str, tokens: int, context: int = 1) -> Contender:
+        def contender() -> float:
+            call = ["--stages", stage, f"--{stage}", tokens, "--context", context, "--memory", f"{MEMORY_GB}G"]
+            run = self.setting.gloam("bench", "-m", self.folder, "--repeats", 1, "--json", *call)
+            self.note(f"gloam, {stage} {tokens}" + f" after {context}" * (context > 1), run)
+            return tokens / float(json.loads(run.stdout)[f"{stage}_tok_s"])
+
+        return contender
+
+    def colibri(self, stage: str, tokens: int) -> Contender:
+        """Its teacher-forced modes run given tokens: all at once, or one at a time after a prompt of two."""
+
+        def contender() -> float:
+            ids = random.Random(1).choices(range(CONFIG["vocab_size"]), k=tokens + (stage == "decode") * 2)
+            script = self.setting.work / "colibri-tokens.json"
+            script.write_text(json.dumps({"prompt_ids": ids[:2], "full_ids": ids, "tf_pred": ids}))
+            settings = {"SNAP": self.folder, "REF": script, "RAM_GB": MEMORY_GB, "CTX": len(ids), "DIRECT": 1}
+            settings |= {"OMP_NUM_THREADS": self.setting.threads, "TF" if stage == "prefill" else "REPLAY": 1}
+            program, *arguments = self.setting.colibri.split()
+            settings |= dict(word.split("=") for word in arguments if "=" in word)
+            environment = os.environ | {name: str(value) for name, value in settings.items()}
+            run = measure([program, *(word for word in arguments if "=" not in word)], environment)
+            self.note(f"Colibri, {stage} {tokens}", run)
+            rate = re.search(r"([\d.]+) (pos|tok)/s", run.stdout)
+            return tokens / float(rate[1]) if rate else sys.exit(f"Colibri gave no speed: {run.stdout}")
+
+        return contender
+
+    def footprints(self) -> str:
+        return "\n".join(
+            [f"| With a budget of {MEMORY_GB} GB | Read | Peak memory |", "|---|---|---|", *self.notes.values()]
+        )
+
+
+def against_colibri(stage: str, tokens: int, setting: Setting) -> str:
+    if not setting.colibri:
+        sys.exit("give --colibri")
+    streaming = Streaming(setting)
+    contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
+    return f"{contest(f'GLM-5.2 widths, {stage} {tokens}', contenders, setting.rounds)}\n\n{streaming.footprints()}"
+
+
+def long_context(setting: Setting) -> str:
+    streaming = Streaming(setting)
+    contenders = {f"gloam, after {context}": streaming.gloam("decode", DECODED, context) for context in (4096, 32768)}
+    return f"{contest(f'GLM-5.2 widths, decode {DECODED}', contenders, setting.rounds)}\n\n{streaming.footprints()}"

@@ -1,0 +1,194 @@
+#include "backends/cpu/latent_steps.h"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "backends/cpu/selection.h"
+#include "base/error.h"
+
+namespace gloam::cpu {
+namespace {
+
+constexpr Index kScoresAtOnce = Index{1} << 21;
+constexpr Index kScoredKeysPerTask = 8 * kBlockKeys;
+constexpr Index kFewestHeadsPerTask = 8;
+
+Index channels_of(const Graph& graph, const Node& node, int input) {
+  return graph.values()[node.inputs[input]].channels;
+}
+
+BlockLayout layout_of(const Graph& graph, const Node& node, Precision precision) {
+  precision = std::max(precision, Precision::kBf16);
+  const Index size = channels_of(graph, node, 2);
+  if (std::holds_alternative<op::SelectKeys>(node.operation)) return {precision, size, /*value_size=*/0};
+  return {precision, size + channels_of(graph, node, 3), size, std::get<op::LatentAttention>(node.operation).scale};
+}
+
+// What both steps share: a cache that each run appends to, whose newest rows are the ones with queries.
+class CachingStep {
+ protected:
+  CachingStep(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool)
+      : node_(&node), layout_(layout_of(graph, node, precision)), index_(index), pool_(&pool) {}
+
+  int input(int index) const { return node_->inputs[index]; }
+  int keys() const { return input(2); }
+
+  KeyPages& pages_of(const Frame& frame, Index sequence) const {
+    auto* cache = static_cast<CpuCache*>(frame.batch()[sequence].cache);
+    if (cache == nullptr) fail("this graph needs a cache for each sequence");
+    return cache->of_operation(index_);
+  }
+
+  // Calls store(row, page, slot) for each new key.
+  template <class Store>
+  void append_keys(const Frame& frame, const Store& store) const {
+    for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
+      KeyPages& pages = pages_of(frame, sequence);
+      const Index held = frame.batch()[sequence].cache->length();
+      pool_->extend(pages, held + frame.rows(keys(), sequence), kBlockKeys * layout_.key_bytes());
+      for (Index key = held; key < pages.keys; ++key) {
+        store(frame.first_row(keys(), sequence) + key - held, pages.pages[key / kBlockKeys], key % kBlockKeys);
+      }
+    }
+  }
+
+  Index visible_keys(const Frame& frame, Index sequence, Index row) const {
+    return pages_of(frame, sequence).keys - (frame.first_row(node_->output, sequence + 1) - 1 - row);
+  }
+
+  const Node* node_;
+  BlockLayout layout_;
+
+ private:
+  Index index_;
+  PagePool* pool_;
+};
+
+class SelectionStep : CachingStep {
+ public:
+  SelectionStep(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool)
+      : CachingStep(graph, node, precision, index, pool), settings_(std::get<op::SelectKeys>(node.operation)) {}
+
+  void operator()(Frame& frame) const {
+    append_keys(frame, [&](Index row, std::byte* page, Index slot) {
+      store_keys(layout_, frame.row(keys(), row), nullptr, 0, slot, 1, page);
+    });
+    frame.reserve_thread_scratch(frame.channels(input(1)) * layout_.channels() * 4);
+    const int output = node_->output;
+    for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
+      std::vector<float>& latest = pages_of(frame, sequence).latest_selection;
+      const Index end = frame.first_row(output, sequence + 1);
+      Index row = frame.first_row(output, sequence);
+      if (settings_.shared_between_drafts && frame.batch()[sequence].continues_draft && !latest.empty()) {
+        for (; row < end; ++row) std::ranges::copy(latest, frame.row(output, row));
+      }
+      for (; row < end && visible_keys(frame, sequence, row) <= settings_.count; ++row)
+        select_all(frame, sequence, row);
+      const Index stride = round_up(pages_of(frame, sequence).keys, kScoredKeysPerTask);
+      for (const Index step = ceil_div(kScoresAtOnce, std::max<Index>(stride, 1)); row < end; row += step) {
+        select_by_score(frame, sequence, row, std::min(step, end - row), stride);
+      }
+      if (frame.rows(output, sequence) > 0) latest.assign(frame.row(output, end - 1), frame.row(output, end));
+    }
+  }
+
+ private:
+  void select_all(const Frame& frame, Index sequence, Index row) const {
+    float* out = frame.row(node_->output, row);
+    const Index visible = visible_keys(frame, sequence, row);
+    std::iota(out, out + visible, 0.0F);
+    std::fill(out + visible, out + settings_.count, -1.0F);
+    out[settings_.count] = -std::numeric_limits<float>::infinity();
+  }
+
+  void select_by_score(Frame& frame, Index sequence, Index first, Index rows, Index stride) const {
+    auto* scores = reinterpret_cast<float*>(frame.shared_scratch(rows * stride * 4));
+    const Index parts = stride / kScoredKeysPerTask;
+    frame.pool().run(rows * parts, [&](Index task, int thread) {
+      const Index row = first + task % rows;
+      const Index key = task / rows * kScoredKeysPerTask;
+      const Index count = std::min(kScoredKeysPerTask, visible_keys(frame, sequence, row) - key);
+      if (count <= 0) return;
+      const std::span head_weights(frame.row(input(1), row), frame.row(input(1), row + 1));
+      score_keys(layout_, frame.row(input(0), row), head_weights, &pages_of(frame, sequence).pages[key / kBlockKeys],
+                 count, scores + (row - first) * stride + key, frame.thread_scratch(thread));
+    });
+    frame.pool().run(rows, [&](Index task, int /*thread*/) {
+      float* out = frame.row(node_->output, first + task);
+      const float* own = scores + task * stride;
+      out[settings_.count] =
+          select_best({own, own + visible_keys(frame, sequence, first + task)}, {out, out + settings_.count});
+    });
+  }
+
+  op::SelectKeys settings_;
+};
+
+// A position's latent and rotated key lie together in one row, so that any of them can be gathered.
+class LatentAttentionStep : CachingStep {
+ public:
+  LatentAttentionStep(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool)
+      : CachingStep(graph, node, precision, index, pool), heads_(channels_of(graph, node, 0) / layout_.value_size) {}
+
+  void operator()(Frame& frame) const {
+    frame.reserve_thread_scratch(query_bytes() + layout_.scratch_bytes() + layout_.block_bytes());
+    auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
+    append_keys(frame, [&](Index row, std::byte* page, Index slot) {
+      join(frame.row(keys(), row), frame.row(input(3), row), joined);
+      store_key_row(layout_, joined, page + slot * layout_.key_bytes());
+    });
+    // Each task gathers the keys anew, so a row's heads are parted only when there are threads to spare.
+    const Index rows = frame.rows(node_->output);
+    if (rows == 0) return;
+    const Index heads =
+        std::min(kMaxQueries, round_up(ceil_div(heads_, ceil_div(frame.pool().size(), rows)), kFewestHeadsPerTask));
+    const Index parts = ceil_div(heads_, heads);
+    frame.pool().run(rows * parts, [&](Index task, int thread) {
+      const Index first = task % parts * heads;
+      attend_heads(frame, task / parts, first, std::min(heads, heads_ - first), frame.thread_scratch(thread));
+    });
+  }
+
+ private:
+  Index rotated_size() const { return layout_.head_size - layout_.value_size; }
+  Index query_bytes() const { return kMaxQueries * layout_.channels() * 4; }
+
+  void join(const float* latent, const float* rotated, float* out) const {
+    std::copy_n(rotated, rotated_size(), std::copy_n(latent, layout_.value_size, out));
+  }
+
+  void attend_heads(const Frame& frame, Index row, Index first, Index count, std::byte* scratch) const {
+    const Index sequence = frame.sequence_of(node_->output, row);
+    Index visible = visible_keys(frame, sequence, row);
+    const float* positions = nullptr;
+    if (node_->inputs.size() > 4) {
+      positions = frame.row(input(4), row);
+      visible = std::find(positions, positions + frame.channels(input(4)) - 1, -1.0F) - positions;
+    }
+    std::array<Query, kMaxQueries> queries;
+    for (Index i = 0; i < count; ++i) {
+      float* joined = reinterpret_cast<float*>(scratch) + i * layout_.head_size;
+      const Index channel = (first + i) * layout_.value_size;
+      join(frame.row(input(0), row) + channel, frame.row(input(1), row) + (first + i) * rotated_size(), joined);
+      queries[i] = {joined, frame.row(node_->output, row) + channel, visible};
+    }
+    attend_gathered(layout_, std::span(queries).first(count), pages_of(frame, sequence).pages.data(), positions,
+                    scratch + query_bytes());
+  }
+
+  Index heads_;
+};
+
+}  // namespace
+
+Index latent_cache_bytes(const Graph& graph, const Node& node, Precision precision) {
+  return layout_of(graph, node, precision).key_bytes();
+}
+
+Step latent_step(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool) {
+  if (std::holds_alternative<op::SelectKeys>(node.operation)) return SelectionStep(graph, node, precision, index, pool);
+  return LatentAttentionStep(graph, node, precision, index, pool);
+}
+
+}  // namespace gloam::cpu

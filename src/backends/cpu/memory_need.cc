@@ -1,0 +1,72 @@
+#include "backends/cpu/memory_need.h"
+
+#include <list>
+
+#include "backends/cpu/attention_step.h"
+#include "backends/cpu/experts/experts_step.h"
+#include "backends/cpu/latent_steps.h"
+#include "backends/cpu/packed_weights.h"
+
+namespace gloam::cpu {
+namespace {
+
+std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 2> input_rows) {
+  std::vector<Index> rows(graph.spaces().size());
+  for (std::size_t input = graph.inputs().size(); input-- > 0;)
+    rows[graph.values()[graph.inputs()[input]].space] = input_rows.at(input);
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    const RowSpace& space = graph.spaces()[index];
+    if (space.kind == RowSpace::Kind::kDerived) rows[index] = space.derived_rows(rows[space.parent]);
+    if (space.kind == RowSpace::Kind::kChosen) rows[index] = 1;
+  }
+  return rows;
+}
+
+void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryNeed& need) {
+  const Graph& graph = *run.graph;
+  const std::vector<Index> space_rows = rows_of_spaces(graph, run.input_rows);
+  const auto rows = [&](int value) { return space_rows[graph.values()[value].space]; };
+  for (const int value : plan.first_value_in_slot) need.working += rows(value) * graph.values()[value].channels * 4;
+  Index scratch = 0;
+  Index passing_keys = 0;
+  for (const PlannedStep& step : plan.steps) {
+    if (const auto* product = std::get_if<Product>(&step)) {
+      scratch = std::max(scratch, product->heads() * rows(product->branches[0].output) * product->layout.row_bytes());
+      continue;
+    }
+    const Node& node = *std::get<const Node*>(step);
+    if (const auto* attention = std::get_if<op::Attention>(&node.operation)) {
+      const Index key_heads = graph.values()[node.inputs[1]].channels / attention->head_size;
+      const Index per_key = key_heads * block_layout(*attention, precision).block_bytes() / kBlockKeys;
+      const Index all_keys = per_key * round_up(rows(node.inputs[1]), kBlockKeys);
+      if (attention->cache == KeyCache::kCausal) need.cache_per_position += per_key;
+      if (attention->cache == KeyCache::kWriteOnce) need.cache_per_sequence += all_keys;
+      if (attention->cache == KeyCache::kNone) passing_keys = std::max(passing_keys, all_keys);
+    } else if (has_latent_cache(node)) {
+      need.cache_per_position += latent_cache_bytes(graph, node, precision);
+    } else if (const auto* experts = std::get_if<op::Experts>(&node.operation)) {
+      scratch = std::max(scratch, experts_scratch_bytes(*experts, rows(node.output)));
+      for (const Expert& expert : *experts->experts) {
+        ++need.experts;
+        need.all_experts += ExpertCache::room_for(expert);
+        need.largest_expert = std::max(need.largest_expert, ExpertCache::room_for(expert));
+      }
+    }
+  }
+  need.working += scratch + passing_keys;
+}
+
+}  // namespace
+
+MemoryNeed memory_need(std::span<const GraphRun> runs, Precision precision) {
+  MemoryNeed need;
+  std::list<PackedWeights> weights;
+  for (const GraphRun& run : runs) {
+    const Plan plan = make_plan(*run.graph, precision);
+    need.weights += weights.emplace_back(plan, weights.empty() ? nullptr : &weights.back()).bytes();
+    add_run(run, plan, precision, need);
+  }
+  return need;
+}
+
+}  // namespace gloam::cpu

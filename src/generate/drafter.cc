@@ -1,0 +1,46 @@
+#include "generate/drafter.h"
+
+#include <algorithm>
+
+namespace gloam {
+namespace {
+
+constexpr Index kTrialTokens = 24;
+constexpr Index kStretchTokens = 256;
+
+}  // namespace
+
+void DraftGovernor::record(Index tokens, double seconds) {
+  tokens_ += tokens;
+  seconds_ += seconds;
+  if (tokens_ < (on_trial_ ? kTrialTokens : std::max(stretch_, kTrialTokens))) return;
+  const double rate = static_cast<double>(tokens_) / seconds_;
+  if (!on_trial_ || rate < rate_to_beat_) drafts_ = !drafts_;
+  if (on_trial_) stretch_ = kStretchTokens;
+  on_trial_ = !on_trial_;
+  rate_to_beat_ = rate;
+  tokens_ = 0;
+  seconds_ = 0;
+}
+
+Tokens Drafter::follow(Cache& cache, std::span<const TokenId> next_tokens, Rows states, Index most, Watcher& watcher) {
+  const Index wanted = governor_.drafts() ? std::min(most, depth_) : 0;
+  const Index seen = cache.length() + std::ssize(next_tokens);
+  Sequence sequence{{Feed(next_tokens), Feed(states.values.data(), std::ssize(next_tokens), states.channels)},
+                    &cache,
+                    wanted > 0 ? 1 : 0};
+  program_.run({&sequence, 1}, watcher);
+  Tokens drafts;
+  while (std::ssize(drafts) < wanted) {
+    const std::span<const float> logits = program_.output(0).values;
+    drafts.push_back(static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin()));
+    if (std::ssize(drafts) == wanted) break;
+    const Matrix own_state(program_.output(0, 1).values, states.channels);
+    sequence = {{Feed(std::span(drafts).last(1)), Feed(own_state)}, &cache, 1, /*continues_draft=*/true};
+    program_.run({&sequence, 1}, watcher);
+  }
+  cache.trim(seen);  // Rows made from its own states give way to those from the model's.
+  return drafts;
+}
+
+}  // namespace gloam

@@ -1,0 +1,43 @@
+// Guesses the tokens after the next, with a model's draft layer, so that one pass can verify several.
+#pragma once
+
+#include "graph/program.h"
+
+namespace gloam {
+
+// Decides by the clock whether drafting pays. A rejected draft costs nearly a whole token's experts, so that depends
+// on the disk, the memory and the text. It times a spell of each way, and keeps the faster for a long stretch.
+class DraftGovernor {
+ public:
+  bool drafts() const { return drafts_; }
+  // A step that ran no prompt took this long for this many tokens.
+  void record(Index tokens, double seconds);
+
+ private:
+  bool drafts_ = true;
+  bool on_trial_ = false;
+  Index tokens_ = 0;
+  double seconds_ = 0;
+  Index stretch_ = 0;
+  double rate_to_beat_ = 0;
+};
+
+class Drafter {
+ public:
+  Drafter(Program& program, Index depth) : program_(program), depth_(depth) {}
+
+  std::unique_ptr<Cache> new_cache() { return program_.new_cache(); }
+  Program& program() { return program_; }
+  DraftGovernor& governor() { return governor_; }
+
+  // Takes in the model's `states` for the positions that `cache` lacks, each with the token that came next. Then
+  // guesses at most `most` tokens to follow the last of those.
+  Tokens follow(Cache& cache, std::span<const TokenId> next_tokens, Rows states, Index most, Watcher& watcher);
+
+ private:
+  Program& program_;
+  Index depth_;
+  DraftGovernor governor_;
+};
+
+}  // namespace gloam

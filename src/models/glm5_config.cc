@@ -1,0 +1,98 @@
+#include "models/glm5_config.h"
+
+#include <fmt/format.h>
+
+#include "models/layers.h"
+
+namespace gloam {
+namespace {
+
+constexpr Index kMaxLayers = 1024;
+constexpr Index kMaxExperts = 4096;
+
+// A list with one of two words for each layer, or a string of their capital initials.
+std::vector<bool> read_schedule(const Json& list, Index layers, const std::string& yes, const std::string& no) {
+  std::vector<std::string> words;
+  if (list.is_string()) {
+    for (const char initial : list.string())
+      words.push_back(std::tolower(initial) == yes[0] ? yes : std::tolower(initial) == no[0] ? no : "");
+  } else {
+    for (const Json& word : list.items()) words.push_back(word.string());
+  }
+  std::vector<bool> schedule;
+  for (Index layer = 0; layer < layers; ++layer) {
+    if (layer >= std::ssize(words) || (words[layer] != yes && words[layer] != no)) {
+      list.reject(fmt::format("should say {} or {} for each of the {} layers", yes, no, layers));
+    }
+    schedule.push_back(words[layer] == yes);
+  }
+  return schedule;
+}
+
+IndexerConfig read_indexer(const Json& config, Index layers) {
+  IndexerConfig indexer{.heads = config["index_n_heads"].size(),
+                        .head_size = config["index_head_dim"].size(),
+                        .kept_keys = config["index_topk"].size(),
+                        .shared_between_drafts = config["index_share_for_mtp_iteration"].boolean_or(false)};
+  if (const Json stated = config["indexer_types"].otherwise(config["index_topk_pattern"])) {
+    indexer.is_full = read_schedule(stated, layers, "full", "shared");
+    if (!indexer.is_full[0]) stated.reject("starts with a shared layer, which has no selection to share");
+    return indexer;
+  }
+  const Index period = config["index_topk_freq"].size_or(1);
+  const Index offset = config["index_skip_topk_offset"].size_or(2);
+  for (Index layer = 0; layer < layers; ++layer)
+    indexer.is_full.push_back(std::max<Index>(layer - offset + 1, 0) % period == 0);
+  return indexer;
+}
+
+void expect_published_choices(const Json& config) {
+  if (config["scoring_func"].string_or("sigmoid") != "sigmoid") config["scoring_func"].reject("should be \"sigmoid\"");
+  if (config["n_group"].size_or(1) != 1) config["n_group"].reject("should be 1: gloam does not route by groups");
+  if (config["attention_bias"].boolean_or(false)) config["attention_bias"].reject("should be false");
+  for (const char* key : {"rope_interleave", "indexer_rope_interleave"}) {
+    if (!config[key].boolean_or(true)) config[key].reject("should be true");
+  }
+}
+
+}  // namespace
+
+Glm5Config Glm5Config::read(const Json& config) {
+  expect_published_choices(config);
+  const Index layers = config["num_hidden_layers"].integer(1, kMaxLayers);
+  const Index experts = config["n_routed_experts"].integer(1, kMaxExperts);
+  Glm5Config glm{
+      .vocabulary = config["vocab_size"].size(),
+      .context = config["max_position_embeddings"].size(),
+      .hidden_size = config["hidden_size"].size(),
+      .layers = layers,
+      .has_draft_layer = config["num_nextn_predict_layers"].number_or(0) >= 1,
+      .norm_epsilon = static_cast<float>(config["rms_norm_eps"].number_or(1e-5)),
+      .heads = config["num_attention_heads"].size(),
+      .query_rank = config["q_lora_rank"].size(),
+      .latent_size = config["kv_lora_rank"].size(),
+      .plain_size = config["qk_nope_head_dim"].size(),
+      .rotated_size = config["qk_rope_head_dim"].size(),  // Not head_dim, which means something else in each release.
+      .value_size = config["v_head_dim"].size(),
+      .rope_frequencies = read_rope_frequencies(config, config["qk_rope_head_dim"].size()),
+      .activation = read_activation(config["hidden_act"], Activation::kSilu),
+      .dense_size = config["intermediate_size"].size(),
+      .expert_size = config["moe_intermediate_size"].size(),
+      .experts = experts,
+      .chosen_experts = config["num_experts_per_tok"].integer(1, experts),
+      .shared_experts = config["n_shared_experts"].size_or(1),
+      .normalizes_choice = config["norm_topk_prob"].boolean_or(true),
+      .routed_scale = static_cast<float>(config["routed_scaling_factor"].number_or(1)),
+  };
+  if (config["index_topk"]) glm.indexer = read_indexer(config, layers);
+  if (config["mlp_layer_types"]) {
+    glm.is_dense = read_schedule(config["mlp_layer_types"], layers, "dense", "sparse");
+  } else {
+    const Index dense_layers =
+        config["first_k_dense_replace"] ? config["first_k_dense_replace"].integer(0, kMaxLayers) : 1;
+    for (Index layer = 0; layer < layers; ++layer) glm.is_dense.push_back(layer < dense_layers);
+  }
+  return glm;
+}
+
+}  // namespace gloam

@@ -1,0 +1,91 @@
+#include "text/tools.h"
+
+#include <set>
+
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+constexpr int kMaxDepth = 64;
+constexpr int kMaxSchemaSteps = 1000;
+
+// Discarded if it is not JSON, or is too deep to write out again.
+ToolJson try_to_parse(std::string_view text) {
+  bool too_deep = false;
+  const auto watch = [&](int depth, ToolJson::parse_event_t /*event*/, ToolJson& /*value*/) {
+    return !(too_deep |= depth > kMaxDepth);
+  };
+  ToolJson value = ToolJson::parse(text, watch, /*allow_exceptions=*/false);
+  return too_deep ? ToolJson(ToolJson::value_t::discarded) : value;
+}
+
+const ToolJson& member(const ToolJson& object, const std::string& key) {
+  static const ToolJson kAbsent;
+  return object.is_object() && object.contains(key) ? object[key] : kAbsent;
+}
+
+std::string type_of(const ToolJson& value) { return value.type_name(); }
+
+// The JSON types that a schema allows. None if it does not say.
+void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left, std::set<std::string>& types) {
+  if (--steps_left < 0) return;
+  for (const ToolJson& type : member(schema, "type")) {
+    if (type.is_string()) types.insert(type == "integer" ? "number" : type.get<std::string>());
+  }
+  for (const ToolJson& choice : member(schema, "enum")) types.insert(type_of(choice));
+  if (schema.contains("const")) types.insert(type_of(schema["const"]));
+  for (const char* key : {"anyOf", "oneOf", "allOf"}) {
+    for (const ToolJson& part : member(schema, key)) collect_types(part, root, steps_left, types);
+  }
+  if (const ToolJson& reference = member(schema, "$ref"); reference.is_string()) {
+    const auto& path = reference.get_ref<const std::string&>();
+    const ToolJson& definitions = member(root, path.starts_with("#/$defs/") ? "$defs" : "definitions");
+    collect_types(member(definitions, path.substr(path.rfind('/') + 1)), root, steps_left, types);
+  }
+}
+
+}  // namespace
+
+ToolJson parse_tool_json(std::string_view text, std::string_view what) {
+  ToolJson value = try_to_parse(text);
+  if (value.is_discarded()) fail("{} should be UTF-8 JSON, at most {} levels deep", what, kMaxDepth);
+  return value;
+}
+
+ToolJson parse_tools(std::string_view text) {
+  ToolJson tools = text.empty() ? ToolJson::array() : parse_tool_json(text, "the tools");
+  const auto has_name = [](const ToolJson& tool) { return member(function_of(tool), "name").is_string(); };
+  if (!tools.is_array() || !std::ranges::all_of(tools, has_name))
+    fail("the tools should be a list of functions, each with a name");
+  return tools;
+}
+
+const ToolJson& function_of(const ToolJson& tool) { return tool.contains("function") ? tool["function"] : tool; }
+
+std::string spaced_json(const ToolJson& value) {
+  if (!value.is_structured()) return value.dump();
+  std::string members;
+  for (const auto& [key, item] : value.items()) {
+    members += fmt::format("{}{}{}", members.empty() ? "" : ", ", value.is_object() ? ToolJson(key).dump() + ": " : "",
+                           spaced_json(item));
+  }
+  return value.is_object() ? "{" + members + "}" : "[" + members + "]";
+}
+
+ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const std::string& key,
+                        const std::string& text) {
+  std::set<std::string> types;
+  for (const ToolJson& entry : tools) {
+    if (member(function_of(entry), "name") != tool) continue;
+    const ToolJson& parameters = member(function_of(entry), "parameters");
+    int steps_left = kMaxSchemaSteps;
+    collect_types(member(member(parameters, "properties"), key), parameters, steps_left, types);
+  }
+  ToolJson value = try_to_parse(text);
+  const bool fits =
+      !value.is_discarded() && !value.is_string() && (!types.contains("string") || types.contains(type_of(value)));
+  return fits ? value : ToolJson(text);
+}
+
+}  // namespace gloam

@@ -1,0 +1,27 @@
+// The JSON of tools and of their calls. Keys keep their order, since a model reads them in it.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace gloam {
+
+using ToolJson = nlohmann::ordered_json;
+
+// Throws, naming `what`, unless the text is JSON of a modest depth.
+ToolJson parse_tool_json(std::string_view text, std::string_view what);
+
+// Empty text is no tools. Throws unless each has a name.
+ToolJson parse_tools(std::string_view text);
+
+// A tool without OpenAI's wrapper, if it has one.
+const ToolJson& function_of(const ToolJson& tool);
+
+// As Python writes it, which is what the models were trained on.
+std::string spaced_json(const ToolJson& value);
+
+// GLM writes a string bare and anything else as JSON, so only the tool's schema can tell 7 from "7".
+ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const std::string& key,
+                        const std::string& text);
+
+}  // namespace gloam

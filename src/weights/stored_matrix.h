@@ -1,0 +1,63 @@
+// A matrix in one of the forms that checkpoints keep them in, and the plain way to read each.
+#pragma once
+
+#include <optional>
+
+#include "weights/quantize.h"
+#include "weights/safetensors.h"
+#include "weights/weight.h"
+
+namespace gloam {
+
+// FP8 has a scale for each square of this many rows and columns.
+inline constexpr Index kFp8Block = 128;
+
+// So many columns take so many bytes.
+struct Block {
+  Index columns;
+  Index bytes;
+};
+
+Block block_of(Element element);
+
+struct Encoding {
+  Element element = Element::kF32;
+  Index columns = 0;
+  Index scale_columns = 0;  // For the forms whose F32 scales lie apart: the columns that share one.
+
+  Index row_bytes() const { return ceil_div(columns, block_of(element).columns) * block_of(element).bytes; }
+  Index scales_per_row() const { return scale_columns == 0 ? 0 : ceil_div(columns, scale_columns); }
+  Index scale_offset(Index row) const {
+    return (element == Element::kFp8 ? row / kFp8Block : row) * scales_per_row() * 4;
+  }
+  // How its values are held as codes without loss. Nothing for floats.
+  std::optional<Grouping> grouping() const;
+};
+
+// A matrix in memory, as it was stored. Neither pointer need be aligned.
+struct MatrixBytes {
+  const std::byte* data = nullptr;
+  const std::byte* scales = nullptr;
+};
+
+// Each reads rows from `first` on.
+void decode_floats(const Encoding& encoding, MatrixBytes matrix, Index first, std::span<float> out);
+QuantizedRows decode_codes(const Encoding& encoding, MatrixBytes matrix, Index first, Index rows);
+
+struct FileExtent {
+  std::shared_ptr<const File> file;
+  Index offset = 0;
+  Index size = 0;
+};
+
+struct StoredMatrix {
+  std::string name;
+  Encoding encoding;
+  Index rows = 0;
+  FileExtent data;
+  FileExtent scales;
+};
+
+Weight weight_from(const StoredMatrix& matrix);
+
+}  // namespace gloam

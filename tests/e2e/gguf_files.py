@@ -1,0 +1,167 @@
+"""GGUF files as llama.cpp's converter lays them out, written and dequantized by its own Python package."""
+
+import json
+import re
+
+import gguf
+import numpy as np
+import torch
+
+Type = gguf.GGMLQuantizationType
+GLM_NAMES = {
+    "self_attn.indexer.wq_b": "indexer.attn_q_b",
+    "self_attn.indexer.wk": "indexer.attn_k",
+    "self_attn.indexer.k_norm": "indexer.k_norm",
+    "self_attn.indexer.weights_proj": "indexer.proj",
+    "self_attn.k_b_proj": "attn_k_b",
+    "self_attn.v_b_proj": "attn_v_b",
+    "eh_proj": "nextn.eh_proj",
+    "enorm": "nextn.enorm",
+    "hnorm": "nextn.hnorm",
+    "shared_head.norm": "nextn.shared_head_norm",
+}
+
+
+def encode(values, kind):
+    """The bytes, and the values that they stand for. The package cannot make K blocks, so those are random."""
+    if not kind.name.endswith("_K"):
+        data = gguf.quantize(values, kind)
+        return data, gguf.dequantize(data, kind)
+    size = gguf.GGML_QUANT_SIZES[kind][1]
+    blocks = np.random.default_rng(abs(int(values.sum() * 1e6))).integers(0, 256, (values.size // 256, size), np.uint8)
+    spread = values.std()
+    if kind == Type.Q6_K:
+        blocks[:, -2:] = np.array([spread / 1400], np.float16).view(np.uint8)
+    else:
+        middle = 7.5 if kind == Type.Q4_K else 15.5
+        blocks[:, :4] = np.array([spread / 35 / middle, spread / 35], np.float16).view(np.uint8)
+    data = blocks.reshape(*values.shape[:-1], -1)
+    return data, gguf.dequantize(data, kind)
+
+
+class GgufFile:
+    def __init__(self, path, architecture, config, tokenizer_folder, pre, kind, **splitting):
+        self.writer = writer = gguf.GGUFWriter(path, architecture, **splitting)
+        self.kind = kind
+        layers = config["num_hidden_layers"] + config.get("num_nextn_predict_layers", 0)
+        self.names = gguf.get_tensor_name_map(
+            gguf.MODEL_ARCH.DEEPSEEK2 if "q_lora_rank" in config else gguf.MODEL_ARCH.LLAMA, layers
+        )
+        writer.add_block_count(layers)
+        writer.add_context_length(config["max_position_embeddings"])
+        writer.add_embedding_length(config["hidden_size"])
+        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_head_count(config["num_attention_heads"])
+        writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+        writer.add_rope_freq_base(config.get("rope_theta") or config["rope_parameters"]["rope_theta"])
+        self.add_tokenizer(json.loads((tokenizer_folder / "tokenizer.json").read_text()), pre, config["vocab_size"])
+        eos = np.atleast_1d(config["eos_token_id"]).tolist()
+        for add, token in zip(
+            [writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id], eos, strict=False
+        ):
+            add(token)
+
+    def add_tokenizer(self, tokenizer, pre, size):
+        entries = {index: (token, gguf.TokenType.NORMAL) for token, index in tokenizer["model"]["vocab"].items()}
+        for token in tokenizer["added_tokens"]:
+            entries[token["id"]] = (
+                token["content"],
+                gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED,
+            )
+        tokens, types = zip(
+            *(entries.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(size)), strict=True
+        )
+        self.writer.add_tokenizer_model("gpt2")
+        self.writer.add_tokenizer_pre(pre)
+        self.writer.add_token_list(list(tokens))
+        self.writer.add_token_types([int(kind) for kind in types])
+        self.writer.add_token_merges(
+            [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
+        )
+
+    def add(self, name, tensor):
+        """Returns the values that were stored."""
+        own = re.fullmatch(r"model\.layers\.(\d+)\.(.*)\.(weight|bias)", name)
+        if own and own[2] in GLM_NAMES:
+            name = f"blk.{own[1]}.{GLM_NAMES[own[2]]}.{own[3]}"
+        else:
+            name = self.names.get_name(name.replace("correction_bias", "correction.bias"), (".weight", ".bias")) or name
+        kind = Type.F32 if tensor.ndim == 1 or "gate_inp" in name else self.kind
+        if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
+            kind = Type.Q8_0
+        data, values = encode(tensor.contiguous().numpy(), kind)
+        self.writer.add_tensor(name, data, raw_dtype=kind)
+        return torch.tensor(values)
+
+    def close(self):
+        self.writer.write_header_to_file()
+        self.writer.write_kv_data_to_file()
+        self.writer.write_tensors_to_file()
+        self.writer.close()
+        return sorted(self.writer.format_shard_names(self.writer.path))[0]
+
+
+def save_llama_gguf(path, folder, model, kind, pre="llama-bpe", template=None, divisors=None):
+    """Returns the file and the values that it stands for."""
+    config = model.config.to_dict()
+    file = GgufFile(path, config["model_type"], config, folder, pre, kind)
+    file.writer.add_head_count_kv(config["num_key_value_heads"])
+    file.writer.add_key_length(config["head_dim"])
+    if template:
+        file.writer.add_chat_template(template)
+    if divisors is not None:
+        file.add("rope_freqs.weight", divisors)
+    values = {}
+    for name, tensor in model.named_parameters():
+        order = torch.arange(len(tensor))
+        if config["model_type"] == "llama" and re.search("[qk]_proj", name):
+            order = order.view(-1, 2, config["head_dim"] // 2).transpose(1, 2).flatten()
+        values[name] = file.add(name, tensor.detach()[order])[order.argsort()]
+    return file.close(), values
+
+
+def save_glm_gguf(path, folder, config, tensors, kind, **splitting):
+    sparse = "index_topk" in config
+    architecture = "glm-dsa" if sparse else "deepseek2"
+    file = GgufFile(path, architecture, config, folder, "glm4", kind, **splitting)
+    heads, plain, rotated = config["num_attention_heads"], config["qk_nope_head_dim"], config["qk_rope_head_dim"]
+    settings = {
+        "nextn_predict_layers": 1,
+        "leading_dense_block_count": config["first_k_dense_replace"],
+        "attention.q_lora_rank": config["q_lora_rank"],
+        "attention.kv_lora_rank": config["kv_lora_rank"],
+        "attention.key_length": config["kv_lora_rank"] + rotated,
+        "attention.key_length_mla": plain + rotated,
+        "attention.value_length_mla": config["v_head_dim"],
+        "rope.dimension_count": rotated,
+        "expert_feed_forward_length": config["moe_intermediate_size"],
+        "expert_count": config["n_routed_experts"],
+        "expert_used_count": config["num_experts_per_tok"],
+        "expert_shared_count": 1,
+        "expert_gating_func": 2,
+    }
+    if sparse:
+        keys = {"head_count": "index_n_heads", "key_length": "index_head_dim", "top_k": "index_topk"}
+        settings |= {f"attention.indexer.{key}": config[ours] for key, ours in keys.items()}
+    for key, value in settings.items():
+        file.writer.add_uint32(f"{architecture}.{key}", value)
+    file.writer.add_expert_weights_scale(config["routed_scaling_factor"])
+    file.writer.add_expert_weights_norm(True)
+    if "indexer_types" in config:
+        file.writer.add_array("glm-dsa.attention.indexer.types", [kind == "full" for kind in config["indexer_types"]])
+    values = {}
+    for name, tensor in tensors.items():
+        if ".experts.0." in name:
+            names = [name.replace("experts.0.", f"experts.{index}.") for index in range(config["n_routed_experts"])]
+            values |= zip(
+                names,
+                file.add(name.replace("experts.0.", "experts."), torch.stack([tensors[each] for each in names])),
+                strict=True,
+            )
+        elif "kv_b_proj" in name:
+            by_head = tensor.unflatten(0, (heads, -1))
+            keys = file.add(name.replace("kv_b", "k_b"), by_head[:, :plain].mT).mT
+            values[name] = torch.cat([keys, file.add(name.replace("kv_b", "v_b"), by_head[:, plain:])], 1).flatten(0, 1)
+        elif ".experts." not in name:
+            values[name] = file.add(name, tensor)
+    return file.close(), values

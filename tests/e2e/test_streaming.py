@@ -1,0 +1,137 @@
+"""The memory bound, reading experts from disk, and converting."""
+
+import json
+import os
+import pty
+import re
+import signal
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from harness import failure, run, start, trace
+from loopback_hub import MODEL, loopback_hub
+from reference.checkpoints import save_glm_tokenizer
+from reference.glm5 import as_colibri, as_fp8, save_random_container
+from reference.processes import measure
+from reference.speech import GLOAM
+from tiny import SOME_IDS
+from tiny_glm5 import ROLES, TAGS, TINY, TOKENS, random_tensors, save
+
+WIDE = {
+    **TINY,
+    "hidden_size": 1024,
+    "moe_intermediate_size": 1024,
+    "n_routed_experts": 96,
+    "num_nextn_predict_layers": 0,
+}
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """510 MB of experts."""
+    folder = save_random_container(tmp_path_factory.mktemp("wide"), WIDE)
+    save_glm_tokenizer(folder, TOKENS, ROLES, TAGS)
+    return folder
+
+
+def least_memory(model):
+    message = failure("trace", "-m", model, "--ids", 1, "-o", os.devnull, "--memory", "1M")
+    return (
+        int(re.search(r"needs (\d+) MB of memory at int8, but only 1 MB is available. Raise --memory", message)[1]) + 2
+    )
+
+
+def test_the_budget_changes_no_bit(wide):
+    least = least_memory(wide)
+    results = [trace(wide, SOME_IDS, "--memory", f"{size}M", precision="int8") for size in (least, least + 100, 4000)]
+    results.append(trace(wide, SOME_IDS, "--threads", 3, precision="int8"))
+    assert all(torch.equal(result["logits"], results[0]["logits"]) for result in results)
+
+
+def test_the_budget_bounds_the_process(wide):
+    run = measure([GLOAM, "bench", "-m", wide, "--memory", "300M", "--repeats", 1, "--prefill", 300, "--json"])
+    assert 240e6 < run.peak_bytes <= 300e6
+
+
+def test_a_block_of_the_prompt_reads_each_expert_once(wide):
+    speeds = json.loads(
+        run("bench", "-m", wide, "--memory", "300M", "--repeats", 1, "--stages", "prefill", "--json").stdout
+    )
+    experts = 3 * 96 * 3 * 1024 * 1024 * (0.5 + 4 / 64)
+    assert 0.9 * experts < speeds["prefill_expert_bytes"] < 1.02 * experts
+
+
+def test_a_context_that_outgrows_the_budget_is_an_error(wide):
+    call = ["bench", "-m", wide, "--stages", "decode", "--context", 500_000, "--memory", f"{least_memory(wide)}M"]
+    assert "raise --memory" in failure(*call)
+
+
+def test_a_read_error_names_the_file_and_gives_no_text(tmp_path):
+    save(tmp_path, TINY, random_tensors(TINY))
+    weights = tmp_path / "model-00000.safetensors"
+    keyboard, device = pty.openpty()
+    with start("chat", "-m", tmp_path, "--max-tokens", 5, stdin=device) as process:
+        assert b"Ctrl-D" in process.stderr.readline()
+        os.truncate(weights, weights.stat().st_size // 3)  # The table lies before this.
+        os.write(keyboard, b"Hi\n\x04")
+        out, err = process.communicate(timeout=60)
+    os.close(keyboard)
+    os.close(device)
+    assert out == b""
+    assert f"cannot read {weights}" in err.decode()
+
+
+class TestConvert:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def source(tmp_path_factory):
+        stored, values = as_fp8(random_tensors(TINY))
+        folder = save(tmp_path_factory.mktemp("fp8"), TINY, stored, shards=12)
+        (folder / "chat_template.jinja").write_text("the template")
+        return folder, as_colibri(TINY, values)[0]
+
+    @staticmethod
+    def assert_container(folder, expected):
+        written = {name: tensor for file in folder.glob("out-*") for name, tensor in load_file(file).items()}
+        assert sorted(written) == sorted(expected)
+        assert [name for name in expected if not torch.equal(written[name], expected[name])] == []
+        assert {path.name for path in folder.iterdir() if path.suffix != ".safetensors"} == {
+            "config.json",
+            "tokenizer.json",
+            "chat_template.jinja",
+        }
+
+    def test_it_writes_colibris_container_with_the_indexer_and_the_template(self, source, tmp_path):
+        run("convert", source[0], "-o", tmp_path)
+        self.assert_container(tmp_path, source[1])
+        assert re.search("drafting +yes", run("info", tmp_path).stdout)
+        assert "not an empty folder" in failure("convert", source[0], "-o", tmp_path)
+        assert "quantized already" in failure("convert", tmp_path, "-o", tmp_path / "again", status=2)
+
+    def test_it_resumes_after_a_kill(self, source, glm5, tmp_path):
+        with start("convert", source[0], "-o", tmp_path, "--threads", 1) as process:
+            while not list(tmp_path.glob("*.safetensors")):
+                assert process.poll() is None
+            process.send_signal(signal.SIGKILL)
+        finished = {file: file.stat().st_ino for file in tmp_path.glob("*.safetensors")}
+        assert "no config.json" in failure("info", tmp_path)
+        assert "another model's conversion" in failure("convert", glm5, "-o", tmp_path)
+        run("convert", source[0], "-o", tmp_path)
+        self.assert_container(tmp_path, source[1])
+        assert {file: file.stat().st_ino for file in finished} == finished
+
+
+def test_a_container_is_pulled_whole_and_described_without_its_weights(tmp_path):
+    stored, _ = as_colibri(TINY, random_tensors(TINY))
+    with loopback_hub(tmp_path / "home") as hub:
+        hub.publish(save(tmp_path / "container", TINY, stored, shards=2, container=True))
+        assert "expert cache" in run("info", MODEL, env=hub.env).stdout
+        assert hub.weight_requests() == []
+        hub.send_weights = lambda body: [body if len(hub.weight_requests()) == 1 else b""]
+        assert re.search(r"downloading owner/model \(\d+ MB\)", failure("pull", MODEL, env=hub.env))
+        assert "not in the cache" in failure("info", MODEL, "--offline", env=hub.env)
+        hub.send_weights = lambda body: [body]
+        run("pull", MODEL, env=hub.env)
+        assert "(F32, U8)" in run("info", MODEL, "--offline", env=hub.env).stdout
