@@ -11,9 +11,9 @@ CONTESTS: dict[str, Callable[[Setting], str]] = {
     "encoder": hearing.encoder,
     "whisper": hearing.whisper,
     "footprint": hearing.footprint,
-    "prefill": partial(thinking.against_colibri, "prefill", 512),
-    "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096),
-    "decode": partial(thinking.against_colibri, "decode", thinking.DECODED),
+    "prefill": partial(thinking.against_colibri, "prefill", 512, 2),
+    "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
+    "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
     "long-context": thinking.long_context,
 }
 

@@ -10,25 +10,23 @@ from bench.contest import Contender, Setting, contest
 from reference.glm5 import GLM_52, save_random_container
 from reference.processes import Measurement, measure
 
-# Two layers of experts, one FULL and one SHARED, which are 10.9 GB. The vocabulary shrinks with the layers, so that
-# the head keeps its share of a token's work.
-CONFIG = {
-    **GLM_52,
-    "num_hidden_layers": 2,
-    "num_nextn_predict_layers": 0,
-    "first_k_dense_replace": 0,
-    "indexer_types": ["full", "shared"],
-    "vocab_size": 4096,
-    "eos_token_id": [0],
-}
-MEMORY_GB = 4
+GB_PER_LAYER = 2  # A layer's experts are 5.4 GB, which is over three times what this leaves for their cache.
+VOCABULARY_PER_LAYER = 2048  # So that the head keeps its share of a token's work.
 DECODED = 128
 
 
 class Streaming:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, layers: int) -> None:
         self.setting = setting
-        self.folder = save_random_container(setting.work / "glm-5-random", CONFIG)
+        self.budget = GB_PER_LAYER * layers
+        self.vocabulary = VOCABULARY_PER_LAYER * layers
+        config = GLM_52 | {"num_hidden_layers": layers, "num_nextn_predict_layers": 0, "first_k_dense_replace": 0}
+        config |= {
+            "indexer_types": ["full"] + ["shared"] * (layers - 1),
+            "vocab_size": self.vocabulary,
+            "eos_token_id": [0],
+        }
+        self.folder = save_random_container(setting.work / f"glm-5-random-{layers}", config)
         self.notes: dict[str, str] = {}
         self.gloam("decode", 1)()  # Fills the cache of packed weights.
         self.notes.clear()
@@ -38,7 +36,7 @@ class Streaming:
 
     def gloam(self, stage: str, tokens: int, context: int = 1) -> Contender:
         def contender() -> float:
-            call = ["--stages", stage, f"--{stage}", tokens, "--context", context, "--memory", f"{MEMORY_GB}G"]
+            call = ["--stages", stage, f"--{stage}", tokens, "--context", context, "--memory", f"{self.budget}G"]
             run = self.setting.gloam("bench", "-m", self.folder, "--repeats", 1, "--json", *call)
             self.note(f"gloam, {stage} {tokens}" + f" after {context}" * (context > 1), run)
             return tokens / float(json.loads(run.stdout)[f"{stage}_tok_s"])
@@ -49,10 +47,10 @@ class Streaming:
         """Its teacher-forced modes run given tokens: all at once, or one at a time after a prompt of two."""
 
         def contender() -> float:
-            ids = random.Random(1).choices(range(CONFIG["vocab_size"]), k=tokens + (stage == "decode") * 2)
+            ids = random.Random(1).choices(range(self.vocabulary), k=tokens + (stage == "decode") * 2)
             script = self.setting.work / "colibri-tokens.json"
             script.write_text(json.dumps({"prompt_ids": ids[:2], "full_ids": ids, "tf_pred": ids}))
-            settings = {"SNAP": self.folder, "REF": script, "RAM_GB": MEMORY_GB, "CTX": len(ids), "DIRECT": 1}
+            settings = {"SNAP": self.folder, "REF": script, "RAM_GB": self.budget, "CTX": len(ids), "DIRECT": 1}
             settings |= {"OMP_NUM_THREADS": self.setting.threads, "TF" if stage == "prefill" else "REPLAY": 1}
             program, *arguments = self.setting.colibri.split()
             settings |= dict(word.split("=") for word in arguments if "=" in word)
@@ -66,19 +64,19 @@ class Streaming:
 
     def footprints(self) -> str:
         return "\n".join(
-            [f"| With a budget of {MEMORY_GB} GB | Read | Peak memory |", "|---|---|---|", *self.notes.values()]
+            [f"| With a budget of {self.budget} GB | Read | Peak memory |", "|---|---|---|", *self.notes.values()]
         )
 
 
-def against_colibri(stage: str, tokens: int, setting: Setting) -> str:
+def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> str:
     if not setting.colibri:
         sys.exit("give --colibri")
-    streaming = Streaming(setting)
+    streaming = Streaming(setting, layers)
     contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
-    return f"{contest(f'GLM-5.2 widths, {stage} {tokens}', contenders, setting.rounds)}\n\n{streaming.footprints()}"
+    return f"{contest(f'GLM-5.2 widths, {layers} layers, {stage} {tokens}', contenders, setting.rounds)}\n\n{streaming.footprints()}"
 
 
 def long_context(setting: Setting) -> str:
-    streaming = Streaming(setting)
+    streaming = Streaming(setting, 2)
     contenders = {f"gloam, after {context}": streaming.gloam("decode", DECODED, context) for context in (4096, 32768)}
     return f"{contest(f'GLM-5.2 widths, decode {DECODED}', contenders, setting.rounds)}\n\n{streaming.footprints()}"

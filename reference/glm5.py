@@ -189,7 +189,9 @@ def save_random_container(folder: Path, config: Config) -> Path:
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
-    noise = np.frombuffer(random.bytes(1 << 28), np.uint8)
+    size = 2 * max(int(np.prod(shape)) for shape in layer_shapes(config, 0).values())
+    # The lowest nibble is left out: codes whose mean is not zero would add one direction to every token's state.
+    noise = random.integers(1, 16, size, np.uint8) * np.uint8(16) + random.integers(1, 16, size, np.uint8)
 
     def entries(
         name: str, shape: tuple[int, ...]
@@ -203,9 +205,12 @@ def save_random_container(folder: Path, config: Config) -> Path:
             return
         size, scales = shape[0] * shape[1] * bits // 8, shape[0] * (shape[1] // 64 if bits == 4 else 1)
         # The embedding outweighs what the layers add, so that each token's routes are its own.
-        step = (4 if "embed" in name else shape[1] ** -0.5) / (4.6 if bits == 4 else 74)
+        step = (4 if "embed" in name else shape[1] ** -0.5) / (4.3 if bits == 4 else 74)
         yield f"{name}.qs", ("F32", (scales,), lambda: np.full(scales, step, np.float32))
-        yield name, ("U8", (size,), lambda: noise[random.integers(len(noise) - size) :][:size])
+        if bits == 8:
+            yield name, ("U8", (size,), lambda: random.integers(-127, 128, size, np.int8))
+        else:
+            yield name, ("U8", (size,), lambda: noise[random.integers(len(noise) - size) :][:size])
 
     listed = [entry for name, shape in sorted(tensor_shapes(config).items()) for entry in entries(name, shape)]
     write_streamed(folder / "out-00000.safetensors", dict(sorted(listed, key=lambda entry: entry[1][0])))
