@@ -73,7 +73,8 @@ def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> s
         sys.exit("give --colibri")
     streaming = Streaming(setting, layers)
     contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
-    return f"{contest(f'GLM-5.2 widths, {layers} layers, {stage} {tokens}', contenders, setting.rounds)}\n\n{streaming.footprints()}"
+    table = contest(f"GLM-5.2 widths, {layers} layers, {stage} {tokens}", contenders, setting.rounds)
+    return f"{table}\n\n{streaming.footprints()}"
 
 
 def long_context(setting: Setting) -> str:

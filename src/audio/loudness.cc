@@ -47,9 +47,16 @@ double Loudness::mean_power(Index first_frame, Index end_frame) const {
          static_cast<double>(end_frame - first_frame);
 }
 
-bool Loudness::is_silent() const {
+Index Loudness::first_sound(Index from, Index to) const {
+  for (Index frame = ceil_div(from, kFrame); frame < std::min(to / kFrame, std::ssize(power_)); ++frame) {
+    if (power_[frame] > kVoicedShare * voiced_power_) return frame * kFrame;
+  }
+  return from;
+}
+
+bool Loudness::is_silent(Index from) const {
   std::vector<double> levels;
-  for (Index frame = 0; frame + kSwellFrames <= samples_ / kFrame; frame += kSwellFrames / 2) {
+  for (Index frame = ceil_div(from, kFrame); frame + kSwellFrames <= samples_ / kFrame; frame += kSwellFrames / 2) {
     levels.push_back(mean_power(frame, frame + kSwellFrames));
   }
   if (levels.empty()) return true;  // Shorter than any word.

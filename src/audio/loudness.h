@@ -14,8 +14,11 @@ class Loudness {
   Loudness() = default;
   explicit Loudness(std::span<const float> samples);
 
-  // True for silence, and for a hum or hiss that never swells.
-  bool is_silent() const;
+  // True if all after `from` is silence, or a hum or hiss that never swells.
+  bool is_silent(Index from = 0) const;
+
+  // Where the first sound between two positions starts, however faint. `from` if there is none.
+  Index first_sound(Index from, Index to) const;
 
   // The middle of the best pause between two positions.
   Index quietest_point(Index from, Index to) const;

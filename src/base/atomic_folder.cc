@@ -1,6 +1,7 @@
 #include "base/atomic_folder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cstdio>
 
@@ -10,6 +11,12 @@ namespace gloam {
 
 AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::weakly_canonical(fs::absolute(path))) {
   if (!path_.has_filename()) path_ = path_.parent_path();
+  struct stat own{};
+  struct stat parent{};
+  const bool exists = stat(path_.c_str(), &own) == 0 && stat(path_.parent_path().c_str(), &parent) == 0;
+  if (exists && (own.st_dev != parent.st_dev || fs::equivalent(path_, "."))) {
+    fail("{} is the current folder or a mount point, so it cannot be replaced; give a folder inside it", path_.string());
+  }
   workshop_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
   // Whoever held the lock has removed it with the workshop.
   do {

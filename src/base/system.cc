@@ -25,6 +25,14 @@ std::optional<Index> number_in(const fs::path& path, int position = 0) {
   return file && value > 0 ? std::optional(value) : std::nullopt;
 }
 
+std::optional<Index> labelled_number(const fs::path& path, std::string_view label) {
+  std::ifstream file(path);
+  for (std::string word; file >> word;) {
+    if (Index value = 0; word == label && file >> value) return value;
+  }
+  return std::nullopt;
+}
+
 // This process's control group and those above it, whose limits all apply. `controller` is "" for version 2.
 std::vector<fs::path> control_groups(const std::string& controller) {
   const fs::path mount = fs::path("/sys/fs/cgroup") / controller;
@@ -79,16 +87,15 @@ fs::path gloam_cache_folder() { return environment("GLOAM_CACHE").value_or(user_
 int default_thread_count() { return static_cast<int>(std::min(physical_cores(), core_quota())); }
 
 Index available_memory() {
-  Index bytes = kUnlimited;
-  std::ifstream meminfo("/proc/meminfo");
-  for (std::string word; meminfo >> word;) {
-    if (Index kibibytes = 0; word == "MemAvailable:" && meminfo >> kibibytes) bytes = kibibytes * 1024;
+  Index bytes = labelled_number("/proc/meminfo", "MemAvailable:").value_or(kUnlimited / 1024) * 1024;
+  // A group's files can be dropped from memory, but what its processes have allocated cannot.
+  const auto limit_by = [&](const fs::path& group, const char* limit, const char* allocated) {
+    if (const auto most = number_in(group / limit)) bytes = std::min(bytes, *most - labelled_number(group / "memory.stat", allocated).value_or(0));
+  };
+  for (const fs::path& group : control_groups("")) {
+    for (const char* limit : {"memory.max", "memory.high"}) limit_by(group, limit, "anon");
   }
-  for (const fs::path& group : control_groups(""))
-    bytes = std::min(bytes, number_in(group / "memory.max").value_or(bytes));
-  for (const fs::path& group : control_groups("memory")) {
-    bytes = std::min(bytes, number_in(group / "memory.limit_in_bytes").value_or(bytes));
-  }
+  for (const fs::path& group : control_groups("memory")) limit_by(group, "memory.limit_in_bytes", "total_rss");
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < static_cast<rlim_t>(bytes)) {
     bytes = static_cast<Index>(limit.rlim_cur);
   }

@@ -44,7 +44,7 @@ std::string describe(const TurnReport& report) {
 }
 
 // Reasoning goes to stderr, so that stdout holds the answer alone. Each tool call is a line of JSON.
-void answer(Conversation& conversation, const std::string& question, bool reports, Terminal& terminal) {
+void answer(Conversation& conversation, std::span<const std::string> texts, bool reports, Terminal& terminal) {
   bool line_open = true;
   bool said_any = false;
   const auto on_content = [&](std::string_view text) {
@@ -56,21 +56,30 @@ void answer(Conversation& conversation, const std::string& question, bool report
                                json_string(call.name), call.arguments));
     line_open = false;
   };
-  const TurnReport report = conversation.ask(
-      question, {[&](std::string_view text) { terminal.aside(text); }, on_content, on_tool_call}, terminal);
+  const TurnReport report = conversation.ask(texts, {[&](std::string_view text) { terminal.aside(text); }, on_content, on_tool_call}, terminal);
   if (line_open) terminal.print("\n");
   if (reports) terminal.note(describe(report));
 }
 
+// A question, or a result for each open call. Nothing at the end of the input.
+std::vector<std::string> read_turn(std::span<const ToolCall> calls, Terminal& terminal) {
+  std::vector<std::string> texts;
+  while (texts.size() < std::max<std::size_t>(calls.size(), 1)) {
+    fmt::print(stderr, "{}> ", calls.empty() ? "" : on_one_line(calls[texts.size()].name));
+    const auto line = terminal.read_line();
+    if (!line) return {};
+    if (!calls.empty() || !trim(*line).empty()) texts.emplace_back(without_line_end(*line));
+  }
+  return texts;
+}
+
 void converse(Conversation& conversation, Terminal& terminal) {
   terminal.note("Ctrl-C stops an answer, and Ctrl-D leaves");
-  for (;;) {
-    std::fputs(conversation.awaits_tool_result() ? "result> " : "> ", stderr);
-    const auto line = terminal.read_line();
-    if (!line) break;
-    if (trim(*line).empty()) continue;
+  for (bool more = true; more; std::fputs("\n", stderr)) {
     try {
-      answer(conversation, std::string(without_line_end(*line)), /*reports=*/true, terminal);
+      const std::vector<std::string> texts = read_turn(conversation.open_calls(), terminal);
+      more = !texts.empty();
+      if (more) answer(conversation, texts, /*reports=*/true, terminal);
     } catch (const Cancelled&) {
       if (Terminal::signal_received() != SIGINT) throw;
       Terminal::forget_signal();
@@ -78,9 +87,7 @@ void converse(Conversation& conversation, Terminal& terminal) {
     } catch (const Error& error) {
       terminal.error(error.what());
     }
-    std::fputs("\n", stderr);
   }
-  std::fputs("\n", stderr);
 }
 
 }  // namespace
@@ -98,7 +105,7 @@ int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& term
   const OpenModel opened(locate_model(model.source, terminal));
   Conversation conversation(opened, model.engine, options, terminal);
   if (prompt) {
-    answer(conversation, *prompt, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
+    answer(conversation, std::array{*prompt}, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
   } else {
     converse(conversation, terminal);
   }

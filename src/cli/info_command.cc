@@ -92,7 +92,7 @@ void describe_checkpoint(const OpenModel& model, const EngineOptions& options, T
   terminal.print_row("eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
   if (present) terminal.print_row("tokenizer", or_its_problem([&] { return model.tokenizer(), "byte-level BPE"; }));
   if (present && facts.mel_bins == 0)
-    terminal.print_row("chat format", or_its_problem([&] { return model.chat_format().name; }));
+    terminal.print_row("chat format", or_its_problem([&] { return model.chat_format(terminal).name; }));
   if (model.streams_experts()) describe_streaming(model, options, terminal);
   const Index sequences = facts.mel_bins > 0 ? TranscribeOptions().batch : 1;
   for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {

@@ -110,6 +110,7 @@ class CommandLine {
 
   CLI::Option* add_engine_flags(CLI::App* command) {
     CLI::Option* model = add_source_flags(command, "-m,--model");
+    command->parse_complete_callback([this] { expect_device(model_.engine); });
     add_precision_and_threads(command);
     add_memory_flag(command);
     command->add_option("--device", model_.engine.device, "cpu (the default), or onnx:PROVIDER, such as onnx:cuda")

@@ -88,6 +88,7 @@ Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& 
 
 int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal) {
   if (std::ranges::count(flags.files, "-") > 1) fail<UsageError>("standard input can be read only once");
+  flags.options.chosen_language();  // A wrong one should not cost a download.
   const NamedFormat& format = choose_format(flags);
   const Destination destination = choose_destination(flags, format);
   const std::size_t count = flags.files.size();
@@ -100,6 +101,7 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
   for (std::size_t index = 0; index < count; ++index) {
     const std::string& file = flags.files[index];
     bool loading = false;
+    std::string held;  // A shared file gets only whole transcripts.
     try {
       // A mistyped name should not cost a download, so the model waits for the first recording that opens.
       const auto source = open_media(file, terminal);
@@ -111,8 +113,13 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
                             terminal);
       loading = false;
 
-      std::optional<AtomicFile>& target = own_file ? own_file : shared_file;
-      const auto write = [&](std::string_view text) { target ? target->write(text) : terminal.print(text); };
+      const auto write = [&](std::string_view text) {
+        if (shared_file) {
+          held += text;
+        } else {
+          own_file ? own_file->write(text) : terminal.print(text);
+        }
+      };
       if (count > 1 && !own_file && format.format == TranscriptFormat::kText) {
         write(fmt::format("{}==> {} <==\n", index > failures ? "\n" : "", on_one_line(file)));
       }
@@ -128,7 +135,9 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
       if (loading) throw;
       terminal.error(error.what());
       ++failures;
+      continue;
     }
+    if (shared_file) shared_file->write(held);
   }
   if (shared_file && failures < count) shared_file->commit();
   if (failures > 0 && count > 1) terminal.error(fmt::format("{} of {} recordings failed", failures, count));

@@ -67,10 +67,8 @@ void Scheduler::step(Watcher& watcher) {
     const Index first_row = std::ssize(job->prefix().tokens);
     const std::optional<Finish> finish = take_result(*job, i);
     new_rows += std::ssize(job->prefix().tokens) - first_row;
-    if (!finish) {
-      if (decoder_.drafter() != nullptr) draft(*job, i, first_row, watcher);
-      continue;
-    }
+    if (decoder_.drafter() != nullptr) draft(*job, i, first_row, /*goes_on=*/!finish);
+    if (!finish) continue;
     Generation generation = job->result;
     generation.tokens.assign(job->generated().begin(), job->generated().end());
     generation.finish = *finish;
@@ -104,13 +102,14 @@ std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
   return finish;
 }
 
-void Scheduler::draft(Job& job, Index chunk, Index first_row, Watcher& watcher) {
+void Scheduler::draft(Job& job, Index chunk, Index first_row, bool goes_on) {
   Prefix& prefix = job.prefix();
-  if (prefix.draft_cache->length() != first_row) return;  // It was interrupted, and has fallen behind.
-  const auto next_tokens = std::span(job.tokens).subspan(first_row + 1, prefix.cache->length() - first_row);
-  const Index room = job.generated().empty() ? 0 : job.request.max_tokens - std::ssize(job.generated()) - 1;
-  const Tokens drafts =
-      decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, watcher);
+  if (prefix.draft_cache->length() != first_row) return;  // It has failed once, and fallen behind.
+  const auto next_tokens = std::span(job.tokens).first(std::min(prefix.cache->length() + 1, std::ssize(job.tokens))).subspan(first_row + 1);
+  const Index room = goes_on && !job.generated().empty() ? job.request.max_tokens - std::ssize(job.generated()) - 1 : 0;
+  // The pass is short, and without it a later request could not reuse the model's long one.
+  Watcher uninterrupted;
+  const Tokens drafts = decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, uninterrupted);
   job.tokens.insert(job.tokens.end(), drafts.begin(), drafts.end());
   job.drafts = std::ssize(drafts);
 }
@@ -118,7 +117,7 @@ void Scheduler::draft(Job& job, Index chunk, Index first_row, Watcher& watcher) 
 std::optional<Finish> Scheduler::extend(Job& job, std::span<float> logits) const {
   const Request& request = job.request;
   if (!std::isfinite(maximum(logits))) {
-    fail("the model's output is not finite, so its weights are probably damaged; download them again");
+    fail("the model's output is not finite, so its weights are probably damaged; delete them, and download them again");
   }
   // Only a prompt may hold placeholders: there are no audio rows for more.
   if (const auto placeholder = decoder_.tokens().audio_placeholder; placeholder && *placeholder < std::ssize(logits)) {

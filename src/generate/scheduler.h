@@ -90,7 +90,7 @@ class Scheduler {
 
   void gather_chunks();
   std::optional<Finish> take_result(Job& job, Index chunk);
-  void draft(Job& job, Index chunk, Index first_row, Watcher& watcher);
+  void draft(Job& job, Index chunk, Index first_row, bool goes_on);
   std::optional<Finish> extend(Job& job, std::span<float> logits) const;
 
   Decoder& decoder_;

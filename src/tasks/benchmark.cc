@@ -33,9 +33,10 @@ class Benchmark {
   StageSpeed decode() {
     const Index context = std::min(options_.context, facts_.context - 1);
     const Index count = std::min(options_.decode_tokens, facts_.context - context);
+    const Index block = engine_.prompt_rows(context + count);
     restart(0);
     if (context > 1 && engine_.decoder().invent_history(*cache_, context - 1)) tokens_.resize(context - 1);
-    extend(context - cache_->length(), engine_.prompt_rows(context));
+    extend(context - cache_->length(), block);
     return median("decode", count, [&] { restart(context); }, [&] { extend(count, 1); });
   }
 

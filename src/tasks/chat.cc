@@ -10,14 +10,16 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-const ChatFormat& choose_format(const OpenModel& model, const ChatOptions& options) {
+const ChatFormat& choose_format(const OpenModel& model, const ChatOptions& options, Watcher& watcher) {
   if (model.facts().mel_bins > 0)
     fail<UsageError>("{} is a speech recogniser; use it with `gloam transcribe`", model.path().string());
-  const ChatFormat& format = options.chat_format.empty() ? model.chat_format() : chat_format_named(options.chat_format);
+  const ChatFormat& format = options.chat_format.empty() ? model.chat_format(watcher) : chat_format_named(options.chat_format);
   const ChatSettings& settings = options.settings;
   if (!format.reasons_and_calls && (settings.effort || settings.keeps_reasoning || !settings.tools.empty())) {
     fail<UsageError>("the chat format {} has no reasoning and no tools", format.name);
   }
+  if (format.name == "glm-5.2" && settings.effort == Effort::kLow) watcher.note("GLM-5.2's lowest reasoning effort is high");
+  if (format.name == "glm-5.3" && settings.effort == Effort::kNone) watcher.note("GLM-5.3's lowest reasoning effort is low");
   format.render({}, settings);  // Faulty tools should not wait for the weights.
   return format;
 }
@@ -42,10 +44,8 @@ class PromptWatcher : public Watcher {
 
   void poll() override { outer_.poll(); }
   void pass_progress(double share) override {
-    if (done_ >= total_) return;
-    // The draft layer's pass follows the model's, and must not send the bar back.
-    furthest_ = std::max(furthest_, static_cast<double>(done_) + share * static_cast<double>(rows_));
-    outer_.progress("reading the prompt", furthest_, static_cast<double>(total_));
+    
+    outer_.progress("reading the prompt", static_cast<double>(done_) + share * static_cast<double>(rows_), static_cast<double>(total_));
   }
   void start_pass(Index done, Index most_rows) {
     done_ = done;
@@ -57,14 +57,14 @@ class PromptWatcher : public Watcher {
   Index total_;
   Index done_ = 0;
   Index rows_ = 0;
-  double furthest_ = 0;
+  
 };
 
 }  // namespace
 
 Conversation::Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
                            Watcher& watcher)
-    : format_(choose_format(model, options)),
+    : format_(choose_format(model, options, watcher)),
       settings_(options.settings),
       tokenizer_(model.tokenizer()),
       sampling_(choose_sampling(model, options)),
@@ -76,23 +76,26 @@ Conversation::Conversation(const OpenModel& model, const EngineOptions& engine_o
   for (const std::string_view tag : kReplyTags) tags_[tokenizer_.require(tag)] = tag;
 }
 
-TurnReport Conversation::ask(const std::string& question, const ReplySink& sink, Watcher& watcher) {
-  expect_utf8(question, "the prompt");
+TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink& sink, Watcher& watcher) {
   std::vector<Message> messages = messages_;
-  messages.push_back({awaits_tool_result() ? "tool" : "user", question});
+  for (const std::string& text : texts) {
+    expect_utf8(text, "the prompt");
+    messages.push_back({open_calls().empty() ? "user" : "tool", text});
+  }
   const Prompt prompt = format_.render(messages, settings_);
   ReplyParser parser(prompt.spelling().ends_with("<think>"), settings_.tools, sink);
-  const auto keep_turn = [&] {
-    messages.push_back(parser.message());
-    messages_ = messages;
-  };
+  
   try {
     const TurnReport report = generate(request_for(prompt, parser), watcher);
     parser.finish();
-    keep_turn();
+    messages.push_back(parser.message());
+    messages_ = messages;
     return report;
   } catch (const Cancelled&) {
-    if (!parser.message().content.empty()) keep_turn();
+    Message& answer = messages.emplace_back(parser.message());
+    const bool begun = !answer.content.empty() || answer.reasoning != "" || !answer.tool_calls.empty();
+    answer.tool_calls.clear();  // Whoever stops an answer is not going to run its calls.
+    if (begun) messages_ = messages;
     throw;
   }
 }

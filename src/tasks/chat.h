@@ -38,12 +38,12 @@ class Conversation {
   Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
                Watcher& watcher);
 
-  // After an answer that called tools, the next message is their result.
-  bool awaits_tool_result() const { return !messages_.empty() && !messages_.back().tool_calls.empty(); }
+  // The last answer's. If there are any, what comes next is a result for each, and not a question.
+  std::span<const ToolCall> open_calls() const { return messages_.empty() ? std::span<const ToolCall>() : messages_.back().tool_calls; }
 
-  // Streams the answer, and computes only what earlier turns have not. If it is cancelled, the conversation keeps the
-  // answer so far; if it fails, the conversation is as it was.
-  TurnReport ask(const std::string& question, const ReplySink& sink, Watcher& watcher);
+  // Streams the answer, and computes only what earlier turns have not. If it is cancelled once the answer has begun,
+  // the conversation keeps the turn so far; otherwise, and if it fails, the conversation is as it was.
+  TurnReport ask(std::span<const std::string> texts, const ReplySink& sink, Watcher& watcher);
 
  private:
   Request request_for(const Prompt& prompt, ReplyParser& parser);

@@ -40,8 +40,9 @@ void expect_glm5(const Json& config) {
 
 Plan plan_conversion(const Checkpoint& checkpoint) {
   const std::string draft_layer = fmt::format("model.layers.{}.", Glm5Config::read(checkpoint.config()).layers);
+  const auto shard_of = [](const StoredTensor& tensor) { return tensor.file ? tensor.file->path() : fs::path(); };
   std::map<fs::path, Index> shards;
-  for (const auto& [name, tensor] : checkpoint.tensors()) shards.emplace(tensor.file->path(), 0);
+  for (const auto& [name, tensor] : checkpoint.tensors()) shards.emplace(shard_of(tensor), 0);
   for (Index number = 0; auto& [path, index] : shards) index = number++;
   Plan plan;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
@@ -54,9 +55,43 @@ Plan plan_conversion(const Checkpoint& checkpoint) {
     if (drafts || indexes || is_end) encoding = {Element::kInt8, columns, columns};
     if (tensor.shape.size() == 1 || name.ends_with("mlp.gate.weight")) encoding = {Element::kF32, columns};
     const char* kind = indexes ? "idx-" : drafts ? "mtp-" : "";
-    plan[fmt::format("out-{}{:05}.safetensors", kind, shards.at(tensor.file->path()))].push_back({&tensor, encoding});
+    plan[fmt::format("out-{}{:05}.safetensors", kind, shards.at(shard_of(tensor)))].push_back({&tensor, encoding});
   }
   return plan;
+}
+
+// Returns the bytes that the plan writes.
+Index expect_room(const Plan& plan, const fs::path& destination) {
+  Index total = 0;
+  for (const auto& [name, conversions] : plan) {
+    for (const Conversion& conversion : conversions) total += conversion.bytes();
+  }
+  if (const auto space = static_cast<Index>(fs::space(destination).available); total > space) {
+    fail("the container needs {} more, but {} has only {} free. Make room, and run the command again", format_bytes(total), destination.string(), format_bytes(space));
+  }
+  return total;
+}
+
+// Before a download of hours, from the config alone.
+void expect_convertible(const Json& config, const fs::path& destination, Watcher& watcher) {
+  expect_glm5(config);
+  const Checkpoint imagined(config);
+  describe_model(imagined);
+  make_folders(destination);
+  if (fs::exists(destination / kUnfinishedMark)) return;
+  watcher.note(fmt::format("the container will take {}, besides the download", format_bytes(expect_room(plan_conversion(imagined), destination))));
+}
+
+// It stays the same when the files are moved or copied.
+std::string identity_of(const Checkpoint& checkpoint) {
+  std::string identity;
+  for (const std::string& name : weight_files(checkpoint.path())) {
+    const File file(checkpoint.path() / name, O_RDONLY);
+    std::string tail(std::min<Index>(file.size(), 1 << 20), '\0');
+    file.read_at(file.size() - std::ssize(tail), tail.data(), std::ssize(tail));
+    identity += fmt::format("{} {} {:x}\n", name, file.size(), std::hash<std::string>()(tail));
+  }
+  return identity;
 }
 
 // Rounds to nearest, with the largest weight of each group on the highest code.
@@ -138,7 +173,7 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
       (!fs::is_directory(destination) || (!fs::is_empty(destination) && !fs::exists(mark)))) {
     fail("{} is not an empty folder or an unfinished conversion; choose another -o", destination.string());
   }
-  const Checkpoint checkpoint(locate_model(source, watcher, expect_glm5));
+  const Checkpoint checkpoint(locate_model(source, watcher, [&](const Json& config) { expect_convertible(config, destination, watcher); }));
   expect_glm5(checkpoint.config());
   describe_model(checkpoint);  // Every tensor is checked before hours are spent.
   if (checkpoint.gguf_settings() || is_container_file(*weight_files(checkpoint.path()).begin())) {
@@ -149,22 +184,15 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
   File lock(mark, O_RDWR | O_CREAT);
   lock.lock(watcher);
   if (lock.is_deleted()) fail("another process has just finished {}", destination.string());
-  const std::string identity = checkpoint.stamp();
+  const std::string identity = identity_of(checkpoint);
   if (lock.size() == 0) lock.write(identity);
   if (read_file(mark, kMaxCopiedBytes) != identity)
     fail("{} holds part of another model's conversion; remove it, or choose another -o", destination.string());
 
   Plan plan = plan_conversion(checkpoint);
   std::erase_if(plan, [&](const auto& shard) { return fs::exists(destination / shard.first); });
-  Index total = 0;
-  for (const auto& [name, conversions] : plan) {
-    fs::remove(destination / (name + ".partial"));
-    for (const Conversion& conversion : conversions) total += conversion.bytes();
-  }
-  if (const auto space = static_cast<Index>(fs::space(destination).available); total > space) {
-    fail("the container needs {} more, but {} has only {} free. Make room, and run the command again",
-         format_bytes(total), destination.string(), format_bytes(space));
-  }
+  for (const auto& [name, conversions] : plan) fs::remove(destination / (name + ".partial"));
+  const Index total = expect_room(plan, destination);
   watcher.note(fmt::format("writing {} in {} files", format_bytes(total), plan.size()));
 
   ThreadPool pool(threads > 0 ? threads : default_thread_count());

@@ -28,7 +28,6 @@ void expect_enough_memory(const OpenModel& model, Precision precision, Index ava
 
 Programs compile_for_cpu(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   const Precision precision = options.precision.value_or(kDefaultPrecision);
-  if (precision == Precision::kF16) fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
   if (options.one_stage_at_a_time) fail<UsageError>("--one-stage-at-a-time is for packages and onnx devices");
   const Index budget = memory_budget(model, options);
   expect_enough_memory(model, precision, budget, options.memory.has_value());
@@ -59,24 +58,38 @@ fs::path cached_graphs(const OpenModel& model, Precision precision, ThreadPool& 
   if (is_current()) return folder;
   AtomicFolder output(folder, watcher);
   if (is_current()) return folder;  // Whoever held the lock has made it.
+  fs::remove_all(folder);
   write_graphs(model.model(), {{precision}, onnx::CrossKeys::kCached}, output.draft(), pool, watcher);
   write_file(output.draft() / "stamp", stamp);
   output.commit();
   return folder;
 }
 
-Programs load_for_onnx(const OpenModel& model, std::string_view provider, const EngineOptions& options,
+std::string provider_of(const EngineOptions& options) { return options.device == "cpu" ? "cpu" : options.device.substr(kOnnxDevice.size()); }
+
+void expect_weights_fit(const fs::path& folder, const OpenModel& model) {
+  Index bytes = 0;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.path().extension() == ".data") bytes += static_cast<Index>(entry.file_size());
+  }
+  if (bytes <= available_memory()) return;
+  fail("{} has {} of weights, but only {} of memory is available. Choose a lower precision, or a smaller model", model.path().string(),
+       format_bytes(bytes), format_bytes(available_memory()));
+}
+
+Programs load_for_onnx(const OpenModel& model, const EngineOptions& options,
                        ThreadPool& pool, Watcher& watcher) {
   if (model.streams_experts())
     fail<UsageError>("{} is a mixture-of-experts model, which runs only with --device cpu", model.facts().architecture);
   if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
-  const auto runtime = onnx::start_runtime(provider, pool.size(), options.one_stage_at_a_time);
+  const auto runtime = onnx::start_runtime(provider_of(options), pool.size(), options.one_stage_at_a_time);
   fs::path folder = model.path();
   if (model.checkpoint() != nullptr) {
     folder = cached_graphs(model, options.precision.value_or(kDefaultPrecision), pool, watcher);
   } else if (options.precision) {
     watcher.warn("a package runs at the precision that it was exported with, whatever --precision says");
   }
+  if (provider_of(options) == "cpu" && !options.one_stage_at_a_time) expect_weights_fit(folder, model);
   const auto load = [&](const fs::path& file, int stage) {
     return file.empty() ? nullptr : onnx::load_program(runtime, folder / file, stage);
   };
@@ -86,19 +99,22 @@ Programs load_for_onnx(const OpenModel& model, std::string_view provider, const 
 
 }  // namespace
 
+void expect_device(const EngineOptions& options) {
+  if (options.device.starts_with(kOnnxDevice)) return void(onnx::start_runtime(provider_of(options), 1, false));
+  if (options.device != "cpu") fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", options.device);
+  if (options.precision == Precision::kF16) fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
+}
+
+bool uses_onnx(const OpenModel& model, const EngineOptions& options) { return options.device != "cpu" || model.checkpoint() == nullptr; }
+
 Index memory_budget(const OpenModel& model, const EngineOptions& options) {
   return options.memory.value_or(model.streams_experts() ? available_memory() / 10 * 9 : available_memory());
 }
 
 Programs load_programs(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   for (const std::string& warning : model.model().warnings) watcher.warn(warning);
-  const std::string& device = options.device;
-  if (device.starts_with(kOnnxDevice))
-    return load_for_onnx(model, device.substr(kOnnxDevice.size()), options, pool, watcher);
-  if (device != "cpu")
-    fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", device);
-  if (model.checkpoint() == nullptr) return load_for_onnx(model, "cpu", options, pool, watcher);
-  return compile_for_cpu(model, options, pool, watcher);
+  expect_device(options);
+  return uses_onnx(model, options) ? load_for_onnx(model, options, pool, watcher) : compile_for_cpu(model, options, pool, watcher);
 }
 
 }  // namespace gloam

@@ -30,6 +30,11 @@ struct Programs {
   std::unique_ptr<Program> draft;
 };
 
+// Throws for a device that is not there, which can be known before any model is downloaded.
+void expect_device(const EngineOptions& options);
+
+bool uses_onnx(const OpenModel& model, const EngineOptions& options);
+
 // The bound on the process when it runs this model.
 Index memory_budget(const OpenModel& model, const EngineOptions& options);
 

@@ -29,10 +29,13 @@ Engine::Engine(const OpenModel& model, const EngineOptions& options, Watcher& wa
 Index Engine::prompt_rows(Index length) const {
   if (!model_.streams_experts()) return BatchLimits().prompt_rows;
   const cpu::MemoryNeed need = model_.memory_need(precision_, kMostPromptRows);
-  const Index spare = budget_ - model_.memory_needed(precision_, 1) - length * need.cache_per_position;
-  const Index most =
-      std::clamp(spare / 2 / ceil_div(need.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
-  return ceil_div(length, ceil_div(length, most));
+  const Index least = model_.memory_needed(precision_, 1);
+  const Index longer_cache = std::max<Index>(length - BatchLimits().prompt_rows, 0) * need.cache_per_position;
+  if (longer_cache > std::max<Index>(budget_ - least, 0)) {
+    fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length, format_bytes(least + longer_cache));
+  }
+  const Index spare = budget_ - least - longer_cache;
+  return std::clamp(spare / 2 / ceil_div(need.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
 }
 
 Matrix Engine::hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {

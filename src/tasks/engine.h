@@ -20,7 +20,7 @@ class Engine {
   cpu::ExpertTraffic traffic() const { return programs_.experts ? programs_.experts->traffic() : cpu::ExpertTraffic(); }
 
   // How many rows of a prompt this long to run at once. A block reads each expert once, so it is as large as half of
-  // the spare memory allows.
+  // the spare memory allows. Throws if the prompt cannot fit.
   Index prompt_rows(Index length) const;
 
   // Up to 30 s of samples -> the rows that the decoder is given for them.

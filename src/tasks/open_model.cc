@@ -42,12 +42,15 @@ std::string OpenModel::chat_template() const {
   return "";
 }
 
-const ChatFormat& OpenModel::chat_format() const {
+const ChatFormat& OpenModel::chat_format(Watcher& watcher) const {
   const std::string jinja = chat_template();
   if (const ChatFormat* format = chat_format_of(jinja)) return *format;
   // Colibri's containers come without their template.
-  if (jinja.empty() && streams_experts())
-    return chat_format_named(facts().architecture.starts_with("Glm4") ? "glm-4.7" : "glm-5.2");
+  if (jinja.empty() && streams_experts()) {
+    if (facts().architecture.starts_with("Glm4")) return chat_format_named("glm-4.7");
+    watcher.note("the model has no chat template, so it is taken for GLM-5.2; --chat-format can say otherwise");
+    return chat_format_named("glm-5.2");
+  }
   fail("{} has {}. Give --chat-format with one of: {}", path_.string(),
        jinja.empty() ? "no chat template" : "a chat template that gloam does not know", chat_format_names());
 }

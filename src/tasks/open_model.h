@@ -29,7 +29,7 @@ class OpenModel {
 
   Tokenizer tokenizer() const;
   // Throws if its template is none that gloam knows.
-  const ChatFormat& chat_format() const;
+  const ChatFormat& chat_format(Watcher& watcher) const;
   Json generation_config() const;
 
   // For the cpu back end, when the decoder runs this many rows at once.

@@ -1,6 +1,8 @@
 """Running gloam as its users do."""
 
+import contextlib
 import json
+import pty
 import os
 import re
 import subprocess
@@ -27,6 +29,19 @@ def start(*arguments, env=None, **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     variables = {name: str(value) for name, value in (env or {}).items()}
     return subprocess.Popen([GLOAM, *map(str, arguments)], env={**os.environ, **variables}, **options)
+
+
+@contextlib.contextmanager
+def typed_into(*arguments):
+    """A process whose stdin is a terminal, and the descriptor that types on it."""
+    keyboard, device = pty.openpty()
+    with start(*arguments, stdin=device) as process:
+        try:
+            yield process, keyboard
+        finally:
+            process.kill()
+            os.close(keyboard)
+            os.close(device)
 
 
 def run(*arguments, status=0, stdin=b"", **options):

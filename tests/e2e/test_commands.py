@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import edit_json, failure, linked_copy, run, start
+from harness import typed_into, edit_json, failure, linked_copy, run, start
 from reference.checkpoints import save_checkpoint
 
 
@@ -32,12 +32,9 @@ def test_a_piped_prompt_reads_the_same_however_it_was_saved(smollm2):
 
 
 def test_a_conversation_remembers(smollm2):
-    keyboard, device = pty.openpty()
-    with start("chat", "-m", smollm2, "--max-tokens", 30, stdin=device) as process:
+    with typed_into("chat", "-m", smollm2, "--max-tokens", 30) as (process, keyboard):
         os.write(keyboard, b"My cat is called Zanzibar.\nWhat is my cat called?\n\x04")
         answers = process.communicate(timeout=60)[0].decode()
-    os.close(keyboard)
-    os.close(device)
     assert "Zanzibar" in answers.strip().splitlines()[-1]
 
 

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from gguf_files import Type, save_glm_gguf
-from harness import edit_json, failure, linked_copy, probe, run, start
+from harness import typed_into, edit_json, failure, linked_copy, probe, run, start
 from tiny_glm5 import ID, TINY, TOKENS, random_tensors, save
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer", "minimum": 0.5}}}
@@ -117,7 +117,7 @@ def test_reasoning_answer_and_calls_are_told_apart(tmp_path):
         (tmp_path / "tools.json").write_text("\ufeff" + json.dumps(tools, indent=1), newline="\r\n")
         result = run("chat", "-m", model, "--tools", tmp_path / "tools.json", "Go")
         assert result.stdout == f'天!\n{{"name": "f", "arguments": {{"n": {value}}}}}\n'
-        assert re.match(r"Hm\n\ngloam: read \d+ tokens .* expert cache hits \d+%", result.stderr)
+        assert re.search(r"\nHm\n\ngloam: read \d+ tokens .* expert cache hits \d+%", result.stderr)
 
 
 @pytest.mark.parametrize("eos", ["<|endoftext|>", "<|user|>", "<|observation|>"])
@@ -164,21 +164,27 @@ def test_drafting_changes_no_text(predictable, sampling):
         assert 0 < right < tried
 
 
-def test_ctrl_c_stops_an_answer_and_earlier_turns_are_not_computed_again(predictable):
-    keyboard, device = pty.openpty()
-    with start(
-        "chat", "-m", predictable, "--reasoning-effort", "none", "--temperature", 0, "--max-tokens", 2000, stdin=device
-    ) as process:
+@pytest.mark.parametrize("effort", ["none", "max"])
+def test_ctrl_c_stops_an_answer_and_earlier_turns_are_not_computed_again(predictable, effort):
+    with typed_into(
+        "chat", "-m", predictable, "--reasoning-effort", effort, "--temperature", 0, "--max-tokens", 2000) as (process, keyboard):
         os.write(keyboard, b"x" * 200 + b"\n")
-        assert process.stdout.read(1)
+        while effort == "max" and process.stderr.read(1) != b">":
+            pass
+        assert process.stdout.read(1) if effort == "none" else process.stderr.read(2)
         process.send_signal(signal.SIGINT)
         os.write(keyboard, b"Go on\n\x04")
         err = process.communicate(timeout=120)[1].decode()
-    os.close(keyboard)
-    os.close(device)
     assert process.returncode == 0
     [reused] = re.findall(r"reused (\d+)", err)
     assert int(reused) >= 200
+
+
+def test_an_answer_of_one_token_keeps_its_prompt_for_the_next_turn(predictable):
+    with typed_into("chat", "-m", predictable, "--max-tokens", 1) as (process, keyboard):
+        os.write(keyboard, b"x" * 200 + b"\nGo on\n\x04")
+        reused = re.findall(r"reused (\d+)", process.communicate(timeout=60)[1].decode())
+    assert int(reused[1]) >= 200
 
 
 def test_a_format_without_tools_refuses_them(smollm2, tmp_path):

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness import failure, largest_difference, run, trace, transcripts
+from harness import DUSK_WORDS, plain_words, failure, largest_difference, run, trace, transcripts
 from packages import WHEEL_RUNTIME, export
 from reference.speech import read_audio, write_wav
 from tiny import EXACT, TinyGlmAsr
@@ -82,6 +82,16 @@ while not generator.is_done():
     generator.generate_next_token()
 print(tokenizer.decode(generator.get_sequence(0)[len(prompt):]))
 """
+ORT_GENAI_SPEECH = """
+import sys, onnxruntime_genai as og
+model = og.Model(sys.argv[1])
+processor, generator = model.create_multimodal_processor(), og.Generator(model, og.GeneratorParams(model))
+prompt = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
+generator.set_inputs(processor([prompt], audios=og.Audios.open(sys.argv[2])))
+while not generator.is_done():
+    generator.generate_next_token()
+print(processor.decode(generator.get_sequence(0)[4:]))
+"""
 ONNX_GENAI = """
 import sys, onnx_genai
 engine = onnx_genai.Engine.from_dir(sys.argv[1])
@@ -95,6 +105,12 @@ def test_onnxruntime_genai_generates_from_our_package(smollm2, tmp_path):
     package = export(smollm2, tmp_path, "--runtime", "ort-genai")
     assert in_own_process(ORT_GENAI, package, PROMPT).startswith("The capital of France is Paris")
     assert "Paris" in run("chat", "-m", package, "--max-tokens", 20, QUESTION).stdout
+
+
+def test_onnxruntime_genai_transcribes_with_our_whisper(whisper_base, dusk, tmp_path):
+    package = export(whisper_base, tmp_path, "--runtime", "ort-genai")
+    assert plain_words(in_own_process(ORT_GENAI_SPEECH, package, dusk)) == DUSK_WORDS
+    assert "onnxruntime-genai" in failure("transcribe", "-m", package, dusk)
 
 
 def test_onnx_genai_generates_from_our_package_up_to_its_eos(smollm2_package):

@@ -74,6 +74,10 @@ def test_other_files_are_not_overwritten(llama, tmp_path, inside_a_package):
     assert contents(tmp_path) == before
 
 
+def test_the_current_folder_is_not_replaced(llama, tmp_path):
+    assert "give a folder inside it" in failure("export", llama.folder, "-o", ".", cwd=tmp_path)
+
+
 def test_a_failed_write_leaves_the_old_package(llama, tmp_path):
     export(llama.folder, tmp_path / "package")
     before = contents(tmp_path)

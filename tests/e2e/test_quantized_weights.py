@@ -141,7 +141,10 @@ def test_olive_weights_keep_their_codes(model, tmp_path, settings):
     for name, node, stored in [*middle, *([table, last] if settings["table_bits"] else [])]:
         assert node.op_type != "MatMul"
         assert torch.equal(stored, values[name.split("_codes")[0]])
-    assert correlation(CachedDecoder(tmp_path / "package/model.onnx").extend(input_ids=[SOME_IDS]), expected) > 0.999
+    logits = CachedDecoder(tmp_path / "package/model.onnx").extend(input_ids=[SOME_IDS])[0]
+    if settings["table_bits"]:
+        assert largest_difference(logits, expected.numpy()) < EXACT
+    assert correlation(logits, expected) > 0.999
 
 
 @pytest.mark.parametrize("method", ["gptq", "awq", "bitsandbytes"])

@@ -4,16 +4,17 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import failure, run, start, trace
+from harness import typed_into, failure, run, start, trace
 from loopback_hub import MODEL, loopback_hub
 from reference.checkpoints import save_glm_tokenizer
-from reference.glm5 import as_colibri, as_fp8, save_random_container
+from reference.glm5 import GLM_52, as_colibri, as_fp8, save_random_container
 from reference.processes import measure
 from reference.speech import GLOAM
 from tiny import SOME_IDS
@@ -71,14 +72,11 @@ def test_a_context_that_outgrows_the_budget_is_an_error(wide):
 def test_a_read_error_names_the_file_and_gives_no_text(tmp_path):
     save(tmp_path, TINY, random_tensors(TINY))
     weights = tmp_path / "model-00000.safetensors"
-    keyboard, device = pty.openpty()
-    with start("chat", "-m", tmp_path, "--max-tokens", 5, stdin=device) as process:
+    with typed_into("chat", "-m", tmp_path, "--max-tokens", 5) as (process, keyboard):
         assert b"Ctrl-D" in process.stderr.readline()
         os.truncate(weights, weights.stat().st_size // 3)  # The table lies before this.
         os.write(keyboard, b"Hi\n\x04")
         out, err = process.communicate(timeout=60)
-    os.close(keyboard)
-    os.close(device)
     assert out == b""
     assert f"cannot read {weights}" in err.decode()
 
@@ -110,7 +108,7 @@ class TestConvert:
         assert "not an empty folder" in failure("convert", source[0], "-o", tmp_path)
         assert "quantized already" in failure("convert", tmp_path, "-o", tmp_path / "again", status=2)
 
-    def test_it_resumes_after_a_kill(self, source, glm5, tmp_path):
+    def test_it_resumes_after_a_kill(self, source, glm5, tmp_path, tmp_path_factory):
         with start("convert", source[0], "-o", tmp_path, "--threads", 1) as process:
             while not list(tmp_path.glob("*.safetensors")):
                 assert process.poll() is None
@@ -118,9 +116,17 @@ class TestConvert:
         finished = {file: file.stat().st_ino for file in tmp_path.glob("*.safetensors")}
         assert "no config.json" in failure("info", tmp_path)
         assert "another model's conversion" in failure("convert", glm5, "-o", tmp_path)
-        run("convert", source[0], "-o", tmp_path)
+        run("convert", shutil.copytree(source[0], tmp_path_factory.mktemp("moved") / "model"), "-o", tmp_path)
         self.assert_container(tmp_path, source[1])
         assert {file: file.stat().st_ino for file in finished} == finished
+
+
+def test_convert_checks_for_room_before_it_downloads(tmp_path):
+    huge = {**GLM_52, "moe_intermediate_size": 1 << 24, "n_routed_experts": 8}
+    with loopback_hub(tmp_path / "home") as hub:
+        hub.publish(save(tmp_path / "huge", huge, {"lm_head.weight": torch.zeros(1)}))
+        assert "Make room" in failure("convert", MODEL, "-o", tmp_path / "out", env=hub.env)
+        assert hub.weight_requests() == []
 
 
 def test_a_container_is_pulled_whole_and_described_without_its_weights(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import resource
 import select
 import signal
 import socket
@@ -87,6 +88,34 @@ def test_speech_at_the_very_end_keeps_its_words_and_its_time(whisper_base, dusk,
     assert seconds - 1 <= transcript["segments"][-1]["end"] <= seconds
 
 
+def test_a_segment_does_not_start_in_the_silence_before_it(whisper_base, dusk, tmp_path):
+    [transcript] = transcripts(whisper_base, write_wav(tmp_path / "a.wav", np.r_[np.zeros(15 * RATE), read_audio(dusk)]))
+    assert 14.4 <= transcript["segments"][0]["start"] <= 15.5
+
+
+def test_a_broadcast_goes_on_after_a_dropout(whisper_tiny, dusk):
+    stream = ffmpeg("-stream_loop", 2, "-i", dusk, "-c:a", "mp2", "-f", "mpegts", "-")
+    damaged = stream[: len(stream) // 3] + bytes(300_000) + stream[len(stream) // 3 :]
+    [transcript] = transcripts(whisper_tiny, "-", stdin=damaged)
+    assert transcript["duration"] == pytest.approx(3 * len(read_audio(dusk)) / RATE, abs=1)
+
+
+def test_a_failed_write_leaves_the_old_shared_file(whisper_tiny, dusk, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    run("transcribe", "-m", whisper_tiny, dusk, dusk, "-o", tmp_path / "all.json")
+    before = (tmp_path / "all.json").read_bytes()
+    size = len(before) * 3 // 4
+    assert "cannot write" in failure("transcribe", "-m", whisper_tiny, dusk, dusk, "-o", tmp_path / "all.json", preexec_fn=limit)
+    assert (tmp_path / "all.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("flag", [["--language", "klingon"], ["--device", "cuda"], ["--precision", "f16"]])
+def test_a_wrong_flag_is_refused_before_the_model_is_looked_for(dusk, flag):
+    assert flag[1] in failure("transcribe", dusk, "--offline", *flag, status=2)
+
+
 def test_any_length_works_with_both_families(whisper_tiny, glm_asr, dusk, tmp_path):
     lengths = [0, 1, 960, 1700, 479_840, 480_000, 480_160, 960_000]
     recordings = [write_wav(tmp_path / f"{n}.wav", np.resize(read_audio(dusk)[9000:], n)) for n in lengths]
@@ -123,7 +152,7 @@ def test_a_token_cap_is_reported(whisper_tiny, dusk):
 
 def test_the_language_can_be_given(whisper_tiny, dusk):
     assert transcripts(whisper_tiny, dusk, "--language", "de-AT")[0]["language"] == "german"
-    assert "klingon" in failure("transcribe", "-m", whisper_tiny, dusk, "--language", "klingon", status=2)
+    
 
 
 @pytest.mark.parametrize("name", ["out.srt", "out.vtt"])

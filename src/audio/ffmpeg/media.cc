@@ -155,7 +155,9 @@ class Media : public AudioSource {
     watcher_.poll();
     int status = av_read_frame(container_.get(), packet_.get());
     input_.rethrow_failure();
-    if (status < 0) {
+    if (status == AVERROR(EAGAIN) && avio_feof(input_.context()) == 0) {
+      damage_ = AVERROR_INVALIDDATA;  // MPEG-TS has lost its place, and looks for it a stretch at a time.
+    } else if (status < 0) {
       if (status != AVERROR_EOF) damage_ = status;
       avcodec_send_packet(decoder_.get(), nullptr);
       draining_ = true;

@@ -125,7 +125,7 @@ class OnnxProgram : public Program {
   // Returns the sequence's next cache.
   std::vector<Ort::Value> run_one(const Sequence& sequence, Matrix& result, Watcher& watcher) {
     watcher.poll();
-    Ort::Session& session = runtime_->session(path_, stage_);
+    Ort::Session& session = runtime_->session(path_, stage_, watcher);
     Ort::IoBinding binding(session);
     const auto* cache = static_cast<const OnnxCache*>(sequence.cache);
     const Index past = cache != nullptr ? cache->rows : 0;

@@ -13,44 +13,57 @@ using Axes = std::vector<Index>;
 class Lowerer {
  public:
   Lowerer(const Graph& graph, const Lowering& lowering, const fs::path& path, ThreadPool& pool, Watcher& watcher)
-      : graph_(graph),
+      : graph_(&graph),
         lowering_(lowering),
         type_(float_type(lowering.precisions.weights)),
         watcher_(watcher),
         b_(path, graph.name()),
-        weights_(b_, type_, lowering.precisions.asymmetric, pool, watcher),
+        weights_(b_, lowering.precisions.weights, lowering.precisions.asymmetric, pool, watcher),
         names_(graph.values().size()) {}
 
   Interface run() {
-    for (const int value : graph_.inputs()) names_[value] = declare_input(value);
+    for (const int value : graph_->inputs()) {
+ if (!is_left_to_encoder(value)) names_[value] = declare_input(value);
+}
     if (has_attention(KeyCache::kCausal)) declare_decoder_inputs();
-    const std::string stage = "writing " + graph_.name();
-    const auto total = static_cast<double>(graph_.nodes().size());
-    for (double done = 0; const Node& node : graph_.nodes()) {
-      node_ = &node;
-      names_[node.output] = std::visit([&](const auto& operation) { return lower(operation); }, node.operation);
+    const std::string stage = "writing " + graph_->name();
+    const auto total = static_cast<double>(graph_->nodes().size());
+    for (double done = 0; const Node& node : graph_->nodes()) {
+      if (!is_left_to_encoder(node.output)) lower_node(node);
       watcher_.progress(stage, ++done, total);
     }
-    for (const int value : graph_.outputs()) declare_output(value);
+    for (const int value : graph_->outputs()) declare_output(value);
+    if (lowering_.decoder != nullptr) give_cross_keys(*lowering_.decoder);
     for (const auto& [port, name] : presents_) b_.output(port, name);
     return b_.finish(lowering_.properties);
   }
 
  private:
-  const ValueInfo& info(int value) const { return graph_.values()[value]; }
+  const ValueInfo& info(int value) const { return graph_->values()[value]; }
   const Name& in(int index) const { return names_[node_->inputs[index]]; }
   Index channels_in(int index) const { return info(node_->inputs[index]).channels; }
 
+  bool is_split() const { return lowering_.cross_keys == CrossKeys::kFromEncoder; }
+  bool is_left_to_encoder(int value) const {
+    return is_split() && graph_->inputs().size() > 1 && info(value).space == info(graph_->inputs()[1]).space;
+  }
+
+  void lower_node(const Node& node) {
+    node_ = &node;
+    names_[node.output] = std::visit([&](const auto& operation) { return lower(operation); }, node.operation);
+  }
+
+  static bool is_attention(const Node& node, KeyCache cache) {
+    const auto* attention = std::get_if<op::Attention>(&node.operation);
+    return attention != nullptr && attention->cache == cache;
+  }
   bool has_attention(KeyCache cache) const {
-    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
-      const auto* attention = std::get_if<op::Attention>(&node.operation);
-      return attention != nullptr && attention->cache == cache;
-    });
+    return std::ranges::any_of(graph_->nodes(), [&](const Node& node) { return is_attention(node, cache); });
   }
 
   template <class Kind>
   bool is_read_by(int value, int as_input) const {
-    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
+    return std::ranges::any_of(graph_->nodes(), [&](const Node& node) {
       return std::holds_alternative<Kind>(node.operation) && node.inputs[as_input] == value;
     });
   }
@@ -61,12 +74,12 @@ class Lowerer {
 
   Name declare_input(int value) {
     const auto& [name, type, space, channels] = info(value);
-    if (type == ValueType::kInteger) return b_.input({name, Type::kI64, {"batch", "sequence"}});
+    if (type == ValueType::kInteger) return ids_ = b_.input({name, is_split() ? Type::kI32 : Type::kI64, {"batch", "sequence"}});
     if (is_read_by<op::Splice>(value, 2)) return b_.input({name, type_, {"audio_rows", channels}});
     if (!is_read_by<op::Conv>(value, 0))
-      return b_.input({name, type_, {"batch", value == graph_.inputs()[0] ? "sequence" : "states", channels}});
+      return b_.input({name, type_, {"batch", value == graph_->inputs()[0] ? "sequence" : "states", channels}});
     // A signal comes as feature extractors give it: in F32, and channels first.
-    return swap_time_and_channels(b_.cast(b_.input({name, Type::kF32, {windows(), channels, "frames"}}), type_));
+    return swap_time_and_channels(b_.cast(b_.input({name, is_split() ? type_ : Type::kF32, {windows(), channels, "frames"}}), type_));
   }
 
   std::string windows() const { return lowering_.drops_padding ? "windows" : "batch"; }
@@ -74,13 +87,42 @@ class Lowerer {
   void declare_decoder_inputs() {
     // A decoder that attends to an encoder starts all its sequences together, so it needs no mask.
     if (!has_attention(KeyCache::kWriteOnce)) mask_ = b_.input({Name(kMask), Type::kI64, {"batch", "total_sequence"}});
-    positions_ = b_.input({Name(kPositions), Type::kI64, {"batch", "sequence"}});
+    if (!is_split()) positions_ = b_.input({Name(kPositions), Type::kI64, {"batch", "sequence"}});
+    for (Index layer = 0; const Node& node : graph_->nodes()) {
+      if (!is_attention(node, KeyCache::kCausal)) continue;
+      for (const char* kind : {"key", "value"}) b_.input(heads_port(node, kPast, layer, kind, "past_sequence"));
+      ++layer;
+    }
+    if (is_split()) positions_ = b_.op("Add", {positions_of(ids_), b_.extent(fmt::format("{}0.key", kPast), 2)});
+  }
+
+  Port heads_port(const Node& attention, std::string_view when, Index layer, const char* kind, const char* length) const {
+    const Index size = std::get<op::Attention>(attention.operation).head_size;
+    return {fmt::format("{}{}.{}", when, layer, kind), type_, {"batch", info(attention.inputs[1]).channels / size, length, size}};
+  }
+
+  Name swap_time_and_heads(const Name& x) { return b_.op("Transpose", {x}, {{"perm", Axes{0, 2, 1, 3}}}); }
+  Name by_heads(const Name& x, Index head_size) { return swap_time_and_heads(b_.op("Reshape", {x, b_.integers({0, 0, -1, head_size})})); }
+
+  // Goes on into the part of the decoder that reads only the encoder's states.
+  void give_cross_keys(const Graph& decoder) {
+    const Name states = names_[graph_->outputs()[0]];
+    graph_ = &decoder;
+    names_.assign(decoder.values().size(), states);
+    for (const Node& node : decoder.nodes()) {
+      if (is_left_to_encoder(node.output)) lower_node(node);
+      if (!is_attention(node, KeyCache::kWriteOnce)) continue;
+      ++layer_;
+      for (const auto& [kind, input] : {std::pair("cross_key", 1), {"cross_value", 2}}) {
+        b_.output(heads_port(node, kPresent, layer_, kind, "states"), by_heads(names_[node.inputs[input]], std::get<op::Attention>(node.operation).head_size));
+      }
+    }
   }
 
   void declare_output(int value) {
     const ValueInfo& output = info(value);
     if (!lowering_.drops_padding) {
-      const bool derived = graph_.spaces()[output.space].kind == RowSpace::Kind::kDerived;
+      const bool derived = graph_->spaces()[output.space].kind == RowSpace::Kind::kDerived;
       return b_.output({output.name, type_, {"batch", derived ? "states" : "sequence", output.channels}},
                        names_[value]);
     }
@@ -93,7 +135,7 @@ class Lowerer {
   }
 
   Name rows_in(int space, const Name& given_rows) {
-    const RowSpace& rows = graph_.spaces()[space];
+    const RowSpace& rows = graph_->spaces()[space];
     if (rows.parent < 0) return given_rows;
     return b_.op("Div",
                  {b_.op("Add", {rows_in(rows.parent, given_rows), b_.integer(rows.slack)}), b_.integer(rows.divisor)});
@@ -144,7 +186,7 @@ class Lowerer {
   }
 
   Name lower(const op::Linear& linear) {
-    const bool is_head = graph_.spaces()[info(node_->output).space].kind == RowSpace::Kind::kChosen;
+    const bool is_head = graph_->spaces()[info(node_->output).space].kind == RowSpace::Kind::kChosen;
     const Precision precision = is_head ? end_precision(lowering_.precisions.head)
                                         : std::max(lowering_.precisions.weights, linear.least_precision);
     const Name product = weights_.multiply(in(0), linear.weight, precision);
@@ -187,18 +229,19 @@ class Lowerer {
     if (attention.cache == KeyCache::kWriteOnce && lowering_.cross_keys == CrossKeys::kCached) {
       return b_.op("Attention", {in(0), cached_cross("cross_key", 1), cached_cross("cross_value", 2)}, heads);
     }
+    if (attention.cache == KeyCache::kWriteOnce && is_split()) {
+      const auto given = [&](const char* kind) { return b_.input(heads_port(*node_, kPast, layer_, kind, "states")); };
+      const Name mixed = b_.op("Attention", {by_heads(in(0), attention.head_size), given("cross_key"), given("cross_value")});
+      return b_.op("Reshape", {swap_time_and_heads(mixed), b_.integers({0, 0, -1})});
+    }
     if (attention.cache != KeyCache::kCausal) return b_.op("Attention", {in(0), in(1), in(2)}, heads);
 
     ++layer_;
-    const auto port = [&](std::string_view when, const char* kind, const char* length) {
-      return Port{fmt::format("{}{}.{}", when, layer_, kind), type_, {"batch", key_heads, length, attention.head_size}};
-    };
-    const Name keys = b_.input(port(kPast, "key", "past_sequence"));
-    const Name values = b_.input(port(kPast, "value", "past_sequence"));
-    const std::vector<Name> results =
-        b_.op_with_outputs(3, "Attention", {in(0), in(1), in(2), visible_keys(keys), keys, values}, heads);
-    presents_.emplace_back(port(kPresent, "key", "total_sequence"), results[1]);
-    presents_.emplace_back(port(kPresent, "value", "total_sequence"), results[2]);
+    const Name keys = fmt::format("{}{}.key", kPast, layer_);
+    const Name values = fmt::format("{}{}.value", kPast, layer_);
+    const std::vector<Name> results = b_.op_with_outputs(3, "Attention", {in(0), in(1), in(2), visible_keys(keys), keys, values}, heads);
+    presents_.emplace_back(heads_port(*node_, kPresent, layer_, "key", "total_sequence"), results[1]);
+    presents_.emplace_back(heads_port(*node_, kPresent, layer_, "value", "total_sequence"), results[2]);
     return results[0];
   }
 
@@ -238,7 +281,7 @@ class Lowerer {
   }
   Name lower(op::ChosenRows /*chosen*/) { return in(0); }  // The ports give every position.
 
-  const Graph& graph_;
+  const Graph* graph_;
   const Lowering& lowering_;
   Type type_;
   Watcher& watcher_;
@@ -246,6 +289,7 @@ class Lowerer {
   WeightWriter weights_;
   std::vector<Name> names_;  // Of each value.
   const Node* node_ = nullptr;
+  Name ids_;
   Name mask_;
   Name positions_;
   Name visible_;

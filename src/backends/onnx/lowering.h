@@ -25,11 +25,15 @@ struct Precisions {
 enum class CrossKeys : std::uint8_t {
   kEveryRun,  // They are computed again in each run.
   kCached,    // They have past and present ports, [batch, states, channels], and later runs are given no states.
+  // The encoder gives them and the decoder takes them, [batch, heads, states, head size]. With the other ports that
+  // onnxruntime-genai wants: features in the graph's own type, int32 ids, and no positions.
+  kFromEncoder,
 };
 
 struct Lowering {
   Precisions precisions;
   CrossKeys cross_keys = CrossKeys::kEveryRun;
+  const Graph* decoder = nullptr;  // Whose cross keys the graph gives, if it is such an encoder.
   // The graph takes a mask of its real frames, and gives only the rows that they make, with no batch axis.
   bool drops_padding = false;
   std::map<std::string, std::string> properties;  // Recorded in the file.

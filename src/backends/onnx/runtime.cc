@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/system.h"
@@ -52,31 +53,41 @@ Runtime::Runtime(std::string_view provider, int threads, bool one_stage_at_a_tim
        fmt::join(devices, ", "));
 }
 
-Ort::Session& Runtime::session(const fs::path& path, int stage) {
+Ort::Session& Runtime::session(const fs::path& path, int stage, Watcher& watcher) {
   if (std::exchange(stage_, stage) != stage && one_stage_at_a_time_) sessions_.clear();
-  if (!sessions_.contains(path)) sessions_.emplace(path, load(path));
+  if (!sessions_.contains(path)) sessions_.emplace(path, load(path, watcher));
   return sessions_.at(path);
 }
 
-Ort::Session Runtime::load(const fs::path& path) const {
+Ort::Session Runtime::load(const fs::path& path, Watcher& watcher) const {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(threads_);
   // Each session has threads of its own, which would go on spinning while the next one works.
   options.AddConfigEntry("session.force_spinning_stop", "1");
   options.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
   options.DisableMemPattern();  // It keeps a plan for each length that a cache has had.
-  if (provider_ == "CUDAExecutionProvider") {
-    options.AppendExecutionProvider_CUDA_V2(*Ort::CUDAProviderOptions());
-  } else if (provider_ == "TensorrtExecutionProvider") {
-    options.AppendExecutionProvider_TensorRT_V2(*Ort::TensorRTProviderOptions());
+  const bool tensor_rt = provider_ == "TensorrtExecutionProvider";
+  if (tensor_rt) options.AppendExecutionProvider_TensorRT_V2(*Ort::TensorRTProviderOptions());
+  if (tensor_rt || provider_ == "CUDAExecutionProvider") {
+    options.AppendExecutionProvider_CUDA_V2(*Ort::CUDAProviderOptions());  // It takes what TensorRT leaves.
   } else if (!is_cpu()) {
     options.AppendExecutionProvider(provider_);
   }
   Ort::Session session(library_environment(), path.c_str(), options);
-  const auto is_ours = [&](const auto& part) { return part.GetEpName() == provider_; };
-  if (std::ranges::none_of(session.GetEpGraphAssignmentInfo(), is_ours)) {
-    fail("onnx:{} can run no part of {}; choose another --device", short_name(provider_), path.string());
+  if (is_cpu()) return session;
+
+  // Small operators on shapes belong on the CPU. Others that are left there must not go unnoticed.
+  bool has_any = false;
+  std::set<std::string> left;
+  for (const auto& part : session.GetEpGraphAssignmentInfo()) {
+    has_any |= part.GetEpName() != kCpuProvider;
+    for (const auto& node : part.GetNodes()) {
+      const std::string type = node.GetOperatorType();
+      if (part.GetEpName() == kCpuProvider && (type.starts_with("MatMul") || type.ends_with("Attention") || type == "Conv")) left.insert(type);
+    }
   }
+  if (!has_any) fail("onnx:{} can run no part of {}; choose another --device", short_name(provider_), path.string());
+  if (!left.empty()) watcher.warn(fmt::format("onnx:{} leaves {} of {} to the CPU", short_name(provider_), fmt::join(left, " and "), path.string()));
   return session;
 }
 

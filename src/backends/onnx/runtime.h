@@ -13,18 +13,20 @@
 
 namespace gloam::onnx {
 
+inline constexpr std::string_view kCpuProvider = "CPUExecutionProvider";
+
 class Runtime {
  public:
   // Throws, listing those that it has, if the library lacks the provider.
   Runtime(std::string_view provider, int threads, bool one_stage_at_a_time);
 
-  bool is_cpu() const { return provider_ == "CPUExecutionProvider"; }
+  bool is_cpu() const { return provider_ == kCpuProvider; }
 
   // The graph's session, which is loaded if need be. Graphs that take turns token by token share a stage.
-  Ort::Session& session(const fs::path& path, int stage);
+  Ort::Session& session(const fs::path& path, int stage, Watcher& watcher);
 
  private:
-  Ort::Session load(const fs::path& path) const;
+  Ort::Session load(const fs::path& path, Watcher& watcher) const;
 
   std::string provider_;
   int threads_;

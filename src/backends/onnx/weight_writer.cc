@@ -128,7 +128,7 @@ Name WeightWriter::multiply(const Name& x, const Weight& weight, Precision preci
                       {"N", weight.rows},
                       {"bits", grouping.bits},
                       {"block_size", grouping.group},
-                      {"accuracy_level", kInt8Activations}});
+                      {"accuracy_level", exact_ ? 0 : kInt8Activations}});
 }
 
 Name WeightWriter::write_rows(const Weight& weight, Type type, const std::vector<Index>& shape) {

@@ -13,9 +13,9 @@ Type float_type(Precision precision);
 // A weight that arrived quantized keeps its codes, whatever precision is asked for.
 class WeightWriter {
  public:
-  // `type` is that of the activations.
-  WeightWriter(Builder& builder, Type type, bool asymmetric, ThreadPool& pool, Watcher& watcher)
-      : builder_(builder), type_(type), asymmetric_(asymmetric), pool_(pool), watcher_(watcher) {}
+  // `precision` is that of the graph as a whole.
+  WeightWriter(Builder& builder, Precision precision, bool asymmetric, ThreadPool& pool, Watcher& watcher)
+      : builder_(builder), type_(float_type(precision)), exact_(precision == Precision::kF32), asymmetric_(asymmetric), pool_(pool), watcher_(watcher) {}
 
   Name vector(const Weight& weight) { return write_rows(weight, type_, {weight.columns}); }
   // [outputs, channels, taps]
@@ -44,6 +44,7 @@ class WeightWriter {
 
   Builder& builder_;
   Type type_;
+  bool exact_;
   bool asymmetric_;
   ThreadPool& pool_;
   Watcher& watcher_;

@@ -7,7 +7,7 @@
 #include "base/atomic_folder.h"
 #include "base/error.h"
 #include "base/system.h"
-#include "models/llama.h"
+
 #include "tasks/export/genai_config.h"
 #include "tasks/export/metadata.h"
 #include "tasks/package/package.h"
@@ -100,6 +100,7 @@ Components write_graphs(const Model& model, onnx::Lowering lowering, const fs::p
   const auto write = [&](const Graph& graph, const fs::path& file) {
     // Where audio rows go into the prompt, those of the padding must stay out.
     lowering.drops_padding = model.embedding && file == files.encoder;
+    lowering.decoder = lowering.cross_keys == onnx::CrossKeys::kFromEncoder && file == files.encoder ? &model.decoder : nullptr;
     components[graph.name()] = {file, onnx::lower(graph, lowering, folder / file, pool, watcher)};
   };
   if (model.encoder) write(*model.encoder, files.encoder);
@@ -126,6 +127,7 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
     fail("{} states no eos_token_id, so a package could not stop; add it to generation_config.json", folder.string());
 
   onnx::Lowering lowering{options.precisions};
+  if (options.runtime == Runtime::kOrtGenai && model.encoder) lowering.cross_keys = onnx::CrossKeys::kFromEncoder;
   Document record = {{"format", kPackageFormat},
                      {"architecture", facts.architecture},
                      {"precision", name_of(options.precisions.weights)}};
@@ -141,9 +143,8 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
   const TokenizerFiles tokenizer = copy_side_files(folder, package, watcher);
   if (model.encoder) write_json(package / "audio_processor.json", audio_processor(facts));
   if (options.runtime == Runtime::kOrtGenai) {
-    const LlamaConfig llama = LlamaConfig::read(checkpoint.config());
-    write_json(package / kGenaiConfigFile,
-               genai_config(facts, components.at("decoder"), llama.hidden_size, llama.heads));
+    write_json(package / kGenaiConfigFile, genai_config(facts, checkpoint.config(), components));
+    if (model.encoder) write_json(package / "audio_processor_config.json", genai_audio_processor(facts));
   } else {
     add_policies(package, components);
     write_file(package / kMetadataFile, to_yaml(inference_metadata(facts, components, tokenizer)));

@@ -10,6 +10,9 @@ namespace gloam {
 // The model's type as that program names it. Throws for a model that it cannot load.
 std::string genai_type(const ModelFacts& facts);
 
-Document genai_config(const ModelFacts& facts, const Component& decoder, Index hidden_size, Index heads);
+Document genai_config(const ModelFacts& facts, const Json& config, const Components& components);
+
+// The log-mel front end, as a sequence of that program's own operators.
+Document genai_audio_processor(const ModelFacts& facts);
 
 }  // namespace gloam

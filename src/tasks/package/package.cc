@@ -133,6 +133,9 @@ ModelFacts Package::facts() {
   }
   const GraphFiles graphs = graph_files(facts.family);
   const onnx::Interface& decoder = files_.graph(graphs.decoder);
+  if (decoder.input(fmt::format("{}0.cross_key", onnx::kPast)) != nullptr) {
+    fail("{} has ports for onnxruntime-genai alone; export it without --runtime ort-genai", folder().string());
+  }
   facts.vocabulary = fixed_extent(decoder.output("logits"), 2);
   if (!graphs.embedding.empty()) files_.graph(graphs.embedding);
   if (!graphs.encoder.empty()) {

@@ -6,7 +6,8 @@ namespace gloam {
 
 fs::path PackageFiles::resolve(const fs::path& name) const {
   if (name.is_absolute() || !stays_inside(fs::weakly_canonical(real_folder_ / name).lexically_relative(real_folder_))) {
-    fail("{} names {}, which lies outside the package", folder_.string(), name.string());
+    fail("{} names {}, which lies outside the package{}", folder_.string(), name.string(),
+         fs::is_symlink(folder_ / name) ? "; `cp -rL` makes a copy without links" : "");
   }
   if (!fs::is_regular_file(folder_ / name))
     fail("{} is missing; export or download the package again", (folder_ / name).string());

@@ -15,9 +15,11 @@ Tokenizer read_recogniser_tokenizer(const OpenModel& model) {
 }
 
 Index batch_that_fits(const OpenModel& model, const EngineOptions& options, Index batch) {
+  // ONNX Runtime is given one sequence at a time, so there a batch saves only reloading.
+  if (uses_onnx(model, options)) return options.one_stage_at_a_time ? batch : 1;
   const Precision precision = options.precision.value_or(kDefaultPrecision);
   const Index available = memory_budget(model, options);
-  while (batch > 1 && model.checkpoint() != nullptr && model.memory_needed(precision, batch) > available) batch /= 2;
+  while (batch > 1 &&  model.memory_needed(precision, batch) > available) batch /= 2;
   return batch;
 }
 
@@ -25,7 +27,7 @@ Index batch_that_fits(const OpenModel& model, const EngineOptions& options, Inde
 
 Transcriber::Transcriber(const OpenModel& model, const EngineOptions& engine_options, const TranscribeOptions& options,
                          Watcher& watcher)
-    : language_(options.language.empty() || options.language == "auto" ? nullptr : &language_named(options.language)),
+    : language_(options.chosen_language()),
       batch_(batch_that_fits(model, engine_options, options.batch)),
       max_tokens_(options.max_tokens),
       in_waves_(engine_options.one_stage_at_a_time),

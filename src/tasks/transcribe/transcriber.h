@@ -13,6 +13,9 @@ struct TranscribeOptions {
   std::vector<std::string> hot_words;
   Index batch = 8;       // Pieces decoded at once, or fewer if memory is short.
   Index max_tokens = 0;  // For each piece; 0 for a cap that follows from its length.
+
+  // Null to detect it. Throws for an unknown one.
+  const Language* chosen_language() const { return language.empty() || language == "auto" ? nullptr : &language_named(language); }
 };
 
 class Transcriber {

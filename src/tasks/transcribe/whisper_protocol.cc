@@ -25,6 +25,7 @@ constexpr double kConfidentLogProbability = -1;
 constexpr Index kSpeechAfterOpenEnd = kSampleRate / 10;
 constexpr Index kSpeechAfterClosedEnd = kSampleRate;
 constexpr Index kLeastAdvance = kSampleRate;
+constexpr Index kLeadIn = kSampleRate / 2;
 
 void forbid(std::span<float> logits, Index first, Index end) {
   end = std::min(end, std::ssize(logits));
@@ -95,7 +96,9 @@ class WhisperProtocol : public Protocol {
     const auto close = [&](Index end) {
       Tokens words = open;
       std::erase_if(words, [&](TokenId token) { return !is_word(token); });
-      const Index start = is_word(open[0]) ? reached : position_of(open[0]);
+      Index start = is_word(open[0]) ? reached : position_of(open[0]);
+      // The first timestamp must fall in the first second, even if the speech does not.
+      start = std::max(start, decoding.loudness.first_sound(start, end) - kLeadIn);
       std::string text = on_one_line(tokenizer_.decode(words));
       if (!text.empty()) {
         reading.segments.push_back({.start = seconds_of(std::min(start, decoding.samples)),
@@ -110,11 +113,13 @@ class WhisperProtocol : public Protocol {
       open.push_back(token);
       if (is_timestamp(token) && open.size() > 1) close(position_of(token));
     }
-    if (!open.empty()) {
-      close(decoding.samples);
-    } else if (reached >= kLeastAdvance &&
-               decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd) {
+    // A segment that was opened and left empty may be a speaker too quiet to count as voiced beside the rest.
+    const bool left_quiet_speech = open.size() == 1 && !decoding.loudness.is_silent(reached + kLeadIn);
+    const bool left_speech = open.empty() && decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd;
+    if (reached >= kLeastAdvance && (left_quiet_speech || left_speech)) {
       reading.unread_from = reached;
+    } else if (!open.empty()) {
+      close(decoding.samples);
     }
     return reading;
   }
