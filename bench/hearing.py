@@ -9,7 +9,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 
-from bench.contest import Setting, contest, timed
+from bench.contest import Contender, Setting, contest, timed
 from reference.checkpoints import glm_asr_config, save_full_size_glm_asr
 from reference.speech import RATE, ROOT, read_audio, write_wav
 
@@ -54,7 +54,7 @@ def whisper(setting: Setting) -> str:
     peer(model, ROOT / "examples/dusk.flac")
     name = f"faster-whisper {faster_whisper.__version__}, int8"
     batched = faster_whisper.BatchedInferencePipeline(model)
-    contenders = {
+    contenders: dict[str, Contender] = {
         "gloam, int8": partial(ours, setting.recording),
         name: timed(partial(peer, model, setting.recording)),
         f"{name}, batches of 8": timed(partial(peer, batched, setting.recording, batch_size=8)),

@@ -52,7 +52,7 @@ ensure_built() (
   local preset=$1 folder=$root/build/$1
   shift
   ensure_environment build || return
-  PATH=$root/.env/build/bin:$PATH
+  local PATH=$root/.env/build/bin:$PATH
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9
   [ -f "$folder/build.ninja" ] || quietly cmake -S "$root" --preset "$preset" || return

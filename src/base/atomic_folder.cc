@@ -15,7 +15,8 @@ AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::w
   struct stat parent{};
   const bool exists = stat(path_.c_str(), &own) == 0 && stat(path_.parent_path().c_str(), &parent) == 0;
   if (exists && (own.st_dev != parent.st_dev || fs::equivalent(path_, "."))) {
-    fail("{} is the current folder or a mount point, so it cannot be replaced; give a folder inside it", path_.string());
+    fail("{} is the current folder or a mount point, so it cannot be replaced; give a folder inside it",
+         path_.string());
   }
   workshop_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
   // Whoever held the lock has removed it with the workshop.

@@ -90,7 +90,8 @@ Index available_memory() {
   Index bytes = labelled_number("/proc/meminfo", "MemAvailable:").value_or(kUnlimited / 1024) * 1024;
   // A group's files can be dropped from memory, but what its processes have allocated cannot.
   const auto limit_by = [&](const fs::path& group, const char* limit, const char* allocated) {
-    if (const auto most = number_in(group / limit)) bytes = std::min(bytes, *most - labelled_number(group / "memory.stat", allocated).value_or(0));
+    if (const auto most = number_in(group / limit))
+      bytes = std::min(bytes, *most - labelled_number(group / "memory.stat", allocated).value_or(0));
   };
   for (const fs::path& group : control_groups("")) {
     for (const char* limit : {"memory.max", "memory.high"}) limit_by(group, limit, "anon");

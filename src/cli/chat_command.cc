@@ -56,7 +56,8 @@ void answer(Conversation& conversation, std::span<const std::string> texts, bool
                                json_string(call.name), call.arguments));
     line_open = false;
   };
-  const TurnReport report = conversation.ask(texts, {[&](std::string_view text) { terminal.aside(text); }, on_content, on_tool_call}, terminal);
+  const TurnReport report = conversation.ask(
+      texts, {[&](std::string_view text) { terminal.aside(text); }, on_content, on_tool_call}, terminal);
   if (line_open) terminal.print("\n");
   if (reports) terminal.note(describe(report));
 }

@@ -105,11 +105,13 @@ std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
 void Scheduler::draft(Job& job, Index chunk, Index first_row, bool goes_on) {
   Prefix& prefix = job.prefix();
   if (prefix.draft_cache->length() != first_row) return;  // It has failed once, and fallen behind.
-  const auto next_tokens = std::span(job.tokens).first(std::min(prefix.cache->length() + 1, std::ssize(job.tokens))).subspan(first_row + 1);
+  const auto next_tokens =
+      std::span(job.tokens).first(std::min(prefix.cache->length() + 1, std::ssize(job.tokens))).subspan(first_row + 1);
   const Index room = goes_on && !job.generated().empty() ? job.request.max_tokens - std::ssize(job.generated()) - 1 : 0;
   // The pass is short, and without it a later request could not reuse the model's long one.
   Watcher uninterrupted;
-  const Tokens drafts = decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, uninterrupted);
+  const Tokens drafts =
+      decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, uninterrupted);
   job.tokens.insert(job.tokens.end(), drafts.begin(), drafts.end());
   job.drafts = std::ssize(drafts);
 }

@@ -13,13 +13,16 @@ using Clock = std::chrono::steady_clock;
 const ChatFormat& choose_format(const OpenModel& model, const ChatOptions& options, Watcher& watcher) {
   if (model.facts().mel_bins > 0)
     fail<UsageError>("{} is a speech recogniser; use it with `gloam transcribe`", model.path().string());
-  const ChatFormat& format = options.chat_format.empty() ? model.chat_format(watcher) : chat_format_named(options.chat_format);
+  const ChatFormat& format =
+      options.chat_format.empty() ? model.chat_format(watcher) : chat_format_named(options.chat_format);
   const ChatSettings& settings = options.settings;
   if (!format.reasons_and_calls && (settings.effort || settings.keeps_reasoning || !settings.tools.empty())) {
     fail<UsageError>("the chat format {} has no reasoning and no tools", format.name);
   }
-  if (format.name == "glm-5.2" && settings.effort == Effort::kLow) watcher.note("GLM-5.2's lowest reasoning effort is high");
-  if (format.name == "glm-5.3" && settings.effort == Effort::kNone) watcher.note("GLM-5.3's lowest reasoning effort is low");
+  if (format.name == "glm-5.2" && settings.effort == Effort::kLow)
+    watcher.note("GLM-5.2's lowest reasoning effort is high");
+  if (format.name == "glm-5.3" && settings.effort == Effort::kNone)
+    watcher.note("GLM-5.3's lowest reasoning effort is low");
   format.render({}, settings);  // Faulty tools should not wait for the weights.
   return format;
 }
@@ -44,8 +47,8 @@ class PromptWatcher : public Watcher {
 
   void poll() override { outer_.poll(); }
   void pass_progress(double share) override {
-    
-    outer_.progress("reading the prompt", static_cast<double>(done_) + share * static_cast<double>(rows_), static_cast<double>(total_));
+    outer_.progress("reading the prompt", static_cast<double>(done_) + share * static_cast<double>(rows_),
+                    static_cast<double>(total_));
   }
   void start_pass(Index done, Index most_rows) {
     done_ = done;
@@ -57,7 +60,6 @@ class PromptWatcher : public Watcher {
   Index total_;
   Index done_ = 0;
   Index rows_ = 0;
-  
 };
 
 }  // namespace
@@ -84,7 +86,7 @@ TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink
   }
   const Prompt prompt = format_.render(messages, settings_);
   ReplyParser parser(prompt.spelling().ends_with("<think>"), settings_.tools, sink);
-  
+
   try {
     const TurnReport report = generate(request_for(prompt, parser), watcher);
     parser.finish();

@@ -39,7 +39,9 @@ class Conversation {
                Watcher& watcher);
 
   // The last answer's. If there are any, what comes next is a result for each, and not a question.
-  std::span<const ToolCall> open_calls() const { return messages_.empty() ? std::span<const ToolCall>() : messages_.back().tool_calls; }
+  std::span<const ToolCall> open_calls() const {
+    return messages_.empty() ? std::span<const ToolCall>() : messages_.back().tool_calls;
+  }
 
   // Streams the answer, and computes only what earlier turns have not. If it is cancelled once the answer has begun,
   // the conversation keeps the turn so far; otherwise, and if it fails, the conversation is as it was.

@@ -67,7 +67,8 @@ Index expect_room(const Plan& plan, const fs::path& destination) {
     for (const Conversion& conversion : conversions) total += conversion.bytes();
   }
   if (const auto space = static_cast<Index>(fs::space(destination).available); total > space) {
-    fail("the container needs {} more, but {} has only {} free. Make room, and run the command again", format_bytes(total), destination.string(), format_bytes(space));
+    fail("the container needs {} more, but {} has only {} free. Make room, and run the command again",
+         format_bytes(total), destination.string(), format_bytes(space));
   }
   return total;
 }
@@ -79,7 +80,8 @@ void expect_convertible(const Json& config, const fs::path& destination, Watcher
   describe_model(imagined);
   make_folders(destination);
   if (fs::exists(destination / kUnfinishedMark)) return;
-  watcher.note(fmt::format("the container will take {}, besides the download", format_bytes(expect_room(plan_conversion(imagined), destination))));
+  watcher.note(fmt::format("the container will take {}, besides the download",
+                           format_bytes(expect_room(plan_conversion(imagined), destination))));
 }
 
 // It stays the same when the files are moved or copied.
@@ -173,7 +175,8 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
       (!fs::is_directory(destination) || (!fs::is_empty(destination) && !fs::exists(mark)))) {
     fail("{} is not an empty folder or an unfinished conversion; choose another -o", destination.string());
   }
-  const Checkpoint checkpoint(locate_model(source, watcher, [&](const Json& config) { expect_convertible(config, destination, watcher); }));
+  const Checkpoint checkpoint(
+      locate_model(source, watcher, [&](const Json& config) { expect_convertible(config, destination, watcher); }));
   expect_glm5(checkpoint.config());
   describe_model(checkpoint);  // Every tensor is checked before hours are spent.
   if (checkpoint.gguf_settings() || is_container_file(*weight_files(checkpoint.path()).begin())) {

@@ -65,7 +65,9 @@ fs::path cached_graphs(const OpenModel& model, Precision precision, ThreadPool& 
   return folder;
 }
 
-std::string provider_of(const EngineOptions& options) { return options.device == "cpu" ? "cpu" : options.device.substr(kOnnxDevice.size()); }
+std::string provider_of(const EngineOptions& options) {
+  return options.device == "cpu" ? "cpu" : options.device.substr(kOnnxDevice.size());
+}
 
 void expect_weights_fit(const fs::path& folder, const OpenModel& model) {
   Index bytes = 0;
@@ -73,12 +75,11 @@ void expect_weights_fit(const fs::path& folder, const OpenModel& model) {
     if (entry.path().extension() == ".data") bytes += static_cast<Index>(entry.file_size());
   }
   if (bytes <= available_memory()) return;
-  fail("{} has {} of weights, but only {} of memory is available. Choose a lower precision, or a smaller model", model.path().string(),
-       format_bytes(bytes), format_bytes(available_memory()));
+  fail("{} has {} of weights, but only {} of memory is available. Choose a lower precision, or a smaller model",
+       model.path().string(), format_bytes(bytes), format_bytes(available_memory()));
 }
 
-Programs load_for_onnx(const OpenModel& model, const EngineOptions& options,
-                       ThreadPool& pool, Watcher& watcher) {
+Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   if (model.streams_experts())
     fail<UsageError>("{} is a mixture-of-experts model, which runs only with --device cpu", model.facts().architecture);
   if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
@@ -101,11 +102,15 @@ Programs load_for_onnx(const OpenModel& model, const EngineOptions& options,
 
 void expect_device(const EngineOptions& options) {
   if (options.device.starts_with(kOnnxDevice)) return void(onnx::start_runtime(provider_of(options), 1, false));
-  if (options.device != "cpu") fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", options.device);
-  if (options.precision == Precision::kF16) fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
+  if (options.device != "cpu")
+    fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", options.device);
+  if (options.precision == Precision::kF16)
+    fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
 }
 
-bool uses_onnx(const OpenModel& model, const EngineOptions& options) { return options.device != "cpu" || model.checkpoint() == nullptr; }
+bool uses_onnx(const OpenModel& model, const EngineOptions& options) {
+  return options.device != "cpu" || model.checkpoint() == nullptr;
+}
 
 Index memory_budget(const OpenModel& model, const EngineOptions& options) {
   return options.memory.value_or(model.streams_experts() ? available_memory() / 10 * 9 : available_memory());
@@ -114,7 +119,8 @@ Index memory_budget(const OpenModel& model, const EngineOptions& options) {
 Programs load_programs(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   for (const std::string& warning : model.model().warnings) watcher.warn(warning);
   expect_device(options);
-  return uses_onnx(model, options) ? load_for_onnx(model, options, pool, watcher) : compile_for_cpu(model, options, pool, watcher);
+  return uses_onnx(model, options) ? load_for_onnx(model, options, pool, watcher)
+                                   : compile_for_cpu(model, options, pool, watcher);
 }
 
 }  // namespace gloam

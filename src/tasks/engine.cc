@@ -32,7 +32,8 @@ Index Engine::prompt_rows(Index length) const {
   const Index least = model_.memory_needed(precision_, 1);
   const Index longer_cache = std::max<Index>(length - BatchLimits().prompt_rows, 0) * need.cache_per_position;
   if (longer_cache > std::max<Index>(budget_ - least, 0)) {
-    fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length, format_bytes(least + longer_cache));
+    fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length,
+         format_bytes(least + longer_cache));
   }
   const Index spare = budget_ - least - longer_cache;
   return std::clamp(spare / 2 / ceil_div(need.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);

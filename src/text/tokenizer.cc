@@ -75,7 +75,8 @@ void Tokenizer::read_added_token(const Json& token) {
   const bool special = token["special"].boolean_or(false);
   added_[spelling] = token["id"].token();
   set_bytes(token["id"].token(), special ? "" : spelling);
-  if (special || spelling.empty() || (spelling.starts_with('<') && spelling.ends_with('>')) || spelling == "/nothink") return;
+  if (special || spelling.empty() || (spelling.starts_with('<') && spelling.ends_with('>')) || spelling == "/nothink")
+    return;
   for (const char* key : {"single_word", "lstrip", "rstrip"}) {
     if (token[key].boolean_or(false)) token[key].reject("is not supported");
   }

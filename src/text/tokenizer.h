@@ -13,7 +13,8 @@
 namespace gloam {
 
 // Control tokens are the added tokens that are marked special or are spelled like a tag, such as <|user|> or
-// <tool_call>, and GLM's /nothink. encode() never makes one, so no text from a user can pass for part of a prompt's frame.
+// <tool_call>, and GLM's /nothink. encode() never makes one, so no text from a user can pass for part of a prompt's
+// frame.
 class Tokenizer {
  public:
   explicit Tokenizer(const Json& document);

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import pty
 import os
+import pty
 import re
 import subprocess
 import tempfile

@@ -2,14 +2,13 @@
 
 import json
 import os
-import pty
 import resource
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import typed_into, edit_json, failure, linked_copy, run, start
+from harness import edit_json, failure, linked_copy, run, typed_into
 from reference.checkpoints import save_checkpoint
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import signal
 
@@ -13,7 +12,7 @@ from tokenizers import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from gguf_files import Type, save_glm_gguf
-from harness import typed_into, edit_json, failure, linked_copy, probe, run, start
+from harness import edit_json, failure, linked_copy, probe, run, typed_into
 from tiny_glm5 import ID, TINY, TOKENS, random_tensors, save
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer", "minimum": 0.5}}}
@@ -167,7 +166,8 @@ def test_drafting_changes_no_text(predictable, sampling):
 @pytest.mark.parametrize("effort", ["none", "max"])
 def test_ctrl_c_stops_an_answer_and_earlier_turns_are_not_computed_again(predictable, effort):
     with typed_into(
-        "chat", "-m", predictable, "--reasoning-effort", effort, "--temperature", 0, "--max-tokens", 2000) as (process, keyboard):
+        "chat", "-m", predictable, "--reasoning-effort", effort, "--temperature", 0, "--max-tokens", 2000
+    ) as (process, keyboard):
         os.write(keyboard, b"x" * 200 + b"\n")
         while effort == "max" and process.stderr.read(1) != b">":
             pass

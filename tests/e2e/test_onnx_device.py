@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness import DUSK_WORDS, plain_words, failure, largest_difference, run, trace, transcripts
+from harness import DUSK_WORDS, failure, largest_difference, plain_words, run, trace, transcripts
 from packages import WHEEL_RUNTIME, export
 from reference.speech import read_audio, write_wav
 from tiny import EXACT, TinyGlmAsr

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import shutil
 import signal
@@ -11,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import typed_into, failure, run, start, trace
+from harness import failure, run, start, trace, typed_into
 from loopback_hub import MODEL, loopback_hub
 from reference.checkpoints import save_glm_tokenizer
 from reference.glm5 import GLM_52, as_colibri, as_fp8, save_random_container

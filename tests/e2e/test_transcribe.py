@@ -89,7 +89,9 @@ def test_speech_at_the_very_end_keeps_its_words_and_its_time(whisper_base, dusk,
 
 
 def test_a_segment_does_not_start_in_the_silence_before_it(whisper_base, dusk, tmp_path):
-    [transcript] = transcripts(whisper_base, write_wav(tmp_path / "a.wav", np.r_[np.zeros(15 * RATE), read_audio(dusk)]))
+    [transcript] = transcripts(
+        whisper_base, write_wav(tmp_path / "a.wav", np.r_[np.zeros(15 * RATE), read_audio(dusk)])
+    )
     assert 14.4 <= transcript["segments"][0]["start"] <= 15.5
 
 
@@ -107,7 +109,9 @@ def test_a_failed_write_leaves_the_old_shared_file(whisper_tiny, dusk, tmp_path)
     run("transcribe", "-m", whisper_tiny, dusk, dusk, "-o", tmp_path / "all.json")
     before = (tmp_path / "all.json").read_bytes()
     size = len(before) * 3 // 4
-    assert "cannot write" in failure("transcribe", "-m", whisper_tiny, dusk, dusk, "-o", tmp_path / "all.json", preexec_fn=limit)
+    assert "cannot write" in failure(
+        "transcribe", "-m", whisper_tiny, dusk, dusk, "-o", tmp_path / "all.json", preexec_fn=limit
+    )
     assert (tmp_path / "all.json").read_bytes() == before
 
 
@@ -152,7 +156,6 @@ def test_a_token_cap_is_reported(whisper_tiny, dusk):
 
 def test_the_language_can_be_given(whisper_tiny, dusk):
     assert transcripts(whisper_tiny, dusk, "--language", "de-AT")[0]["language"] == "german"
-    
 
 
 @pytest.mark.parametrize("name", ["out.srt", "out.vtt"])

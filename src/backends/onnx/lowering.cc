@@ -23,8 +23,8 @@ class Lowerer {
 
   Interface run() {
     for (const int value : graph_->inputs()) {
- if (!is_left_to_encoder(value)) names_[value] = declare_input(value);
-}
+      if (!is_left_to_encoder(value)) names_[value] = declare_input(value);
+    }
     if (has_attention(KeyCache::kCausal)) declare_decoder_inputs();
     const std::string stage = "writing " + graph_->name();
     const auto total = static_cast<double>(graph_->nodes().size());
@@ -74,12 +74,14 @@ class Lowerer {
 
   Name declare_input(int value) {
     const auto& [name, type, space, channels] = info(value);
-    if (type == ValueType::kInteger) return ids_ = b_.input({name, is_split() ? Type::kI32 : Type::kI64, {"batch", "sequence"}});
+    if (type == ValueType::kInteger)
+      return ids_ = b_.input({name, is_split() ? Type::kI32 : Type::kI64, {"batch", "sequence"}});
     if (is_read_by<op::Splice>(value, 2)) return b_.input({name, type_, {"audio_rows", channels}});
     if (!is_read_by<op::Conv>(value, 0))
       return b_.input({name, type_, {"batch", value == graph_->inputs()[0] ? "sequence" : "states", channels}});
     // A signal comes as feature extractors give it: in F32, and channels first.
-    return swap_time_and_channels(b_.cast(b_.input({name, is_split() ? type_ : Type::kF32, {windows(), channels, "frames"}}), type_));
+    return swap_time_and_channels(
+        b_.cast(b_.input({name, is_split() ? type_ : Type::kF32, {windows(), channels, "frames"}}), type_));
   }
 
   std::string windows() const { return lowering_.drops_padding ? "windows" : "batch"; }
@@ -96,13 +98,18 @@ class Lowerer {
     if (is_split()) positions_ = b_.op("Add", {positions_of(ids_), b_.extent(fmt::format("{}0.key", kPast), 2)});
   }
 
-  Port heads_port(const Node& attention, std::string_view when, Index layer, const char* kind, const char* length) const {
+  Port heads_port(const Node& attention, std::string_view when, Index layer, const char* kind,
+                  const char* length) const {
     const Index size = std::get<op::Attention>(attention.operation).head_size;
-    return {fmt::format("{}{}.{}", when, layer, kind), type_, {"batch", info(attention.inputs[1]).channels / size, length, size}};
+    return {fmt::format("{}{}.{}", when, layer, kind),
+            type_,
+            {"batch", info(attention.inputs[1]).channels / size, length, size}};
   }
 
   Name swap_time_and_heads(const Name& x) { return b_.op("Transpose", {x}, {{"perm", Axes{0, 2, 1, 3}}}); }
-  Name by_heads(const Name& x, Index head_size) { return swap_time_and_heads(b_.op("Reshape", {x, b_.integers({0, 0, -1, head_size})})); }
+  Name by_heads(const Name& x, Index head_size) {
+    return swap_time_and_heads(b_.op("Reshape", {x, b_.integers({0, 0, -1, head_size})}));
+  }
 
   // Goes on into the part of the decoder that reads only the encoder's states.
   void give_cross_keys(const Graph& decoder) {
@@ -114,7 +121,8 @@ class Lowerer {
       if (!is_attention(node, KeyCache::kWriteOnce)) continue;
       ++layer_;
       for (const auto& [kind, input] : {std::pair("cross_key", 1), {"cross_value", 2}}) {
-        b_.output(heads_port(node, kPresent, layer_, kind, "states"), by_heads(names_[node.inputs[input]], std::get<op::Attention>(node.operation).head_size));
+        b_.output(heads_port(node, kPresent, layer_, kind, "states"),
+                  by_heads(names_[node.inputs[input]], std::get<op::Attention>(node.operation).head_size));
       }
     }
   }
@@ -231,7 +239,8 @@ class Lowerer {
     }
     if (attention.cache == KeyCache::kWriteOnce && is_split()) {
       const auto given = [&](const char* kind) { return b_.input(heads_port(*node_, kPast, layer_, kind, "states")); };
-      const Name mixed = b_.op("Attention", {by_heads(in(0), attention.head_size), given("cross_key"), given("cross_value")});
+      const Name mixed =
+          b_.op("Attention", {by_heads(in(0), attention.head_size), given("cross_key"), given("cross_value")});
       return b_.op("Reshape", {swap_time_and_heads(mixed), b_.integers({0, 0, -1})});
     }
     if (attention.cache != KeyCache::kCausal) return b_.op("Attention", {in(0), in(1), in(2)}, heads);
@@ -239,7 +248,8 @@ class Lowerer {
     ++layer_;
     const Name keys = fmt::format("{}{}.key", kPast, layer_);
     const Name values = fmt::format("{}{}.value", kPast, layer_);
-    const std::vector<Name> results = b_.op_with_outputs(3, "Attention", {in(0), in(1), in(2), visible_keys(keys), keys, values}, heads);
+    const std::vector<Name> results =
+        b_.op_with_outputs(3, "Attention", {in(0), in(1), in(2), visible_keys(keys), keys, values}, heads);
     presents_.emplace_back(heads_port(*node_, kPresent, layer_, "key", "total_sequence"), results[1]);
     presents_.emplace_back(heads_port(*node_, kPresent, layer_, "value", "total_sequence"), results[2]);
     return results[0];

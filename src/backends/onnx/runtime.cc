@@ -83,11 +83,15 @@ Ort::Session Runtime::load(const fs::path& path, Watcher& watcher) const {
     has_any |= part.GetEpName() != kCpuProvider;
     for (const auto& node : part.GetNodes()) {
       const std::string type = node.GetOperatorType();
-      if (part.GetEpName() == kCpuProvider && (type.starts_with("MatMul") || type.ends_with("Attention") || type == "Conv")) left.insert(type);
+      if (part.GetEpName() == kCpuProvider &&
+          (type.starts_with("MatMul") || type.ends_with("Attention") || type == "Conv"))
+        left.insert(type);
     }
   }
   if (!has_any) fail("onnx:{} can run no part of {}; choose another --device", short_name(provider_), path.string());
-  if (!left.empty()) watcher.warn(fmt::format("onnx:{} leaves {} of {} to the CPU", short_name(provider_), fmt::join(left, " and "), path.string()));
+  if (!left.empty())
+    watcher.warn(fmt::format("onnx:{} leaves {} of {} to the CPU", short_name(provider_), fmt::join(left, " and "),
+                             path.string()));
   return session;
 }
 

@@ -15,7 +15,12 @@ class WeightWriter {
  public:
   // `precision` is that of the graph as a whole.
   WeightWriter(Builder& builder, Precision precision, bool asymmetric, ThreadPool& pool, Watcher& watcher)
-      : builder_(builder), type_(float_type(precision)), exact_(precision == Precision::kF32), asymmetric_(asymmetric), pool_(pool), watcher_(watcher) {}
+      : builder_(builder),
+        type_(float_type(precision)),
+        exact_(precision == Precision::kF32),
+        asymmetric_(asymmetric),
+        pool_(pool),
+        watcher_(watcher) {}
 
   Name vector(const Weight& weight) { return write_rows(weight, type_, {weight.columns}); }
   // [outputs, channels, taps]

@@ -100,7 +100,8 @@ Components write_graphs(const Model& model, onnx::Lowering lowering, const fs::p
   const auto write = [&](const Graph& graph, const fs::path& file) {
     // Where audio rows go into the prompt, those of the padding must stay out.
     lowering.drops_padding = model.embedding && file == files.encoder;
-    lowering.decoder = lowering.cross_keys == onnx::CrossKeys::kFromEncoder && file == files.encoder ? &model.decoder : nullptr;
+    lowering.decoder =
+        lowering.cross_keys == onnx::CrossKeys::kFromEncoder && file == files.encoder ? &model.decoder : nullptr;
     components[graph.name()] = {file, onnx::lower(graph, lowering, folder / file, pool, watcher)};
   };
   if (model.encoder) write(*model.encoder, files.encoder);

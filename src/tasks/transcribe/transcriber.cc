@@ -19,7 +19,7 @@ Index batch_that_fits(const OpenModel& model, const EngineOptions& options, Inde
   if (uses_onnx(model, options)) return options.one_stage_at_a_time ? batch : 1;
   const Precision precision = options.precision.value_or(kDefaultPrecision);
   const Index available = memory_budget(model, options);
-  while (batch > 1 &&  model.memory_needed(precision, batch) > available) batch /= 2;
+  while (batch > 1 && model.memory_needed(precision, batch) > available) batch /= 2;
   return batch;
 }
 

@@ -15,7 +15,9 @@ struct TranscribeOptions {
   Index max_tokens = 0;  // For each piece; 0 for a cap that follows from its length.
 
   // Null to detect it. Throws for an unknown one.
-  const Language* chosen_language() const { return language.empty() || language == "auto" ? nullptr : &language_named(language); }
+  const Language* chosen_language() const {
+    return language.empty() || language == "auto" ? nullptr : &language_named(language);
+  }
 };
 
 class Transcriber {

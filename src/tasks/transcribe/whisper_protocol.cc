@@ -115,7 +115,8 @@ class WhisperProtocol : public Protocol {
     }
     // A segment that was opened and left empty may be a speaker too quiet to count as voiced beside the rest.
     const bool left_quiet_speech = open.size() == 1 && !decoding.loudness.is_silent(reached + kLeadIn);
-    const bool left_speech = open.empty() && decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd;
+    const bool left_speech =
+        open.empty() && decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd;
     if (reached >= kLeastAdvance && (left_quiet_speech || left_speech)) {
       reading.unread_from = reached;
     } else if (!open.empty()) {

@@ -148,8 +148,9 @@ Json gguf_config(const Gguf& gguf) {
   const StoredTensor* table = find_tensor(gguf, "token_embd.weight");
   if (table == nullptr) gguf.settings.reject("has no tensor token_embd.weight; download the model again");
   // A file without the draft layer may keep the key that counts it, and count it among its blocks or not.
-  const bool ends_in_trunk = find_tensor(gguf, fmt::format("blk.{}.attn_norm.weight", own["block_count"].size() - 1)) != nullptr &&
-                             find_tensor(gguf, fmt::format("blk.{}.nextn.eh_proj.weight", own["block_count"].size() - 1)) == nullptr;
+  const bool ends_in_trunk =
+      find_tensor(gguf, fmt::format("blk.{}.attn_norm.weight", own["block_count"].size() - 1)) != nullptr &&
+      find_tensor(gguf, fmt::format("blk.{}.nextn.eh_proj.weight", own["block_count"].size() - 1)) == nullptr;
   const Index draft_layers = ends_in_trunk ? 0 : own.count_or_zero("nextn_predict_layers");
   const std::string scaling = own["rope.scaling.type"].string_or("none");
   json config = {{"vocab_size", table->shape[0]},
