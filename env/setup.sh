@@ -47,12 +47,15 @@ ensure_environment() (
   echo "$stamp" >"$prefix/stamp"
 )
 
+# use_tools NAME: puts that environment's programs first.
+use_tools() { PATH=$root/.env/$1/bin:$PATH; }
+
 # ensure_built PRESET TARGET...: brings those targets of build/PRESET up to date.
 ensure_built() (
   local preset=$1 folder=$root/build/$1
   shift
   ensure_environment build || return
-  local PATH=$root/.env/build/bin:$PATH
+  use_tools build
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9
   [ -f "$folder/build.ninja" ] || quietly cmake -S "$root" --preset "$preset" || return

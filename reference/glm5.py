@@ -189,7 +189,7 @@ def save_random_container(folder: Path, config: Config) -> Path:
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
-    size = 2 * max(int(np.prod(shape)) for shape in layer_shapes(config, 0).values())
+    size = 2 * max(int(np.prod(shape)) for name, shape in tensor_shapes(config).items() if ".layers." in name)
     # The lowest nibble is left out: codes whose mean is not zero would add one direction to every token's state.
     noise = random.integers(1, 16, size, np.uint8) * np.uint8(16) + random.integers(1, 16, size, np.uint8)
 

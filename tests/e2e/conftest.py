@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -21,8 +22,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_surroundings(tmp_path_factory):
+    os.environ["GLOAM_VOICES"] = str(tmp_path_factory.mktemp("voices"))
     os.environ["GLOAM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    # A job in the background starts with SIGINT ignored, and gloam would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 

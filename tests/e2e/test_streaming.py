@@ -72,7 +72,7 @@ def test_a_read_error_names_the_file_and_gives_no_text(tmp_path):
     save(tmp_path, TINY, random_tensors(TINY))
     weights = tmp_path / "model-00000.safetensors"
     with typed_into("chat", "-m", tmp_path, "--max-tokens", 5) as (process, keyboard):
-        assert b"Ctrl-D" in process.stderr.readline()
+        assert any(b"Ctrl-D" in line for line in process.stderr)
         os.truncate(weights, weights.stat().st_size // 3)  # The table lies before this.
         os.write(keyboard, b"Hi\n\x04")
         out, err = process.communicate(timeout=60)
