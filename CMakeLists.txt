@@ -29,6 +29,7 @@ if(NOT GLOAM_CORE_ONLY)
   find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(FFmpeg REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswresample)
+  pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
   pkg_check_modules(Unicode REQUIRED IMPORTED_TARGET libpcre2-8>=10.40 libutf8proc)
 endif()
 

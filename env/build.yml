@@ -20,6 +20,8 @@ dependencies:
   - libonnx=1.22.0
   - libprotobuf=7.35
   - yaml-cpp=0.8
+  - libzip=1
+  - cpp-httplib=0.43
   # Small, and they must match the compiler: the C++ tests and their sanitizers.
   - gtest=1.18
   - compiler-rt=22.1.0

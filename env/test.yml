@@ -20,3 +20,5 @@ dependencies:
       - onnxruntime-genai==0.18.0
       - onnx-genai==0.1.0.dev6
       - gguf==0.17.1
+      - tiktoken==0.12.0
+      - openai==2.*

@@ -18,9 +18,9 @@ RATE = 16000
 Samples = npt.NDArray[np.float32]
 
 
-def read_audio(path: Path) -> Samples:
-    """The mean of the channels, at 16 kHz."""
-    command = [str(FFMPEG), "-v", "error", "-i", str(path), "-rematrix_maxval", "1", "-ac", "1", "-ar", str(RATE)]
+def read_audio(path: Path, rate: int = RATE) -> Samples:
+    """The mean of the channels."""
+    command = [str(FFMPEG), "-v", "error", "-i", str(path), "-rematrix_maxval", "1", "-ac", "1", "-ar", str(rate)]
     raw = subprocess.run([*command, "-f", "f32le", "-"], check=True, capture_output=True).stdout
     return np.frombuffer(raw, np.float32).copy()
 

@@ -16,7 +16,7 @@ target_compile_definitions(gloam_base PUBLIC GLOAM_VERSION="${PROJECT_VERSION}")
 
 gloam_library(weights FOLDERS weights weights/gguf PUBLIC gloam_base)
 gloam_library(graph FOLDERS graph PUBLIC gloam_weights)
-gloam_library(models FOLDERS models PUBLIC gloam_graph)
+gloam_library(models FOLDERS models models/tts PUBLIC gloam_graph)
 gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
 gloam_library(audio FOLDERS audio PUBLIC gloam_base)
 gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
@@ -32,13 +32,18 @@ if(GLOAM_CORE_ONLY)
 endif()
 
 gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl OpenSSL::Crypto)
+gloam_library(torch FOLDERS weights/torch PUBLIC gloam_weights PRIVATE PkgConfig::Zip)
 gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
-gloam_library(text FOLDERS text PUBLIC gloam_base PRIVATE PkgConfig::Unicode)
+gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode OpenSSL::Crypto)
 gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
-gloam_library(tasks FOLDERS tasks tasks/transcribe tasks/package tasks/export
+gloam_library(tasks FOLDERS tasks tasks/transcribe tasks/package tasks/export tasks/speak
   PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu
-  PRIVATE gloam_onnx gloam_hub ZLIB::ZLIB yaml-cpp::yaml-cpp)
+  PRIVATE gloam_onnx gloam_hub gloam_torch gloam_media ZLIB::ZLIB yaml-cpp::yaml-cpp)
+
+set(default_voice ${PROJECT_SOURCE_DIR}/examples/dusk.flac)
+set_source_files_properties(tasks/speak/default_voice.cc PROPERTIES
+  COMPILE_DEFINITIONS GLOAM_DEFAULT_VOICE="${default_voice}" OBJECT_DEPENDS ${default_voice})
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})

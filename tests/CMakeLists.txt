@@ -7,8 +7,10 @@ if(NOT GLOAM_CORE_ONLY)
   list(APPEND folders tasks)
   list(APPEND libraries gloam_tasks)
 
-  add_executable(probe tools/probe.cc)
-  target_link_libraries(probe PRIVATE gloam_tasks)
+  foreach(tool probe speech_probe)
+    add_executable(${tool} tools/${tool}.cc)
+    target_link_libraries(${tool} PRIVATE gloam_tasks)
+  endforeach()
 endif()
 
 list(TRANSFORM folders PREPEND unit/)

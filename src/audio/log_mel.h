@@ -1,11 +1,10 @@
-// Whisper's front end, which GLM-ASR shares.
+// Whisper's front end, which GLM-ASR and GLM-TTS's speech tokenizer share.
 #pragma once
 
 #include <vector>
 
-#include "audio/fourier.h"
+#include "audio/filter_bank.h"
 #include "audio/source.h"
-#include "base/thread_pool.h"
 
 namespace gloam {
 
@@ -17,21 +16,12 @@ class LogMel {
  public:
   explicit LogMel(Index bins);
 
-  // Up to 30 s of samples, padded with silence to that length -> [3000, bins].
-  Matrix compute(std::span<const float> samples, ThreadPool& pool) const;
+  // Samples, padded with silence to `length` -> [length / 160, bins].
+  Matrix compute(std::span<const float> samples, ThreadPool& pool, Index length = kWindowSamples) const;
 
  private:
-  // A triangle over the spectrum.
-  struct Filter {
-    Index first_bin = 0;
-    std::vector<double> weights;
-  };
-
-  void compute_frames(std::span<const float> samples, Index first, Index end, Matrix& features) const;
-
-  Fourier fourier_;
   std::vector<double> hann_;
-  std::vector<Filter> filters_;
+  FilterBank filters_;
 };
 
 }  // namespace gloam

@@ -1,8 +1,10 @@
 // Sound as the models hear it: one channel at 16 kHz, in [-1, 1].
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "base/types.h"
 
@@ -25,6 +27,21 @@ class AudioSource {
 
   // A guess, for showing progress.
   virtual std::optional<double> expected_seconds() const { return std::nullopt; }
+};
+
+// Samples that are in memory, and outlive it.
+class HeldAudio : public AudioSource {
+ public:
+  explicit HeldAudio(std::span<const float> samples) : rest_(samples) {}
+
+  Index read(std::span<float> out) override {
+    const std::size_t count = std::min(out.size(), rest_.size());
+    std::ranges::copy(std::exchange(rest_, rest_.subspan(count)).first(count), out.begin());
+    return static_cast<Index>(count);
+  }
+
+ private:
+  std::span<const float> rest_;
 };
 
 }  // namespace gloam

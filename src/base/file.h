@@ -62,6 +62,8 @@ class AtomicFile {
 
   void write(std::string_view bytes) { draft_.write(bytes); }
   void write_at(Index offset, std::string_view bytes) const { draft_.write_at(offset, bytes); }
+  // False for a device or a pipe, which cannot go back.
+  bool is_draft() const { return pending_; }
   void commit();
 
  private:

@@ -82,6 +82,10 @@ fs::path user_cache_folder() {
   return environment("XDG_CACHE_HOME").value_or(environment("HOME").value_or(".") + "/.cache");
 }
 
+fs::path user_data_folder() {
+  return environment("XDG_DATA_HOME").value_or(environment("HOME").value_or(".") + "/.local/share");
+}
+
 fs::path gloam_cache_folder() { return environment("GLOAM_CACHE").value_or(user_cache_folder() / "gloam"); }
 
 int default_thread_count() { return static_cast<int>(std::min(physical_cores(), core_quota())); }

@@ -15,6 +15,9 @@ std::optional<std::string> environment(const char* name);
 // $XDG_CACHE_HOME, or ~/.cache.
 fs::path user_cache_folder();
 
+// $XDG_DATA_HOME, or ~/.local/share.
+fs::path user_data_folder();
+
 // Where gloam keeps what it can make again: $GLOAM_CACHE, or gloam/ in the user's cache folder.
 fs::path gloam_cache_folder();
 

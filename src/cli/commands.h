@@ -9,6 +9,7 @@
 #include "tasks/benchmark.h"
 #include "tasks/chat.h"
 #include "tasks/export/export.h"
+#include "tasks/speak/narration.h"
 #include "tasks/transcribe/transcriber.h"
 
 namespace gloam::cli {
@@ -31,6 +32,23 @@ struct ChatFlags {
   std::string tools_file;
 };
 
+struct VoiceFlags {
+  std::string voice = "default";  // A saved voice's name, or a recording.
+  std::string transcript;
+  std::string recogniser;
+  std::string name;  // To save it under.
+};
+
+struct SpeakFlags {
+  std::optional<std::string> text;
+  std::string file;
+  std::string output;
+  std::string format;  // Empty to follow the output's extension.
+  bool dry_run = false;
+  VoiceFlags voice;
+  SpeakOptions options;
+};
+
 struct ExportFlags {
   std::string output;
   ExportOptions options;
@@ -49,6 +67,10 @@ struct BenchFlags {
 
 int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal);
 int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal);
+int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal);
+int add_voice_command(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal);
+int list_voices_command(Terminal& terminal);
+int remove_voice_command(const std::string& name, Terminal& terminal);
 int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal);
 int pull_command(const ModelFlags& model, Terminal& terminal);
 int convert_command(const ModelFlags& model, const std::string& output, Terminal& terminal);

@@ -49,16 +49,22 @@ void describe_package(const fs::path& folder, Terminal& terminal) {
     terminal.print_row("command", or_its_problem([&] { return command_for(package.facts()); }));
 }
 
-void describe_weights(const OpenModel& model, Terminal& terminal) {
-  const auto& tensors = model.checkpoint()->tensors();
+using Tensors = std::map<std::string, StoredTensor>;
+
+void list_tensors(const Tensors& tensors, Terminal& terminal) {
+  for (const auto& [name, tensor] : tensors)
+    terminal.print(fmt::format("{}\t{}\t{}\n", on_one_line(name), on_one_line(tensor.type_name), tensor.shape));
+}
+
+void describe_weights(const Tensors& tensors, bool present, Terminal& terminal) {
   Index elements = 0;
   std::set<std::string> types;
   for (const auto& [name, tensor] : tensors) {
     elements += tensor.count;
     types.insert(tensor.type_name);
   }
-  const std::string stored = model.path().empty() ? "not here; the figures below take them for BF16"
-                                                  : fmt::format("{}", fmt::join(types, ", "));
+  const std::string stored =
+      !present ? "not here; the figures below take them for BF16" : fmt::format("{}", fmt::join(types, ", "));
   terminal.print_row(
       "weights", fmt::format("{} elements in {} tensors ({})", fmt::group_digits(elements), tensors.size(), stored));
 }
@@ -86,7 +92,7 @@ void describe_checkpoint(const OpenModel& model, const EngineOptions& options, T
   if (present) terminal.print_row("path", model.path().string());
   terminal.print_row("architecture", facts.architecture);
   terminal.print_row("command", command_for(facts));
-  describe_weights(model, terminal);
+  describe_weights(model.checkpoint()->tensors(), present, terminal);
   terminal.print_row("vocabulary", std::to_string(facts.vocabulary));
   terminal.print_row("context", std::to_string(facts.context));
   terminal.print_row("eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
@@ -99,6 +105,23 @@ void describe_checkpoint(const OpenModel& model, const EngineOptions& options, T
     terminal.print_row(
         fmt::format("memory, {}", name_of(precision)),
         (model.streams_experts() ? "at least " : "") + format_bytes(model.memory_needed(precision, sequences)));
+  }
+  terminal.print_row("available", format_bytes(available_memory()));
+}
+
+void describe_speech(const SpeechModel& model, EngineOptions options, Terminal& terminal) {
+  terminal.print_row("path", model.path().string());
+  terminal.print_row("architecture", kSpeechArchitecture);
+  terminal.print_row("command", "speak");
+  terminal.print_row("context", std::to_string(model.context()));
+  terminal.print_row("audio tokens", fmt::format("from {}; begin {}, end {}", model.tokens().first_code,
+                                                 model.tokens().begin_audio, model.tokens().end_audio));
+  if (model.is_package()) return terminal.print_row("package", "valid: a graph for each stage");
+  describe_weights(model.tensors(), /*present=*/true, terminal);
+  for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
+    options.precision = precision;
+    terminal.print_row(fmt::format("memory, {}", name_of(precision)),
+                       format_bytes(speech_memory_needed(model, options)));
   }
   terminal.print_row("available", format_bytes(available_memory()));
 }
@@ -119,6 +142,11 @@ int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal
   std::optional<OpenModel> opened;
   try {
     const fs::path path = locate_model(model.source, terminal, stop_at_config);
+    if (is_speech_model(path)) {
+      const SpeechModel speech(path);
+      lists_tensors ? list_tensors(speech.tensors(), terminal) : describe_speech(speech, model.engine, terminal);
+      return 0;
+    }
     if (is_package(path)) return describe_package(path, terminal), 0;
     const auto is_weights = [](const fs::path& file) { return file.extension() == ".safetensors"; };
     if (fs::exists(path / "config.json") && std::ranges::none_of(fs::directory_iterator(path), is_weights))
@@ -128,8 +156,7 @@ int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal
     opened.emplace(found.config);
   }
   if (!lists_tensors) return describe_checkpoint(*opened, model.engine, terminal), 0;
-  for (const auto& [name, tensor] : opened->checkpoint()->tensors())
-    terminal.print(fmt::format("{}\t{}\t{}\n", on_one_line(name), on_one_line(tensor.type_name), tensor.shape));
+  list_tensors(opened->checkpoint()->tensors(), terminal);
   return 0;
 }
 

@@ -1,45 +1,17 @@
 // The command line: its flags, and its exit statuses.
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <functional>
 
 #include "base/error.h"
-#include "cli/commands.h"
+#include "cli/flags.h"
 
 namespace gloam::cli {
 namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
-constexpr Index kMany = 1'000'000'000;
 const std::map<std::string, Effort> kEfforts = {
     {"none", Effort::kNone}, {"low", Effort::kLow}, {"high", Effort::kHigh}, {"max", Effort::kMax}};
-
-// CLI11's own ranges let a NaN through.
-CLI::Validator number_from(double least, double most) {
-  const std::string range = fmt::format("from {} to {}", least, most);
-  return {[=](const std::string& text) {
-            double value = 0;
-            const bool fits = CLI::detail::lexical_cast(text, value) && value >= least && value <= most;
-            return fits ? "" : fmt::format("{} is not a number {}", text, range);
-          },
-          ""};
-}
-
-// "24G", "24 GB" and "1.5t" are powers of 1000, and "24GiB" of 1024.
-Index parse_size(const std::string& text) {
-  char* end = nullptr;
-  double size = std::strtod(text.c_str(), &end);
-  const std::string unit = ascii_lower(trim(end));
-  const std::size_t power = std::string_view("kmgt").find(unit[0]);
-  const std::string rest = unit.substr(unit.empty() ? 0 : 1);
-  size *= std::pow(rest == "ib" ? 1024 : 1000, power + 1);
-  if (power == std::string_view::npos || (!rest.empty() && rest != "b" && rest != "ib") ||
-      !(size >= 1 && size < 1e18)) {
-    throw CLI::ValidationError("--memory", fmt::format("{} is not a size with a unit, such as 24G", text));
-  }
-  return static_cast<Index>(size);
-}
 
 class CommandLine {
  public:
@@ -48,6 +20,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_transcribe();
     add_chat();
+    add_speak();
+    add_voices();
     add_export();
     add_model_commands();
     add_trace();
@@ -66,65 +40,28 @@ class CommandLine {
   }
 
  private:
-  CLI::App* add_command(const char* name, const char* summary, const char* examples,
-                        const std::function<int()>& action) {
-    return app_.add_subcommand(name, summary)->footer(fmt::format("Examples:\n{}", examples))->callback([this, action] {
-      chosen_ = action;
-    });
+  CLI::App* add_command(const char* name, const char* summary, const char* examples, const std::function<int()>& action,
+                        CLI::App* parent = nullptr) {
+    return (parent != nullptr ? parent : &app_)
+        ->add_subcommand(name, summary)
+        ->footer(fmt::format("Examples:\n{}", examples))
+        ->callback([this, action] { chosen_ = action; });
   }
 
-  CLI::Option* add_source_flags(CLI::App* command, const char* model_flag) {
-    ModelSource& source = model_.source;
-    command->add_option("--revision", source.revision, "Branch, tag or commit of a Hugging Face model")
-        ->type_name("NAME");
-    command->add_flag("--offline", source.offline, "Use only models that are already downloaded");
-    return command->add_option(model_flag, source.model, "Hugging Face id, folder or GGUF file")->type_name("MODEL");
-  }
-
-  static void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help) {
-    command
-        ->add_option_function<std::string>(
-            flag, [&](const std::string& name) { target = precision_named(name); }, help)
-        ->check(CLI::IsMember({"f32", "f16", "bf16", "int8", "int4"}))
-        ->type_name("");
-  }
-
-  void add_threads_flag(CLI::App* command) {
-    command->add_option("--threads", model_.engine.threads, "Default: one for each core")
-        ->check(number_from(1, 1024))
-        ->type_name("N");
-  }
-
-  void add_precision_and_threads(CLI::App* command) {
-    add_precision(command, "--precision", model_.engine.precision, "Of the weights (default: int8)");
-    add_threads_flag(command);
-  }
-
-  void add_memory_flag(CLI::App* command) {
-    const auto set_memory = [&](const std::string& text) { model_.engine.memory = parse_size(text); };
-    command
-        ->add_option_function<std::string>("--memory", set_memory,
-                                           "Bounds the process, such as 24G (default: what is available)")
-        ->type_name("SIZE");
-  }
-
-  CLI::Option* add_engine_flags(CLI::App* command) {
-    CLI::Option* model = add_source_flags(command, "-m,--model");
-    command->parse_complete_callback([this] { expect_device(model_.engine); });
-    add_precision_and_threads(command);
-    add_memory_flag(command);
-    command->add_option("--device", model_.engine.device, "cpu (the default), or onnx:PROVIDER, such as onnx:cuda")
-        ->type_name("DEVICE");
-    return model;
+  const ModelFlags& model_or(const char* usual) {
+    if (model_.source.model.empty()) model_.source.model = usual;
+    return model_;
   }
 
   void add_transcribe() {
-    CLI::App* command = add_command("transcribe", "Turn speech into text",
-                                    "gloam transcribe talk.mp3\n"
-                                    "gloam transcribe -m openai/whisper-base film.mkv -o film.srt",
-                                    [this] { return transcribe_command(model_, transcribe_, terminal_); });
+    CLI::App* command =
+        add_command("transcribe", "Turn speech into text",
+                    "gloam transcribe talk.mp3\n"
+                    "gloam transcribe -m openai/whisper-base film.mkv -o film.srt",
+                    [this] { return transcribe_command(model_or(kDefaultAsrModel), transcribe_, terminal_); });
     command->add_option("FILE", transcribe_.files, "Audio or video; - is standard input")->required()->type_name("");
-    add_engine_flags(command)->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
+    add_engine_flags(command, model_)
+        ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
     command->add_option("--format", transcribe_.format, "Default: as -o is named, or text")
         ->check(CLI::IsMember({"text", "json", "srt", "vtt"}))
         ->type_name("");
@@ -138,12 +75,8 @@ class CommandLine {
         ->delimiter(',')
         ->allow_extra_args(false)
         ->type_name("A,B");
-    command->add_option("--batch", options.batch, "Pieces decoded at once (default: 8)")
-        ->check(number_from(1, 256))
-        ->type_name("N");
-    command->add_option("--max-tokens", options.max_tokens, "For each piece (default: by its length)")
-        ->check(number_from(1, kMany))
-        ->type_name("N");
+    add_number(command, "--batch", options.batch, 1, 256, "Pieces decoded at once (default: 8)");
+    add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each piece (default: by its length)");
   }
 
   void add_chat() {
@@ -153,21 +86,13 @@ class CommandLine {
                                     [this] { return chat_command(model_, chat_, terminal_); });
     command->add_option("PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal")
         ->type_name("");
-    add_engine_flags(command)->required();
+    add_engine_flags(command, model_)->required();
     ChatOptions& options = chat_.options;
     command->add_option("--system", options.system, "The system message")->type_name("TEXT");
-    command->add_option("--max-tokens", options.max_tokens, "For each answer (default: the context)")
-        ->check(number_from(1, kMany))
-        ->type_name("N");
-    command->add_option("--temperature", options.temperature, "0 is greedy (default: the model's own)")
-        ->check(number_from(0, 100))
-        ->type_name("T");
-    command->add_option("--top-k", options.top_k, "Sample among this many tokens; 0 for all")
-        ->check(number_from(0, kMany))
-        ->type_name("N");
-    command->add_option("--top-p", options.top_p, "Sample within this much probability")
-        ->check(number_from(0, 1))
-        ->type_name("P");
+    add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each answer (default: the context)");
+    add_number(command, "--temperature", options.temperature, 0, 100, "0 is greedy (default: the model's own)");
+    add_number(command, "--top-k", options.top_k, 0, kMany, "Sample among this many tokens; 0 for all");
+    add_number(command, "--top-p", options.top_p, 0, 1, "Sample within this much probability");
     command->add_option("--seed", options.seed, "Makes sampling repeatable")->type_name("N");
     const auto set_effort = [&](const std::string& name) { options.settings.effort = kEfforts.at(name); };
     command->add_option_function<std::string>("--reasoning-effort", set_effort, "For GLM models (default: max)")
@@ -177,12 +102,85 @@ class CommandLine {
         "--keep-reasoning", [&] { options.settings.keeps_reasoning = true; },
         "Show the model its reasoning of earlier turns");
     command->add_option("--tools", chat_.tools_file, "Functions that it may call, as OpenAI's JSON")->type_name("FILE");
-    command
-        ->add_option("--draft", model_.engine.draft_depth,
-                     "Tokens that an MTP layer guesses at a time; 0 for none (default: 1)")
-        ->check(number_from(0, 7))
-        ->type_name("N");
+    add_number(command, "--draft", model_.engine.draft_depth, 0, 7,
+               "Tokens that an MTP layer guesses at a time; 0 for none (default: 1)");
     command->add_option("--chat-format", options.chat_format, "One of: " + chat_format_names())->type_name("NAME");
+  }
+
+  void add_transcript_flags(CLI::App* command) {
+    command->add_option("--voice-text", speak_.voice.transcript, "The recording's exact words (default: transcribe it)")
+        ->type_name("TEXT");
+    command->add_option("--asr", speak_.voice.recogniser, "The recogniser that supplies or checks those words")
+        ->type_name("MODEL");
+  }
+
+  void add_speak() {
+    CLI::App* command = add_command("speak", "Turn text into speech",
+                                    "gloam speak \"Good evening.\" -o hello.wav\n"
+                                    "gloam speak --file book.txt --voice me.m4a -o book.mp3\n"
+                                    "echo Hello | gloam speak --stream chunks | ffplay -autoexit -",
+                                    [this] { return speak_command(model_or(kDefaultSpeechModel), speak_, terminal_); });
+    CLI::Option* text = command->add_option("TEXT", speak_.text, "Default: standard input")->type_name("");
+    command->add_option("-f,--file", speak_.file, "Speak this text file")->excludes(text)->type_name("FILE");
+    command->add_option("-o,--output", speak_.output, "Default: standard output")->type_name("FILE");
+    command->add_option("--format", speak_.format, "Default: as -o is named, or wav")
+        ->check(CLI::IsMember({"wav", "mp3", "opus", "flac", "aac", "pcm"}))
+        ->type_name("");
+    command->add_option("--voice", speak_.voice.voice, "A saved voice, or a recording of 3 to 10 s")
+        ->type_name("NAME|FILE");
+    add_transcript_flags(command);
+    SpeakOptions& options = speak_.options;
+    add_number(command, "--speed", options.speed, 0.25, 4, "From 0.25 to 4 (default: 1)");
+    const auto set_streaming = [&](const std::string& name) {
+      options.streaming = name == "chunks" ? Streaming::kChunks : Streaming::kPieces;
+    };
+    command
+        ->add_option_function<std::string>("--stream", set_streaming,
+                                           "chunks start sooner, for more work (default: pieces)")
+        ->check(CLI::IsMember({"pieces", "chunks"}))
+        ->type_name("");
+    command->add_flag("--dry-run", speak_.dry_run, "Print the pieces as they would be read, and stop");
+    add_engine_flags(command, model_)
+        ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultSpeechModel));
+    add_flow_precision(command, model_.engine);
+    add_number(command, "--steps", options.steps, 1, 100, "Of the flow (default: 10)");
+    Sampling& sampling = options.sampling;
+    command->add_option("--seed", sampling.seed, "Another gives another take (default: 0)")->type_name("N");
+    add_number(command, "--temperature", sampling.temperature, 0, 100, "Default: 1");
+    add_number(command, "--top-k", sampling.top_k, 0, kMany, "0 for all (default: 25)");
+    add_number(command, "--top-p", sampling.top_p, 0, 1, "Default: 0.8");
+    Sampling::Repetition& repetition = sampling.repetition.emplace();
+    add_number(command, "--repeat-window", repetition.window, 0, 8192,
+               "Recent codes that a repeat is sought in (default: 10)");
+    add_number(command, "--repeat-threshold", repetition.threshold, 0, 1,
+               "The share of them at which it is drawn again (default: 0.1)");
+    add_number(command, "--min-ratio", options.least_codes_per_token, 0, 1000,
+               "Fewest codes for each text token (default: 2)");
+    add_number(command, "--max-ratio", options.most_codes_per_token, 0, 1000,
+               "Most codes for each text token (default: 20)");
+  }
+
+  void add_voices() {
+    CLI::App* voices = app_.add_subcommand("voices", "Save, list and remove voices")->require_subcommand(1);
+    voices->footer(
+        "Examples:\ngloam voices add anna anna.m4a\ngloam speak --voice anna \"Good evening.\" -o hello.wav");
+    CLI::App* add = add_command(
+        "add", "Save a recording as a voice. Cloning needs the speaker's consent",
+        "gloam voices add anna anna.m4a --voice-text \"What she says in it.\"",
+        [this] { return add_voice_command(model_, speak_.voice, terminal_); }, voices);
+    add->add_option("NAME", speak_.voice.name, "It replaces any voice of that name")->required()->type_name("");
+    add->add_option("FILE", speak_.voice.voice, "3 to 10 s of one person's speech")->required()->type_name("");
+    add_transcript_flags(add);
+    add_engine_flags(add, model_)->description("Prepare it for this GLM-TTS now, and not on first use");
+    add_command(
+        "list", "Print each voice's name, length and transcript", "gloam voices list",
+        [this] { return list_voices_command(terminal_); }, voices);
+    add_command(
+        "remove", "Delete a voice and its recording", "gloam voices remove anna",
+        [this] { return remove_voice_command(speak_.voice.name, terminal_); }, voices)
+        ->add_option("NAME", speak_.voice.name)
+        ->required()
+        ->type_name("");
   }
 
   void add_export() {
@@ -191,7 +189,7 @@ class CommandLine {
                     "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
                     "gloam export HuggingFaceTB/SmolLM2-135M-Instruct --runtime ort-genai -o smollm2-onnx",
                     [this] { return export_command(model_, export_, terminal_); });
-    add_source_flags(command, "MODEL")->required()->type_name("");
+    add_source_flags(command, "MODEL", model_.source)->required()->type_name("");
     command->add_option("-o,--output", export_.output, "The package's folder")->required()->type_name("DIR");
     ExportOptions& options = export_.options;
     const auto set_runtime = [&](const std::string& name) {
@@ -200,38 +198,39 @@ class CommandLine {
     command->add_option_function<std::string>("--runtime", set_runtime, "Whose metadata to write (default: onnx-genai)")
         ->check(CLI::IsMember({"onnx-genai", "ort-genai"}))
         ->type_name("");
-    add_precision_and_threads(command);
+    add_precision_and_threads(command, model_.engine);
     add_precision(command, "--embedding-precision", options.precisions.embedding,
                   "Default: --precision, but at least int8");
     add_precision(command, "--head-precision", options.precisions.head, "Default: --precision, but at least int8");
+    add_flow_precision(command, model_.engine);
     command->add_flag("--asymmetric", options.precisions.asymmetric, "Give integer weights zero points");
   }
 
   void add_model_commands() {
     CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
                                  [this] { return pull_command(model_, terminal_); });
-    add_source_flags(pull, "MODEL")->required()->description("Hugging Face id")->type_name("");
+    add_source_flags(pull, "MODEL", model_.source)->required()->description("Hugging Face id")->type_name("");
     CLI::App* info =
         add_command("info", "Check a model or a package, and describe it", "gloam info openai/whisper-small",
                     [this] { return info_command(model_, lists_tensors_, terminal_); });
-    add_source_flags(info, "MODEL")->required()->type_name("");
+    add_source_flags(info, "MODEL", model_.source)->required()->type_name("");
     add_precision(info, "--precision", model_.engine.precision, "To plan for (default: int8)");
-    add_memory_flag(info);
+    add_memory_flag(info, model_.engine);
     info->add_flag("--tensors", lists_tensors_, "List the tensors instead");
 
     CLI::App* convert = add_command("convert", "Write a GLM-5 checkpoint as an int4 container, for streaming",
                                     "gloam convert zai-org/GLM-5.2-FP8 -o GLM-5.2-int4",
                                     [this] { return convert_command(model_, container_, terminal_); });
-    add_source_flags(convert, "MODEL")->required()->type_name("");
+    add_source_flags(convert, "MODEL", model_.source)->required()->type_name("");
     convert->add_option("-o,--output", container_, "The container's folder")->required()->type_name("DIR");
-    add_threads_flag(convert);
+    add_threads_flag(convert, model_.engine);
   }
 
   void add_trace() {
     CLI::App* command = add_command("trace", "Write a model's logits and intermediates",
                                     "gloam trace -m ./model --precision f32 --ids 1,2,3 -o trace.safetensors",
                                     [this] { return trace_command(model_, trace_, terminal_); });
-    add_engine_flags(command)->required();
+    add_engine_flags(command, model_)->required();
     command->add_option("--ids", trace_.ids, "Token ids, with any audio placeholders")
         ->delimiter(',')
         ->required()
@@ -244,29 +243,29 @@ class CommandLine {
     CLI::App* command =
         add_command("bench", "Time a model's stages on fixed work", "gloam bench -m openai/whisper-small --json",
                     [this] { return bench_command(model_, bench_, terminal_); });
-    add_engine_flags(command)->required();
+    add_engine_flags(command, model_)->required();
+    add_flow_precision(command, model_.engine);
     command->add_flag("--json", bench_.json, "Print one JSON object");
     command->add_option("--stages", bench_.options.stages, "Default: all")
         ->delimiter(',')
         ->check(CLI::IsMember(BenchOptions().stages))
         ->type_name("");
     const auto add_count = [&](const char* flag, Index& count, const char* help) {
-      command->add_option(flag, count, help)->check(number_from(1, kMany))->type_name("N");
+      add_number(command, flag, count, 1, kMany, help);
     };
     add_count("--prefill", bench_.options.prefill_tokens, "Tokens to prefill (default: 512)");
     add_count("--decode", bench_.options.decode_tokens, "Tokens to decode (default: 64)");
     add_count("--context", bench_.options.context, "Tokens that decoding starts after (default: 1)");
-    command->add_option("--repeats", bench_.options.repeats, "Timed runs of each stage (default: 3)")
-        ->check(number_from(1, 1000))
-        ->type_name("N");
+    add_number(command, "--repeats", bench_.options.repeats, 1, 1000, "Timed runs of each stage (default: 3)");
   }
 
   Terminal& terminal_;
   CLI::App app_{"Runs speech and language models on your own hardware.", "gloam"};
   std::function<int()> chosen_;
-  ModelFlags model_{.source = {.model = kDefaultAsrModel}};
+  ModelFlags model_;
   TranscribeFlags transcribe_;
   ChatFlags chat_;
+  SpeakFlags speak_;
   ExportFlags export_;
   std::string container_;
   bool lists_tensors_ = false;

@@ -8,9 +8,24 @@
 #include "cli/commands.h"
 #include "tasks/benchmark.h"
 #include "tasks/convert.h"
+#include "tasks/speak/speech_benchmark.h"
 #include "tasks/trace.h"
 
 namespace gloam::cli {
+namespace {
+
+int bench_speech(const SpeechModel& model, const EngineOptions& options, const BenchFlags& flags, Terminal& terminal) {
+  nlohmann::ordered_json result;
+  for (const auto& [stage, seconds] : measure_speech(model, options, flags.options.repeats, terminal)) {
+    result[stage + "_s"] = seconds;
+    if (!flags.json) terminal.print_row(stage, fmt::format("{:.2f} s", seconds));
+  }
+  if (flags.json) terminal.print(result.dump() + "\n");
+  return 0;
+}
+
+}  // namespace
+
 int pull_command(const ModelFlags& model, Terminal& terminal) {
   terminal.print(pull_model(model.source, terminal).string() + "\n");
   return 0;
@@ -19,6 +34,7 @@ int pull_command(const ModelFlags& model, Terminal& terminal) {
 int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal) {
   ExportOptions options = flags.options;
   options.precisions.weights = model.engine.precision.value_or(kDefaultPrecision);
+  options.flow_precision = model.engine.flow_precision;
   options.threads = model.engine.threads;
   export_package(model.source, flags.output, options, terminal);
   terminal.print(flags.output + "\n");
@@ -39,7 +55,9 @@ int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& te
 }
 
 int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal) {
-  const OpenModel opened(locate_model(model.source, terminal));
+  const fs::path path = locate_model(model.source, terminal);
+  if (is_speech_model(path)) return bench_speech(SpeechModel(path), model.engine, flags, terminal);
+  const OpenModel opened(path);
   const Speeds speeds = measure_speeds(opened, model.engine, flags.options, terminal);
   const std::string_view precision =
       opened.checkpoint() != nullptr ? name_of(model.engine.precision.value_or(kDefaultPrecision)) : "as exported";

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <random>
+#include <deque>
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,12 +18,24 @@ struct Sampling {
   Index top_k = 0;  // 0 for no limit.
   float top_p = 1;
   std::uint64_t seed = 0;
+
+  // Repetition-aware sampling, as GLM-TTS does it: top_p is a share of all the probability, not of the top k's; and a
+  // token that already fills `threshold` of the last `window` choices is drawn again, from all tokens at temperature 1.
+  struct Repetition {
+    Index window = 10;
+    double threshold = 0.1;
+  };
+  std::optional<Repetition> repetition;
 };
 
 // One for each sequence, so that its tokens depend on its own seed alone.
 class Sampler {
  public:
-  explicit Sampler(const Sampling& settings) : settings_(settings), random_(settings.seed) {}
+  // Gives numbers in [0, 1).
+  using Uniform = std::function<double()>;
+
+  explicit Sampler(const Sampling& settings);
+  Sampler(const Sampling& settings, Uniform uniform) : settings_(settings), uniform_(std::move(uniform)) {}
 
   // Among equal logits, the lowest id ranks first.
   TokenId choose(std::span<const float> logits);
@@ -32,12 +46,19 @@ class Sampler {
     TokenId id;
   };
 
+  void weigh(std::span<const float> logits, float temperature);
+  double total_weight() const;
   void keep_most_likely();
+  TokenId draw();
 
   Sampling settings_;
-  std::mt19937_64 random_;
+  Uniform uniform_;
+  std::deque<TokenId> recent_;
   std::vector<Candidate> candidates_;
 };
+
+// The same seed gives the same numbers everywhere.
+Sampler::Uniform seeded_uniform(std::uint64_t seed);
 
 // The highest value. It is NaN if any is.
 float maximum(std::span<const float> values);

@@ -9,7 +9,7 @@
 
 namespace gloam {
 
-void Scheduler::submit(Request request) {
+Index Scheduler::submit(Request request) {
   const Index length = std::ssize(request.prompt);
   if (length == 0) fail("the prompt is empty");
   if (length >= decoder_.context()) {
@@ -20,7 +20,7 @@ void Scheduler::submit(Request request) {
   request.max_tokens = std::min(request.max_tokens, decoder_.context() - length);
 
   const Sampler sampler(request.sampling);
-  Job& job = jobs_.emplace_back(std::move(request), sampler);
+  Job& job = jobs_.emplace_back(std::move(request), sampler, ++tickets_);
   job.tokens = job.request.prompt;
   Prefix& prefix = job.prefix();
   if (!prefix.cache) prefix.cache = decoder_.new_cache();
@@ -34,6 +34,11 @@ void Scheduler::submit(Request request) {
     prefix.cache->trim(prefix.draft_cache->length());
   }
   prefix.tokens.resize(prefix.cache->length());
+  return job.ticket;
+}
+
+void Scheduler::cancel(Index ticket) {
+  jobs_.remove_if([&](const Job& job) { return job.ticket == ticket; });
 }
 
 void Scheduler::gather_chunks() {
@@ -126,7 +131,8 @@ std::optional<Finish> Scheduler::extend(Job& job, std::span<float> logits) const
     logits[*placeholder] = -std::numeric_limits<float>::infinity();
   }
   if (request.steer) request.steer(job.generated(), logits);
-  const TokenId token = job.sampler.choose(logits);
+  TokenId token = job.sampler.choose(logits);
+  if (const Tokens& stood_for = decoder_.tokens().of_logits; !stood_for.empty()) token = stood_for.at(token);
   if (std::ranges::count(request.eos ? *request.eos : decoder_.tokens().eos, token) > 0) return Finish::kEos;
   job.tokens.push_back(token);
   if (request.on_token && !request.on_token(job.generated(), logits)) return Finish::kStopped;

@@ -59,8 +59,11 @@ class Scheduler {
  public:
   Scheduler(Decoder& decoder, BatchLimits limits) : decoder_(decoder), limits_(limits) {}
 
-  // Throws if the prompt leaves no room in the model's context.
-  void submit(Request request);
+  // Throws if the prompt leaves no room in the model's context. Returns a number for cancel().
+  Index submit(Request request);
+
+  // Drops a request without calling it again, if it has not finished. Not from within a callback.
+  void cancel(Index ticket);
 
   // Requests that are running or waiting.
   Index pending() const { return std::ssize(jobs_); }
@@ -77,6 +80,7 @@ class Scheduler {
   struct Job {
     Request request;
     Sampler sampler;
+    Index ticket;
     Tokens tokens;  // The prompt, then what has been generated.
     Prefix own;
     Index drafts = 0;  // At the end of `tokens`, and still to be verified.
@@ -95,6 +99,7 @@ class Scheduler {
 
   Decoder& decoder_;
   BatchLimits limits_;
+  Index tickets_ = 0;
   std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` are running.
   std::vector<Decoder::Chunk> chunks_;
   std::vector<std::list<Job>::iterator> chunk_jobs_;

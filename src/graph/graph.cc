@@ -7,11 +7,23 @@ namespace gloam {
 const ValueInfo& Value::info() const { return graph->values()[id]; }
 
 Value Graph::input(std::string name, const std::string& space, Index channels) {
-  return add_input({.name = std::move(name), .type = ValueType::kFloat, .channels = channels}, space);
+  return input(std::move(name), add_space({.name = space}), channels);
 }
 
 Value Graph::input_ids(std::string name, const std::string& space) {
-  return add_input({.name = std::move(name), .type = ValueType::kInteger, .channels = 1}, space);
+  return input_ids(std::move(name), add_space({.name = space}));
+}
+
+Value Graph::input(std::string name, int space, Index channels) {
+  return add_input({std::move(name), ValueType::kFloat, space, channels});
+}
+
+Value Graph::input_ids(std::string name, int space) {
+  return add_input({std::move(name), ValueType::kInteger, space, 1});
+}
+
+Value Graph::input_vector(std::string name, Index channels) {
+  return input(std::move(name), add_space({"1", RowSpace::Kind::kSingle}), channels);
 }
 
 void Graph::output(std::string name, Value value) {
@@ -44,8 +56,7 @@ Value Graph::add_value(ValueInfo info) {
   return {this, static_cast<int>(values_.size()) - 1};
 }
 
-Value Graph::add_input(ValueInfo info, const std::string& space) {
-  info.space = add_space({.name = space});
+Value Graph::add_input(ValueInfo info) {
   const Value value = add_value(std::move(info));
   inputs_.push_back(value.id);
   return value;

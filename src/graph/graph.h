@@ -19,8 +19,9 @@ enum class ValueType : std::uint8_t { kFloat, kInteger };
 struct RowSpace {
   enum class Kind : std::uint8_t {
     kGiven,    // As many rows as the caller feeds.
-    kDerived,  // (parent + slack) / divisor.
+    kDerived,  // (multiplier * parent + slack) / divisor.
     kChosen,   // As many of the parent's last rows as the caller asks for.
+    kSingle,   // One row: a vector that holds for the whole sequence.
   };
 
   std::string name;
@@ -28,8 +29,9 @@ struct RowSpace {
   int parent = -1;
   Index divisor = 1;
   Index slack = 0;
+  Index multiplier = 1;
 
-  Index derived_rows(Index parent_rows) const { return (parent_rows + slack) / divisor; }
+  Index derived_rows(Index parent_rows) const { return (multiplier * parent_rows + slack) / divisor; }
 };
 
 struct ValueInfo {
@@ -62,6 +64,10 @@ class Graph {
   // Inputs that name the same row space must be fed the same number of rows.
   Value input(std::string name, const std::string& space, Index channels);
   Value input_ids(std::string name, const std::string& space);
+  // In a space that exists, such as one that derived_space() gave.
+  Value input(std::string name, int space, Index channels);
+  Value input_ids(std::string name, int space);
+  Value input_vector(std::string name, Index channels);
   void output(std::string name, Value value);
 
   const std::string& name() const { return name_; }
@@ -70,6 +76,8 @@ class Graph {
   const std::vector<Node>& nodes() const { return nodes_; }  // Each after those that it reads.
   const std::vector<int>& inputs() const { return inputs_; }
   const std::vector<int>& outputs() const { return outputs_; }
+
+  bool is_vector(int value) const { return spaces_[values_[value].space].kind == RowSpace::Kind::kSingle; }
 
   // The length of `space` when the given space that it derives from has `given_rows`.
   Index rows_in(int space, Index given_rows) const;
@@ -81,7 +89,7 @@ class Graph {
 
  private:
   Value add_value(ValueInfo info);
-  Value add_input(ValueInfo info, const std::string& space);
+  Value add_input(ValueInfo info);
 
   std::string name_;
   std::vector<RowSpace> spaces_;

@@ -12,7 +12,7 @@
 
 namespace gloam {
 
-enum class Activation : std::uint8_t { kNone, kGelu, kGeluTanh, kSilu, kRelu };
+enum class Activation : std::uint8_t { kNone, kGelu, kGeluTanh, kSilu, kRelu, kElu, kMish, kTanh };
 
 // Which two channels of a head a rotation mixes: k with k + pairs, or 2k with 2k + 1.
 enum class Pairing : std::uint8_t { kHalves, kAdjacent };
@@ -53,19 +53,29 @@ struct Linear {
   Index heads = 1;           // Each takes its share of x's channels, and of the weight's rows.
 };
 
-// (x) -> a linear map of each window of `taps` rows, centred on every `stride`-th row and padded with zeros.
+// (x) -> a linear map of each window of rows, with x padded by zeros at both ends. Its heads are PyTorch's groups.
 struct Conv {
   Linear linear;
   Index taps;
-  Index stride;
+  Index stride = 1;
+  Index dilation = 1;
+  Index padding = dilation * (taps / 2);
 };
 
-// (x) -> LayerNorm if `centred`, else RMSNorm.
+// (x[, scale, shift]) -> LayerNorm if `centred`, else RMSNorm. With the two vectors, the gain is 1 + scale and the bias
+// is shift.
 struct Norm {
   Weight gain;
   Weight bias;
   float epsilon;
   bool centred;
+};
+
+// (x) -> x + gain · x · g / (mean(g) + epsilon) + bias, where g is each channel's length over the whole sequence.
+struct ResponseNorm {
+  Weight gain;
+  Weight bias;
+  float epsilon;
 };
 
 // (x) -> for each row of x, the cosines and then the sines of its position times each frequency.
@@ -79,7 +89,8 @@ struct Rope {
   Pairing pairing;
 };
 
-// (queries, keys, values) -> softmax(q · kᵀ / sqrt(head_size)) · v, where several query heads may share a key head.
+// (queries, keys, values[, visible]) -> softmax(q · kᵀ / sqrt(head_size)) · v, where several query heads may share a
+// key head. Without a cache, `visible` may say how many of the first keys each row sees.
 struct Attention {
   Index head_size;
   KeyCache cache;
@@ -125,16 +136,41 @@ struct Activate {
   Activation function;
 };
 
+// (x) -> x times `positive` where it is positive, and times `negative` elsewhere: a plain factor, or a leaky ReLU.
+struct Scale {
+  float positive;
+  float negative;
+};
+
+// (x) -> x + sin²(alpha · x) / alpha, with an alpha for each channel.
+struct Snake {
+  static constexpr float kEpsilon = 1e-9F;  // Added to the divisor.
+  Weight alpha;
+};
+
+// (x) -> as many channels as the result has, from `first` on.
+struct Channels {
+  Index first;
+};
+
 // (a, b) -> a + b.
 struct Add {};
 
-// (a, b) -> a * b, element by element.
+// (a, b) -> a * b, element by element. b may be a vector.
 struct Multiply {};
 
 // (x) -> each `factor` consecutive rows side by side, earliest first. Rows left over are dropped.
 struct Fold {
   Index factor;
 };
+
+// (x) -> each row cut into `factor` rows.
+struct Unfold {
+  Index factor;
+};
+
+// (x) -> the second row of x, and then all its rows: a reflection at the start.
+struct Reflect {};
 
 // (x) -> the last rows of each sequence, as many as the caller asks for.
 struct ChosenRows {};
@@ -144,6 +180,7 @@ struct ChosenRows {};
 using Operation =
     std::variant<op::Embed, op::Splice, op::AddPositions, op::Linear, op::Conv, op::Norm, op::RotaryAngles, op::Rope,
                  op::Attention, op::SelectKeys, op::LatentAttention, op::Route, op::Experts, op::Concatenate,
-                 op::Activate, op::Add, op::Multiply, op::Fold, op::ChosenRows>;
+                 op::Activate, op::Add, op::Multiply, op::Fold, op::ChosenRows, op::ResponseNorm, op::Scale, op::Snake,
+                 op::Channels, op::Unfold, op::Reflect>;
 
 }  // namespace gloam

@@ -37,7 +37,7 @@ struct Feed {
 };
 
 struct Sequence {
-  std::array<Feed, 2> inputs;    // In the order of the graph's inputs.
+  std::array<Feed, 4> inputs;    // In the order of the graph's inputs.
   Cache* cache = nullptr;        // Needed if the graph's attention keeps one.
   Index chosen_rows = 0;         // How many of the last rows reach the output of a graph that lets the caller choose.
   bool continues_draft = false;  // Its row follows a drafted token, not one that the model has seen.

@@ -13,12 +13,6 @@ Value record(Operation operation, std::initializer_list<Value> inputs, Index cha
 
 const std::string& space_name(Value x) { return x.graph->spaces()[x.info().space].name; }
 
-int derived_space(Value x, Index divisor, Index slack) {
-  if (divisor == 1) return x.info().space;
-  const std::string name = fmt::format("({} + {}) / {}", space_name(x), slack, divisor);
-  return x.graph->add_space({name, RowSpace::Kind::kDerived, x.info().space, divisor, slack});
-}
-
 std::string describe(Value x) {
   return fmt::format("{} [{}, {}]", x.info().name.empty() ? "a value" : x.info().name, space_name(x), x.channels());
 }
@@ -39,6 +33,8 @@ void expect_fit(bool fits, std::string_view operation, Value a, Value b) {
 bool same_rows(Value a, Value b) { return a.info().space == b.info().space; }
 bool same_shape(Value a, Value b) { return same_rows(a, b) && a.channels() == b.channels(); }
 
+bool is_vector_for(Value x, Value vector) { return x.graph->is_vector(vector.id) && x.channels() == vector.channels(); }
+
 bool has_rows_of(Value queries, Value keys) {
   const RowSpace& space = queries.graph->spaces()[queries.info().space];
   return same_rows(queries, keys) || (space.kind == RowSpace::Kind::kChosen && space.parent == keys.info().space);
@@ -57,6 +53,22 @@ Value record_norm(Value x, op::Norm norm) {
 }
 
 }  // namespace
+
+int derived_space(Value x, Index multiplier, Index slack, Index divisor) {
+  RowSpace space{"", RowSpace::Kind::kDerived, x.info().space, divisor, slack, multiplier};
+  if (const RowSpace& inner = x.graph->spaces()[space.parent];
+      inner.kind == RowSpace::Kind::kDerived && inner.divisor == 1) {
+    space = {"",      RowSpace::Kind::kDerived,         inner.parent,
+             divisor, multiplier * inner.slack + slack, multiplier * inner.multiplier};
+  }
+  if (space.multiplier % divisor == 0 && space.slack >= 0) {
+    space = {"", RowSpace::Kind::kDerived, space.parent, 1, space.slack / divisor, space.multiplier / divisor};
+  }
+  if (space.multiplier == 1 && space.slack == 0 && space.divisor == 1) return space.parent;
+  space.name = fmt::format("({} {} + {}) / {}", space.multiplier, x.graph->spaces()[space.parent].name, space.slack,
+                           space.divisor);
+  return x.graph->add_space(std::move(space));
+}
 
 Value embed(Value ids, Weight table) {
   expect_type(ids, ValueType::kInteger);
@@ -86,12 +98,12 @@ Value linear(Value x, op::Linear operation) {
   return record(checked_linear(x.channels(), std::move(operation)), {x}, outputs);
 }
 
-Value conv(Value x, Weight weight, Weight bias, Index stride, Precision least_precision) {
-  const Index taps = (weight.columns / x.channels()) | 1;
-  const Index outputs = weight.rows;
-  op::Conv operation{checked_linear(taps * x.channels(), {std::move(weight), std::move(bias), least_precision}), taps,
-                     stride};
-  return x.graph->add_node(std::move(operation), {x}, derived_space(x, stride, stride - 1), outputs);
+Value conv(Value x, op::Conv operation) {
+  operation.linear = checked_linear(operation.taps * x.channels(), std::move(operation.linear));
+  const Index outputs = operation.linear.weight.rows;
+  const Index span = operation.dilation * (operation.taps - 1) + 1;
+  const int space = derived_space(x, 1, 2 * operation.padding - span + operation.stride, operation.stride);
+  return x.graph->add_node(std::move(operation), {x}, space, outputs);
 }
 
 Value layer_norm(Value x, Weight gain, Weight bias, float epsilon) {
@@ -100,6 +112,17 @@ Value layer_norm(Value x, Weight gain, Weight bias, float epsilon) {
 
 Value rms_norm(Value x, Weight gain, float epsilon) {
   return record_norm(x, {std::move(gain), {}, epsilon, /*centred=*/false});
+}
+
+Value modulated_norm(Value x, Value scale, Value shift, float epsilon) {
+  expect_fit(is_vector_for(x, scale) && same_shape(scale, shift), "modulation", x, scale);
+  return record(op::Norm{{}, {}, epsilon, /*centred=*/true}, {x, scale, shift}, x.channels());
+}
+
+Value response_norm(Value x, op::ResponseNorm operation) {
+  expect_columns(operation.gain, x.channels());
+  expect_columns(operation.bias, x.channels());
+  return record(std::move(operation), {x}, x.channels());
 }
 
 Value rotary_angles(Value x, std::vector<float> frequencies) {
@@ -113,11 +136,15 @@ Value rope(Value x, Value angles, Index head_size, Pairing pairing) {
   return record(op::Rope{head_size, pairing}, {x, angles}, x.channels());
 }
 
-Value attention(Value queries, Value keys, Value values, Index head_size, KeyCache cache) {
+Value attention(Value queries, Value keys, Value values, Index head_size, KeyCache cache, Value visible) {
+  if (visible) {
+    expect_type(visible, ValueType::kInteger);
+    expect_fit(cache == KeyCache::kNone && same_rows(queries, visible), "attention", queries, visible);
+  }
   expect_fit(same_shape(keys, values), "attention", keys, values);
   const bool heads_fit = keys.channels() % head_size == 0 && queries.channels() % keys.channels() == 0;
   expect_fit(heads_fit && same_rows(queries, keys) != (cache == KeyCache::kWriteOnce), "attention", queries, keys);
-  return record(op::Attention{head_size, cache}, {queries, keys, values}, queries.channels());
+  return record(op::Attention{head_size, cache}, {queries, keys, values, visible}, queries.channels());
 }
 
 Value select_keys(Value queries, Value head_weights, Value keys, op::SelectKeys operation) {
@@ -159,19 +186,40 @@ Value concatenate(Value a, Value b) {
 
 Value activate(Value x, Activation function) { return record(op::Activate{function}, {x}, x.channels()); }
 
+Value leaky_relu(Value x, float slope) { return record(op::Scale{1, slope}, {x}, x.channels()); }
+
+Value snake(Value x, Weight alpha) {
+  expect_columns(alpha, x.channels());
+  return record(op::Snake{std::move(alpha)}, {x}, x.channels());
+}
+
+Value channels_of(Value x, Index first, Index count) {
+  if (first + count > x.channels()) fail("{} has no channel {}", describe(x), first + count - 1);
+  return record(op::Channels{first}, {x}, count);
+}
+
+Value operator*(Value x, float factor) { return record(op::Scale{factor, factor}, {x}, x.channels()); }
+
 Value operator+(Value a, Value b) {
   expect_fit(same_shape(a, b), "add", a, b);
   return record(op::Add{}, {a, b}, a.channels());
 }
 
 Value operator*(Value a, Value b) {
-  expect_fit(same_shape(a, b), "multiply", a, b);
+  expect_fit(same_shape(a, b) || is_vector_for(a, b), "multiply", a, b);
   return record(op::Multiply{}, {a, b}, a.channels());
 }
 
 Value fold(Value x, Index factor) {
-  return x.graph->add_node(op::Fold{factor}, {x}, derived_space(x, factor, 0), x.channels() * factor);
+  return x.graph->add_node(op::Fold{factor}, {x}, derived_space(x, 1, 0, factor), x.channels() * factor);
 }
+
+Value unfold(Value x, Index factor) {
+  if (x.channels() % factor != 0) fail("{} cannot be cut into {} rows", describe(x), factor);
+  return x.graph->add_node(op::Unfold{factor}, {x}, derived_space(x, factor, 0), x.channels() / factor);
+}
+
+Value reflect_start(Value x) { return x.graph->add_node(op::Reflect{}, {x}, derived_space(x, 1, 1), x.channels()); }
 
 Value chosen_rows(Value x) {
   if (x.graph->spaces()[x.info().space].kind == RowSpace::Kind::kChosen) return x;

@@ -14,6 +14,7 @@ struct TokenFacts {
   std::optional<TokenId> pad;
   std::optional<TokenId> decoder_start;
   std::optional<TokenId> audio_placeholder;
+  Tokens of_logits;  // The token that each logit stands for, if the head computes only some.
 };
 
 }  // namespace gloam

@@ -56,7 +56,7 @@ Weight llama_embedding_table(const LlamaConfig& config, const Scope& model) {
   return (model / "embed_tokens").weight({config.vocabulary, config.hidden_size});
 }
 
-Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds) {
+Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds) {
   const Value angles = rotary_angles(embeds, config.rope_frequencies);
   Value x = embeds;
   for (Index index = 0; index < config.layers; ++index) {
@@ -67,7 +67,11 @@ Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& 
     x = named(x, fmt::format("decoder.layers.{}", index));
   }
   expect_no_more_layers(model / "layers", config.layers);
-  return language_model_head(named(norm(config, model / "norm", x), "decoder.norm"), head);
+  return named(norm(config, model / "norm", x), "decoder.norm");
+}
+
+Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds) {
+  return language_model_head(llama_states(config, model, embeds), head);
 }
 
 ModelFacts llama_facts(const Json& config) {

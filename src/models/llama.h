@@ -28,6 +28,9 @@ struct LlamaConfig {
 
 Weight llama_embedding_table(const LlamaConfig& config, const Scope& model);
 
+// [tokens, hidden] -> the same, after the final norm.
+Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds);
+
 // [tokens, hidden] -> [chosen tokens, vocabulary]
 Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds);
 

@@ -10,10 +10,11 @@ constexpr Index kStemTaps = 3;
 // The stem is a small share of the work, and its input is the signal itself, so it is never quantized.
 Value stem_layer(const Scope& module, Value x, Index outputs, Index stride) {
   Weight weight = module.weight({outputs, x.channels(), kStemTaps});
-  return activate(conv(x, std::move(weight), module.bias(outputs), stride, Precision::kBf16), Activation::kGelu);
+  return activate(conv(x, {{std::move(weight), module.bias(outputs), Precision::kBf16}, kStemTaps, stride}),
+                  Activation::kGelu);
 }
 
-Value self_attention(const SpeechEncoderConfig& config, const Scope& module, Value x, Value angles) {
+Value self_attention(const SpeechEncoderConfig& config, const Scope& module, Value x, Value angles, Value visible) {
   const Index head_size = config.head_size;
   Value queries = linear(module / "q_proj", x, config.heads * head_size);
   Value keys = linear(module / "k_proj", x, config.key_heads * head_size, Bias::kWithout);
@@ -22,7 +23,7 @@ Value self_attention(const SpeechEncoderConfig& config, const Scope& module, Val
     queries = rope(queries, angles, head_size, config.rope_pairing);
     keys = rope(keys, angles, head_size, config.rope_pairing);
   }
-  const Value mixed = attention(queries, keys, values, head_size, KeyCache::kNone);
+  const Value mixed = attention(queries, keys, values, head_size, KeyCache::kNone, visible);
   return linear(module / config.names.attention_output, mixed, config.hidden_size);
 }
 
@@ -49,7 +50,7 @@ SpeechEncoderConfig SpeechEncoderConfig::read_whisper(const Json& config) {
   };
 }
 
-Value speech_encoder(const SpeechEncoderConfig& config, const Scope& encoder, Value mel) {
+Value speech_encoder(const SpeechEncoderConfig& config, const Scope& encoder, Value mel, Value visible) {
   Value x = stem_layer(encoder / "conv1", mel, config.hidden_size, /*stride=*/1);
   x = stem_layer(encoder / "conv2", x, config.hidden_size, kStemStride);
 
@@ -63,11 +64,12 @@ Value speech_encoder(const SpeechEncoderConfig& config, const Scope& encoder, Va
 
   for (Index index = 0; index < config.layers; ++index) {
     const Scope layer = encoder / "layers" / index;
-    x = x + self_attention(config, layer / "self_attn", layer_norm(layer / config.names.attention_norm, x), angles);
+    x = x + self_attention(config, layer / "self_attn", layer_norm(layer / config.names.attention_norm, x), angles,
+                           visible);
     x = x + feed_forward(config, layer, layer_norm(layer / config.names.feed_forward_norm, x));
     x = named(x, fmt::format("encoder.layers.{}", index));
   }
-  expect_no_more_layers(encoder / "layers", config.layers);
+  if (!config.may_be_deeper) expect_no_more_layers(encoder / "layers", config.layers);
   return x;
 }
 

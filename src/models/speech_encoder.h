@@ -28,6 +28,7 @@ struct SpeechEncoderConfig {
   Index head_size;
   Activation activation;
   EncoderNames names;
+  bool may_be_deeper = false;  // The checkpoint may have further layers, which go unused.
 
   // Positions are either a table added after the stem, or rotations inside attention.
   Index position_table_rows = 0;
@@ -39,6 +40,7 @@ struct SpeechEncoderConfig {
 };
 
 // [frames, mel bins] -> [frames / 2, hidden], before the final norm, which each model keeps under a name of its own.
-Value speech_encoder(const SpeechEncoderConfig& config, const Scope& encoder, Value mel);
+// `visible` is op::Attention's.
+Value speech_encoder(const SpeechEncoderConfig& config, const Scope& encoder, Value mel, Value visible = {});
 
 }  // namespace gloam

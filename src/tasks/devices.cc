@@ -48,23 +48,6 @@ Programs compile_for_cpu(const OpenModel& model, const EngineOptions& options, T
   return programs;
 }
 
-// The checkpoint's graphs as ONNX files, in the disposable cache.
-fs::path cached_graphs(const OpenModel& model, Precision precision, ThreadPool& pool, Watcher& watcher) {
-  const std::string source = fs::canonical(model.path());
-  fs::path folder =
-      gloam_cache_folder() / "onnx" / fmt::format("{:016x}-{}", std::hash<std::string>()(source), name_of(precision));
-  const std::string stamp = fmt::format("{}\n{}\n{}\n", GLOAM_VERSION, source, model.checkpoint()->stamp());
-  const auto is_current = [&] { return fs::exists(folder / "stamp") && read_file(folder / "stamp", 1 << 20) == stamp; };
-  if (is_current()) return folder;
-  AtomicFolder output(folder, watcher);
-  if (is_current()) return folder;  // Whoever held the lock has made it.
-  fs::remove_all(folder);
-  write_graphs(model.model(), {{precision}, onnx::CrossKeys::kCached}, output.draft(), pool, watcher);
-  write_file(output.draft() / "stamp", stamp);
-  output.commit();
-  return folder;
-}
-
 std::string provider_of(const EngineOptions& options) {
   return options.device == "cpu" ? "cpu" : options.device.substr(kOnnxDevice.size());
 }
@@ -82,13 +65,16 @@ void expect_weights_fit(const fs::path& folder, const OpenModel& model) {
 Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   if (model.streams_experts())
     fail<UsageError>("{} is a mixture-of-experts model, which runs only with --device cpu", model.facts().architecture);
-  if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
-  const auto runtime = onnx::start_runtime(provider_of(options), pool.size(), options.one_stage_at_a_time);
+  const auto runtime = start_onnx(options, pool.size());
   fs::path folder = model.path();
   if (model.checkpoint() != nullptr) {
-    folder = cached_graphs(model, options.precision.value_or(kDefaultPrecision), pool, watcher);
+    const Precision precision = options.precision.value_or(kDefaultPrecision);
+    const auto write = [&](const fs::path& draft) {
+      write_graphs(model.model(), {{precision}, onnx::CrossKeys::kCached}, draft, pool, watcher);
+    };
+    folder = cached_onnx(model.path(), model.checkpoint()->stamp(), name_of(precision), write, watcher);
   } else if (options.precision) {
-    watcher.warn("a package runs at the precision that it was exported with, whatever --precision says");
+    warn_of_fixed_precision(watcher);
   }
   if (provider_of(options) == "cpu" && !options.one_stage_at_a_time) expect_weights_fit(folder, model);
   const auto load = [&](const fs::path& file, int stage) {
@@ -104,8 +90,35 @@ void expect_device(const EngineOptions& options) {
   if (options.device.starts_with(kOnnxDevice)) return void(onnx::start_runtime(provider_of(options), 1, false));
   if (options.device != "cpu")
     fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", options.device);
-  if (options.precision == Precision::kF16)
+  if (options.precision == Precision::kF16 || options.flow_precision == Precision::kF16)
     fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
+}
+
+std::shared_ptr<onnx::Runtime> start_onnx(const EngineOptions& options, int threads) {
+  if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
+  return onnx::start_runtime(provider_of(options), threads, options.one_stage_at_a_time);
+}
+
+fs::path cached_onnx(const fs::path& checkpoint, const std::string& stamp, std::string_view name,
+                     const std::function<void(const fs::path& folder)>& write, Watcher& watcher) {
+  const std::string source = fs::canonical(checkpoint);
+  fs::path folder = gloam_cache_folder() / "onnx" / fmt::format("{:016x}-{}", std::hash<std::string>()(source), name);
+  const std::string wanted = fmt::format("{}\n{}\n{}\n", GLOAM_VERSION, source, stamp);
+  const auto is_current = [&] {
+    return fs::exists(folder / "stamp") && read_file(folder / "stamp", 1 << 20) == wanted;
+  };
+  if (is_current()) return folder;
+  AtomicFolder output(folder, watcher);
+  if (is_current()) return folder;  // Whoever held the lock has made it.
+  fs::remove_all(folder);
+  write(output.draft());
+  write_file(output.draft() / "stamp", wanted);
+  output.commit();
+  return folder;
+}
+
+void warn_of_fixed_precision(Watcher& watcher) {
+  watcher.warn("a package runs at the precision that it was exported with, whatever --precision says");
 }
 
 bool uses_onnx(const OpenModel& model, const EngineOptions& options) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/experts/expert_cache.h"
+#include "backends/onnx/backend.h"
 #include "base/thread_pool.h"
 #include "graph/program.h"
 #include "tasks/open_model.h"
@@ -12,8 +13,9 @@ inline constexpr Precision kDefaultPrecision = Precision::kInt8;
 
 struct EngineOptions {
   std::optional<Precision> precision;
-  int threads = 0;             // 0 for one for each core that the process may use.
-  std::string device = "cpu";  // Or "onnx:PROVIDER". A package runs in ONNX Runtime either way.
+  std::optional<Precision> flow_precision;  // Of GLM-TTS's DiT.
+  int threads = 0;                          // 0 for one for each core that the process may use.
+  std::string device = "cpu";               // Or "onnx:PROVIDER". A package runs in ONNX Runtime either way.
   // For small cards, with ONNX Runtime: the encoder and the decoder are never loaded together.
   bool one_stage_at_a_time = false;
   // Bounds the whole process. Without it, a model that streams experts takes most of what is available.
@@ -32,6 +34,15 @@ struct Programs {
 
 // Throws for a device that is not there, which can be known before any model is downloaded.
 void expect_device(const EngineOptions& options);
+
+// ONNX Runtime, with the provider that the device names.
+std::shared_ptr<onnx::Runtime> start_onnx(const EngineOptions& options, int threads);
+
+// A folder of the disposable cache, which `write` fills with a checkpoint's ONNX files unless they are there already.
+fs::path cached_onnx(const fs::path& checkpoint, const std::string& stamp, std::string_view name,
+                     const std::function<void(const fs::path& folder)>& write, Watcher& watcher);
+
+void warn_of_fixed_precision(Watcher& watcher);
 
 bool uses_onnx(const OpenModel& model, const EngineOptions& options);
 

@@ -9,6 +9,11 @@
 namespace gloam {
 
 inline constexpr const char* kDefaultAsrModel = "zai-org/GLM-ASR-Nano-2512";
+inline constexpr const char* kDefaultSpeechModel = "zai-org/GLM-TTS";
+
+// GLM-TTS's download has no config of its own, so it is known by this file.
+inline constexpr const char* kFlowFile = "flow/flow.pt";
+inline constexpr const char* kSpeakerNetworkFile = "campplus.onnx";
 
 struct ModelSource {
   std::string model;     // A folder, a GGUF file, or a Hugging Face id.
@@ -22,6 +27,12 @@ void expect_known_model(const Json& config);
 
 // The model's folder or file, downloaded if need be.
 fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check = expect_known_model);
+
+// The same, but it downloads nothing other than GLM-TTS.
+fs::path locate_speech_model(const ModelSource& source, Watcher& watcher);
+
+// GLM-TTS's CAM++, from its folder or else from the hub.
+fs::path locate_speaker_network(const fs::path& model, bool offline, Watcher& watcher);
 
 // Downloads what the revision names now, even if an older state of it is cached.
 fs::path pull_model(const ModelSource& source, Watcher& watcher);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "generate/scheduler.h"
 #include "tasks/package/package.h"
+#include "tasks/speak/speech_model.h"
 #include "weights/gguf/translate.h"
 
 namespace gloam {
@@ -18,6 +19,7 @@ constexpr Index kScratchBytes = 16'000'000;  // The threads' own, and logits.
 }  // namespace
 
 OpenModel::OpenModel(const fs::path& path) : path_(path) {
+  if (is_speech_model(path)) fail<UsageError>("{} is a text-to-speech model; use it with `gloam speak`", path.string());
   if (is_package(path)) {
     model_.facts = Package(path).facts();
   } else {

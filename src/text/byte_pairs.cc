@@ -1,13 +1,18 @@
 #include "text/byte_pairs.h"
 
+#include <algorithm>
 #include <optional>
 #include <queue>
+#include <sstream>
 
 #include "base/error.h"
+#include "text/base64.h"
 #include "text/unicode.h"
 
 namespace gloam {
 namespace {
+
+constexpr std::size_t kMaxTokenBytes = 1024;
 
 // The alphabet keeps each printable Latin-1 byte as itself, and numbers the other 68 from U+0100 on.
 constexpr auto kByteOfLetter = [] {
@@ -49,10 +54,7 @@ std::array<std::string, 2> parts_of(const Json& merge) {
 BytePairs::BytePairs(const Json& model) : whole_words_first_(model["ignore_merges"].boolean_or(false)) {
   model["vocab"].for_each_member(
       [&](const std::string& spelling, const Json& id) { ids_.emplace(bytes_spelled_by(spelling), id.token()); });
-  for (int byte = 0; byte < 256; ++byte) {
-    const auto found = ids_.find(std::string(1, static_cast<char>(byte)));
-    byte_ids_[byte] = found == ids_.end() ? -1 : found->second;
-  }
+  find_bytes();
   const std::vector<Json> merges = model["merges"].items();
   merges_.reserve(merges.size());
   for (int rank = 0; rank < std::ssize(merges); ++rank) {
@@ -66,6 +68,36 @@ BytePairs::BytePairs(const Json& model) : whole_words_first_(model["ignore_merge
     const std::string left = bytes_spelled_by(parts[0]);
     const std::string right = bytes_spelled_by(parts[1]);
     merges_[key_of(id_of(left), id_of(right))] = {rank, id_of(left + right)};
+  }
+}
+
+// Any two tokens that spell a third may merge, and its rank is its id.
+BytePairs::BytePairs(std::string_view ranks, std::string_view name) : whole_words_first_(true) {
+  std::istringstream words{std::string(ranks)};
+  for (std::string spelling; words >> spelling;) {
+    TokenId rank = -1;
+    const std::optional<std::string> bytes = from_base64(spelling);
+    if (!bytes || bytes->size() > kMaxTokenBytes || !(words >> rank) || rank < 0 || rank > 1 << 24)
+      fail("{} is damaged at token {}: each line should be base64 and a rank. Download it again", name,
+           ids_.size() + 1);
+    ids_.emplace(*bytes, rank);
+  }
+  find_bytes();
+  if (std::ranges::count(byte_ids_, -1) > 0)
+    fail("{} is cut short: it lacks some single bytes. Download it again", name);
+  for (const auto& [bytes, id] : ids_) {
+    for (std::size_t cut = 1; cut < bytes.size(); ++cut) {
+      const auto left = ids_.find(bytes.substr(0, cut));
+      const auto right = left != ids_.end() ? ids_.find(bytes.substr(cut)) : left;
+      if (right != ids_.end()) merges_[key_of(left->second, right->second)] = {id, id};
+    }
+  }
+}
+
+void BytePairs::find_bytes() {
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto found = ids_.find(std::string(1, static_cast<char>(byte)));
+    byte_ids_[byte] = found == ids_.end() ? -1 : found->second;
   }
 }
 

@@ -15,6 +15,9 @@ class BytePairs {
   // From the "model" of a tokenizer.json, whose tokens are spelled in GPT-2's alphabet of 256 printable characters.
   explicit BytePairs(const Json& model);
 
+  // From tiktoken's rank file, a line of "base64(bytes) rank" for each token. `name` is for errors.
+  BytePairs(std::string_view ranks, std::string_view name);
+
   void encode(std::string_view word, Tokens& tokens) const;
 
   // Each token's bytes and id.
@@ -25,6 +28,8 @@ class BytePairs {
     int rank;
     TokenId result;
   };
+
+  void find_bytes();
 
   static std::uint64_t key_of(TokenId left, TokenId right) {
     return (std::uint64_t(left) << 32) | std::uint32_t(right);

@@ -1,6 +1,7 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
 #include "text/unicode.h"
@@ -10,9 +11,12 @@ namespace {
 
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view kGlmPattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr Index kMaxRankBytes = 50'000'000;
 constexpr std::string_view kUnsupported = "is not supported: gloam reads byte-level BPE tokenizers";
 
-const Json& checked_model(const Json& model) {
+Json checked_model(const Json& model) {
   if (model["type"].string_or("BPE") != "BPE")
     model["type"].reject(fmt::format("{:?} {}", model["type"].string(), kUnsupported));
   if (model["byte_fallback"].boolean_or(false))
@@ -31,12 +35,15 @@ std::vector<Json> steps_of(const Json& stage, const char* members) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(const Json& document) : pairs_(checked_model(document["model"])) {
+Tokenizer::Tokenizer(BytePairs pairs) : pairs_(std::move(pairs)) {
+  for (const auto& [bytes, id] : pairs_.vocabulary()) set_bytes(id, bytes);
+}
+
+Tokenizer::Tokenizer(const Json& document) : Tokenizer(BytePairs(checked_model(document["model"]))) {
   for (const Json& step : steps_of(document["normalizer"], "normalizers")) read_normalizer(step);
   for (const Json& step : steps_of(document["pre_tokenizer"], "pretokenizers")) read_pre_tokenizer(step);
   if (!byte_level_) document["pre_tokenizer"].reject(fmt::format("without ByteLevel {}", kUnsupported));
-  for (const auto& [bytes, id] : pairs_.vocabulary()) set_bytes(id, bytes);
-  for (const Json& token : document["added_tokens"].items()) read_added_token(token);
+  for (const Json& token : document["added_tokens"].items()) read_added_token(token, token["id"].token());
   std::ranges::sort(added_words_, std::greater(), &std::string::size);
 }
 
@@ -44,6 +51,21 @@ Tokenizer Tokenizer::read(const fs::path& folder) {
   const fs::path path = folder / "tokenizer.json";
   if (!fs::exists(path)) fail("{} is missing; copy it from the model's repository", path.string());
   return Tokenizer(Json::read(path));
+}
+
+Tokenizer Tokenizer::read_ranks(const fs::path& folder) {
+  const fs::path ranks = folder / "tokenizer.model";
+  Tokenizer tokenizer(BytePairs(read_file(ranks, kMaxRankBytes), ranks.string()));
+  tokenizer.patterns_.emplace_back(kGlmPattern);
+  Json::read(folder / "tokenizer_config.json")["added_tokens_decoder"].for_each_member(
+      [&](const std::string& key, const Json& token) {
+        TokenId id = -1;
+        std::from_chars(key.data(), key.data() + key.size(), id);
+        if (id < 0 || id > 1 << 24) token.reject("is not under an id");
+        tokenizer.read_added_token(token, id);
+      });
+  std::ranges::sort(tokenizer.added_words_, std::greater(), &std::string::size);
+  return tokenizer;
 }
 
 void Tokenizer::read_normalizer(const Json& normalizer) {
@@ -70,11 +92,11 @@ void Tokenizer::read_pre_tokenizer(const Json& pre_tokenizer) {
   }
 }
 
-void Tokenizer::read_added_token(const Json& token) {
+void Tokenizer::read_added_token(const Json& token, TokenId id) {
   const std::string spelling = token["content"].string();
   const bool special = token["special"].boolean_or(false);
-  added_[spelling] = token["id"].token();
-  set_bytes(token["id"].token(), special ? "" : spelling);
+  added_[spelling] = id;
+  set_bytes(id, special ? "" : spelling);
   if (special || spelling.empty() || (spelling.starts_with('<') && spelling.ends_with('>')) || spelling == "/nothink")
     return;
   for (const char* key : {"single_word", "lstrip", "rstrip"}) {
@@ -111,7 +133,7 @@ void Tokenizer::encode_ordinary(std::string_view text, Tokens& tokens) const {
   if (text.empty()) return;
   const std::string normal = nfc_ ? to_nfc(text) : std::string(text);
   std::vector<std::string_view> words = {normal};
-  for (const SplittingPattern& pattern : patterns_) {
+  for (const Pattern& pattern : patterns_) {
     std::vector<std::string_view> finer;
     for (const std::string_view word : words) pattern.split(word, finer);
     words = std::move(finer);
@@ -126,7 +148,7 @@ std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
 
 TokenId Tokenizer::require(std::string_view spelling) const {
   if (const auto token = find(spelling)) return *token;
-  fail("tokenizer.json lacks the token {}, which this model's prompt needs; use the model's own tokenizer", spelling);
+  fail("the tokenizer lacks the token {}, which this model's prompt needs; use the model's own tokenizer", spelling);
 }
 
 std::string_view Tokenizer::bytes_of(TokenId token) const {

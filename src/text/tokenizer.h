@@ -1,4 +1,4 @@
-// Byte-level BPE, from Hugging Face's tokenizer.json.
+// Byte-level BPE, from Hugging Face's tokenizer.json or from a rank file.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "text/byte_pairs.h"
-#include "text/splitting_pattern.h"
+#include "text/pattern.h"
 
 namespace gloam {
 
@@ -21,6 +21,9 @@ class Tokenizer {
 
   // From the tokenizer.json of a model's folder.
   static Tokenizer read(const fs::path& folder);
+
+  // From a folder with GLM-4's files: the ranks in tokenizer.model, and added tokens in tokenizer_config.json.
+  static Tokenizer read_ranks(const fs::path& folder);
 
   Tokens encode(std::string_view text) const;
 
@@ -37,15 +40,17 @@ class Tokenizer {
   std::string decode(std::span<const TokenId> tokens) const;
 
  private:
+  explicit Tokenizer(BytePairs pairs);
+
   void read_normalizer(const Json& normalizer);
   void read_pre_tokenizer(const Json& pre_tokenizer);
-  void read_added_token(const Json& token);
+  void read_added_token(const Json& token, TokenId id);
   void set_bytes(TokenId token, std::string bytes);
   void encode_ordinary(std::string_view text, Tokens& tokens) const;
 
   bool nfc_ = false;
   bool byte_level_ = false;
-  std::vector<SplittingPattern> patterns_;  // Applied in turn.
+  std::vector<Pattern> patterns_;  // Applied in turn.
   BytePairs pairs_;
   std::vector<std::string> bytes_;  // By id.
   std::map<std::string, TokenId, std::less<>> added_;

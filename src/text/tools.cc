@@ -61,7 +61,10 @@ ToolJson parse_tools(std::string_view text) {
   return tools;
 }
 
-const ToolJson& function_of(const ToolJson& tool) { return tool.contains("function") ? tool["function"] : tool; }
+const ToolJson& function_of(const ToolJson& tool) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the overload for temporaries is deleted.
+  return tool.contains("function") ? tool["function"] : tool;
+}
 
 std::string spaced_json(const ToolJson& value) {
   if (!value.is_structured()) return value.dump();

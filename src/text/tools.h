@@ -16,6 +16,7 @@ ToolJson parse_tools(std::string_view text);
 
 // A tool without OpenAI's wrapper, if it has one.
 const ToolJson& function_of(const ToolJson& tool);
+const ToolJson& function_of(const ToolJson&& tool) = delete;
 
 // As Python writes it, which is what the models were trained on.
 std::string spaced_json(const ToolJson& value);

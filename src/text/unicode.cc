@@ -59,13 +59,22 @@ void expect_utf8(std::string_view text, std::string_view what) {
   }
 }
 
-std::string to_nfc(std::string_view text) {
+static std::string to_normal_form(std::string_view text, utf8proc_option_t form) {
   utf8proc_uint8_t* result = nullptr;
-  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | form);
   const Index size = utf8proc_map(unsigned_bytes(text), std::ssize(text), &result, options);
   const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(result, std::free);
   if (size < 0) fail("cannot normalise the text: {}", utf8proc_errmsg(size));
   return {result, result + size};
+}
+
+std::string to_nfc(std::string_view text) { return to_normal_form(text, UTF8PROC_COMPOSE); }
+std::string to_nfd(std::string_view text) { return to_normal_form(text, UTF8PROC_DECOMPOSE); }
+
+std::string to_lower(std::string_view text) {
+  std::string lower;
+  while (!text.empty()) lower += utf8_of(utf8proc_tolower(take_character(text)));
+  return lower;
 }
 
 std::string ascii_lower(std::string_view text) {

@@ -17,6 +17,8 @@ std::string utf8_of(std::int32_t character);
 void expect_utf8(std::string_view text, std::string_view what);
 
 std::string to_nfc(std::string_view text);
+std::string to_nfd(std::string_view text);
+std::string to_lower(std::string_view text);
 std::string ascii_lower(std::string_view text);
 
 std::string_view trim(std::string_view text);

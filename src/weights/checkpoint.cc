@@ -65,6 +65,11 @@ Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)) {
   for (const StoredTensor& tensor : gguf_tensors(gguf)) add(tensor);
 }
 
+Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp)
+    : path_(std::move(path)), stamp_(std::move(stamp)) {
+  for (const StoredTensor& tensor : tensors) add(tensor);
+}
+
 void Checkpoint::read_folder() {
   if (!fs::exists(path_ / "config.json")) {
     fail("{} has no config.json; give the folder that holds the model's config and weights, or a GGUF file",
@@ -106,7 +111,17 @@ const StoredTensor& Checkpoint::require(const std::string& name, const Shape& sh
 void Checkpoint::expect_shape(const StoredTensor& tensor, const Shape& shape) const {
   if (tensor.shape == shape) return;
   reject(tensor, fmt::format("has shape {}, but {} implies {}. {}", tensor.shape,
-                             gguf_settings_ ? "the header" : "config.json", shape, kRemedy));
+                             gguf_settings_ ? "the header"
+                             : config_      ? "config.json"
+                                            : "the model",
+                             shape, kRemedy));
+}
+
+Index Checkpoint::extent(const std::string& name, Index axis) const {
+  const StoredTensor& tensor = require(name, {});
+  if (axis >= std::ssize(tensor.shape) || tensor.shape[axis] < 1 || tensor.shape[axis] > Index{1} << 24)
+    reject(tensor, fmt::format("has the unexpected shape {}", tensor.shape));
+  return tensor.shape[axis];
 }
 
 Weight Checkpoint::weight(const std::string& name, const Shape& shape) const {

@@ -22,6 +22,8 @@ std::set<std::string> weight_files(const fs::path& folder);
 class Checkpoint {
  public:
   explicit Checkpoint(fs::path path);
+  // A file that has no config.
+  Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp);
   // A config without weights, for planning. It claims to have every tensor, and lists those that it is asked for.
   explicit Checkpoint(Json config) : config_(std::move(config)), imagined_(true) {}
 
@@ -34,6 +36,9 @@ class Checkpoint {
   const std::string& stamp() const { return stamp_; }
 
   bool has(const std::string& name) const;
+
+  // One extent of a tensor, for a model whose config does not state it.
+  Index extent(const std::string& name, Index axis) const;
 
   // The tensor must exist, with the shape that the config implies.
   Weight weight(const std::string& name, const Shape& shape) const;
@@ -65,6 +70,13 @@ class Scope {
   const Checkpoint& checkpoint() const { return *checkpoint_; }
   const std::string& prefix() const { return prefix_; }
   bool has(std::string_view name) const { return checkpoint_->has(name_of(name)); }
+  Index extent(std::string_view name, Index axis) const { return checkpoint_->extent(name_of(name), axis); }
+  // How many numbered children have the tensor `landmark`. It is at least one, so that a missing one is reported.
+  Index count_children(std::string_view landmark) const {
+    Index count = 1;
+    while ((*this / count).has(landmark)) ++count;
+    return count;
+  }
   Weight parameter(std::string_view name, const Shape& shape) const {
     return checkpoint_->weight(name_of(name), shape);
   }

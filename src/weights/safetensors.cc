@@ -32,9 +32,7 @@ std::string read_header(const File& file) {
   if (file.size() < kLengthBytes) fail_damaged(file, "it is too short to be a safetensors file");
   std::array<char, kLengthBytes> start{};
   file.read_at(0, start.data(), kLengthBytes);
-  if (std::string_view(start.data(), start.size()) == "version ") {
-    fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in that repository", file.path().string());
-  }
+  expect_no_lfs_pointer(file);
   const auto length = std::bit_cast<Index>(start);
   if (length < 0 || length > std::min(kMaxHeaderBytes, file.size() - kLengthBytes)) {
     fail_damaged(file, "it is truncated, or is not a safetensors file");
@@ -73,11 +71,14 @@ StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_star
 }  // namespace
 
 void StoredTensor::read(Index first, std::span<float> out) const {
-  if (element == Element::kF32) return file->read_at(offset + first * 4, out.data(), std::ssize(out) * 4);
+  const auto read_at = [&](Index at, void* target, Index bytes) {
+    read_bytes ? read_bytes(at, target, bytes) : file->read_at(offset + at, target, bytes);
+  };
+  if (element == Element::kF32) return read_at(first * 4, out.data(), std::ssize(out) * 4);
   std::array<std::uint16_t, 16384> halves;
   for (Index done = 0; done < std::ssize(out); done += std::ssize(halves)) {
     const Index chunk = std::min(std::ssize(halves), std::ssize(out) - done);
-    file->read_at(offset + (first + done) * 2, halves.data(), chunk * 2);
+    read_at((first + done) * 2, halves.data(), chunk * 2);
     if (element == Element::kBf16) {
       for (Index i = 0; i < chunk; ++i) out[done + i] = from_bf16(halves[i]);
     } else {
@@ -95,6 +96,13 @@ std::vector<StoredTensor> read_safetensors(const fs::path& path) {
         if (name != "__metadata__") tensors.push_back(read_entry(file, kLengthBytes + std::ssize(header), name, entry));
       });
   return tensors;
+}
+
+void expect_no_lfs_pointer(const File& file) {
+  std::string start(std::min(kLengthBytes, file.size()), '\0');
+  file.read_at(0, start.data(), std::ssize(start));
+  if (start == "version ")
+    fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in that repository", file.path().string());
 }
 
 void fail_damaged(const File& file, std::string_view cause) {

@@ -1,6 +1,7 @@
 // The safetensors format: an 8-byte length, a JSON header, then the tensors' bytes.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -23,6 +24,8 @@ struct StoredTensor {
   Index count = 0;  // Of elements.
   std::shared_ptr<const File> file;
   Index offset = 0;
+  // Set for a tensor whose bytes do not simply lie at `offset`. Its offsets count from the tensor's start.
+  std::function<void(Index offset, void* out, Index bytes)> read_bytes;
 
   bool is_float() const { return element == Element::kF32 || element == Element::kF16 || element == Element::kBf16; }
 
@@ -31,6 +34,9 @@ struct StoredTensor {
 };
 
 [[noreturn]] void fail_damaged(const File& file, std::string_view cause);
+
+// Throws for what a clone without Git LFS leaves in place of a large file.
+void expect_no_lfs_pointer(const File& file);
 
 // Reads and checks a file's header.
 std::vector<StoredTensor> read_safetensors(const fs::path& path);

@@ -7,6 +7,8 @@ import transformers
 from huggingface_hub import hf_hub_download, snapshot_download
 
 from harness import SHARED
+from reference.glm_tts import TINY as TINY_TTS
+from reference.glm_tts import save_glm_tts
 from reference.speech import ROOT, read_audio, write_wav
 from tiny import TinyGlmAsr, TinyLlama
 from tiny_glm5 import TINY, random_tensors, save
@@ -100,3 +102,8 @@ def weather_report():
 @pytest.fixture(scope="session")
 def glm5(tmp_path_factory):
     return save(tmp_path_factory.mktemp("glm5"), TINY, random_tensors(TINY))
+
+
+@pytest.fixture(scope="session")
+def glm_tts(tmp_path_factory):
+    return save_glm_tts(tmp_path_factory.mktemp("glm-tts"), TINY_TTS)

@@ -1,5 +1,5 @@
 // Shows the Python tests what no command prints. Each line of stdin is a JSON request, and gets a line in answer:
-//   {"tokenizer": FOLDER, "texts": [...]}  ->  [{"ids": [...], "decoded": "..."}, ...]
+//   {"tokenizer": FOLDER, "texts": [...]}  ->  [{"ids": [...], "decoded": "..."}, ...]; "ranks" for a rank file
 //   {"format": NAME, "messages": [...]}    ->  "the rendered prompt", or its ids if there is a "tokenizer"
 #include <fmt/ranges.h>
 
@@ -13,7 +13,9 @@ namespace {
 
 std::string tokenize(const Json& request) {
   const fs::path path = request["tokenizer"].string();
-  const Tokenizer tokenizer = fs::is_directory(path) ? Tokenizer::read(path) : OpenModel(path).tokenizer();
+  const Tokenizer tokenizer = request["ranks"]         ? Tokenizer::read_ranks(path)
+                              : fs::is_directory(path) ? Tokenizer::read(path)
+                                                       : OpenModel(path).tokenizer();
   std::vector<std::string> results;
   for (const Json& text : request["texts"].items()) {
     const Tokens ids = tokenizer.encode(text.string());

@@ -29,11 +29,17 @@ bool needs_seeking(std::string_view signature) { return signature.ends_with("fty
 
 }  // namespace
 
-ByteInput::ByteInput(const fs::path& path, Watcher& watcher)
-    : name_(path == "-" ? "standard input" : path), watcher_(watcher) {
+std::string describe_status(int status) {
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};
+  av_strerror(status, text.data(), text.size());
+  return text.data();
+}
+
+ByteInput::ByteInput(const fs::path& path, std::optional<std::string_view> content, Watcher& watcher)
+    : name_(path == "-" ? "standard input" : path), watcher_(watcher), content_(content) {
   // Without O_NONBLOCK, opening a named pipe would wait for its writer where nothing can interrupt it.
-  if (path != "-") descriptor_ = file_.emplace(path, O_RDONLY | O_NONBLOCK).descriptor();
-  bool seekable = lseek(descriptor_, 0, SEEK_CUR) == 0;
+  if (!content && path != "-") descriptor_ = file_.emplace(path, O_RDONLY | O_NONBLOCK).descriptor();
+  bool seekable = content || lseek(descriptor_, 0, SEEK_CUR) == 0;
   if (!seekable) {
     std::string signature(kSignatureBytes, '\0');
     Index size = 0;
@@ -73,6 +79,12 @@ void ByteInput::rethrow_failure() const {
 }
 
 Index ByteInput::read(char* out, Index size) {
+  if (content_) {
+    watcher_.poll();
+    const auto count = static_cast<Index>(content_->copy(out, size, std::min(position_, std::ssize(*content_))));
+    position_ += count;
+    return count;
+  }
   if (!peeked_.empty()) {
     const std::size_t count = peeked_.copy(out, size);
     peeked_.erase(0, count);
@@ -89,7 +101,11 @@ Index ByteInput::read(char* out, Index size) {
   }
 }
 
-Index ByteInput::seek(Index offset, int whence) const {
+Index ByteInput::seek(Index offset, int whence) {
+  if (content_) {
+    if (whence == AVSEEK_SIZE) return std::ssize(*content_);
+    return (whence & ~AVSEEK_FORCE) == SEEK_SET && offset >= 0 ? position_ = offset : -1;
+  }
   if (whence != AVSEEK_SIZE) return lseek(descriptor_, offset, whence & ~AVSEEK_FORCE);
   struct stat status{};
   return fstat(descriptor_, &status) == 0 ? status.st_size : -1;

@@ -1,4 +1,4 @@
-// A file or a pipe as FFmpeg's only window on the world.
+// A file, a pipe or bytes in memory as FFmpeg's only window on the world.
 #pragma once
 
 #include <exception>
@@ -16,10 +16,13 @@ namespace gloam {
 template <class T, void (*Free)(T**)>
 using Owned = std::unique_ptr<T, decltype([](T* object) { Free(&object); })>;
 
+// The text of one of FFmpeg's error codes.
+std::string describe_status(int status);
+
 class ByteInput {
  public:
-  // "-" is standard input.
-  ByteInput(const fs::path& path, Watcher& watcher);
+  // "-" is standard input. If there is `content`, the path only names it.
+  ByteInput(const fs::path& path, std::optional<std::string_view> content, Watcher& watcher);
   ByteInput(const ByteInput&) = delete;
   ByteInput& operator=(const ByteInput&) = delete;
   ~ByteInput();
@@ -31,11 +34,13 @@ class ByteInput {
 
  private:
   Index read(char* out, Index size);
-  Index seek(Index offset, int whence) const;
+  Index seek(Index offset, int whence);
   void spool();
 
   std::string name_;
   Watcher& watcher_;
+  std::optional<std::string_view> content_;
+  Index position_ = 0;  // In `content_`.
   std::optional<File> file_;
   int descriptor_ = 0;
   std::string peeked_;  // Taken from a pipe, and not yet handed on.

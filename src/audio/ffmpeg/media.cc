@@ -1,7 +1,6 @@
 #include "audio/ffmpeg/media.h"
 
 #include <algorithm>
-#include <array>
 
 #include "audio/ffmpeg/big_endian_wave.h"
 #include "audio/ffmpeg/resampler.h"
@@ -20,16 +19,14 @@ constexpr double kSmallestGap = 0.1;  // Seconds. Anything less is the jitter of
 constexpr double kLongestGap = 3600;
 constexpr double kLongestBroadcastGap = 10;
 
-std::string describe(int status) {
-  std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};
-  av_strerror(status, text.data(), text.size());
-  return text.data();
-}
-
 class Media : public AudioSource {
  public:
-  Media(const fs::path& path, Watcher& watcher)
-      : name_(path == "-" ? "standard input" : path), watcher_(watcher), input_(path, watcher) {
+  Media(const fs::path& path, std::optional<std::string_view> content, Index rate, Watcher& watcher)
+      : name_(path == "-" ? "standard input" : path),
+        rate_(rate),
+        watcher_(watcher),
+        input_(path, content, watcher),
+        resampler_(rate) {
     open_container();
     open_decoder();
   }
@@ -79,7 +76,7 @@ class Media : public AudioSource {
     input_.rethrow_failure();
     if (status >= 0) return;
     if (input_.context()->bytes_read == 0) fail("{} is empty", name_);
-    fail("{} is not audio or video that can be read on its own ({})", name_, describe(status));
+    fail("{} is not audio or video that can be read on its own ({})", name_, describe_status(status));
   }
 
   void open_decoder() {
@@ -96,7 +93,7 @@ class Media : public AudioSource {
     int status = avcodec_parameters_to_context(decoder_.get(), stream_->codecpar);
     decoder_->pkt_timebase = stream_->time_base;
     if (status >= 0) status = avcodec_open2(decoder_.get(), codec, nullptr);
-    if (status < 0) fail("{}: cannot decode its {} sound ({})", name_, codec->name, describe(status));
+    if (status < 0) fail("{}: cannot decode its {} sound ({})", name_, codec->name, describe_status(status));
     if (container_->start_time != AV_NOPTS_VALUE) clock_ = static_cast<double>(container_->start_time) / AV_TIME_BASE;
   }
 
@@ -138,7 +135,9 @@ class Media : public AudioSource {
     const bool broadcast = (container_->iformat->flags & AVFMT_TS_DISCONT) != 0;
     if (gap < 0 && !broadcast) return 0;  // One wrong timestamp must not make a gap of the way back.
     clock_ += gap;
-    return gap > 0 && gap <= (broadcast ? kLongestBroadcastGap : kLongestGap) ? samples_in(gap) : 0;
+    return gap > 0 && gap <= (broadcast ? kLongestBroadcastGap : kLongestGap)
+               ? static_cast<Index>(gap * static_cast<double>(rate_))
+               : 0;
   }
 
   bool decode_frame() {
@@ -172,12 +171,13 @@ class Media : public AudioSource {
     ended_ = true;
     resampler_.flush(ready_);
     if (damage_ == 0) return;
-    if (!decoded_any_) fail("{} is damaged: none of its sound can be decoded ({})", name_, describe(damage_));
-    watcher_.warn(
-        fmt::format("{} is damaged or cut short, and part of its sound was skipped ({})", name_, describe(damage_)));
+    if (!decoded_any_) fail("{} is damaged: none of its sound can be decoded ({})", name_, describe_status(damage_));
+    watcher_.warn(fmt::format("{} is damaged or cut short, and part of its sound was skipped ({})", name_,
+                              describe_status(damage_)));
   }
 
   std::string name_;
+  Index rate_;
   Watcher& watcher_;
   ByteInput input_;
   Owned<AVFormatContext, avformat_close_input> container_;
@@ -200,7 +200,12 @@ class Media : public AudioSource {
 }  // namespace
 
 std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher) {
-  return std::make_unique<Media>(path, watcher);
+  return std::make_unique<Media>(path, std::nullopt, kSampleRate, watcher);
+}
+
+std::unique_ptr<AudioSource> open_media_bytes(std::string_view content, const std::string& name, Watcher& watcher,
+                                              Index rate) {
+  return std::make_unique<Media>(name, content, rate, watcher);
 }
 
 }  // namespace gloam

@@ -12,4 +12,8 @@ namespace gloam {
 // playlist is an error. Gaps in the timestamps become silence, so that positions are on the file's own timeline.
 std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher);
 
+// The same for a file's bytes, which must outlive the source. `name` is for messages.
+std::unique_ptr<AudioSource> open_media_bytes(std::string_view content, const std::string& name, Watcher& watcher,
+                                              Index rate = kSampleRate);
+
 }  // namespace gloam

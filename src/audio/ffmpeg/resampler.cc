@@ -36,14 +36,14 @@ void Resampler::flush(std::vector<float>& mono) {
   if (!context_) return;
   convert(nullptr, 0);
   downmix(interleaved_, format_.channels, mono);
-  *this = {};
+  *this = Resampler(rate_);
 }
 
 void Resampler::open(Format format) {
   // The channels are kept apart and unnamed, so that the resampler does not mix them by its own rules.
   const AVChannelLayout layout{.order = AV_CHANNEL_ORDER_UNSPEC, .nb_channels = format.channels};
   SwrContext* context = nullptr;
-  const int status = swr_alloc_set_opts2(&context, &layout, AV_SAMPLE_FMT_FLT, kSampleRate, &layout,
+  const int status = swr_alloc_set_opts2(&context, &layout, AV_SAMPLE_FMT_FLT, rate_, &layout,
                                          static_cast<AVSampleFormat>(format.sample_format), format.rate, 0, nullptr);
   context_.reset(context);
   if (status < 0 || format.rate < kLowestRate || format.rate > kHighestRate || swr_init(context) < 0) {

@@ -14,6 +14,8 @@ namespace gloam {
 
 class Resampler {
  public:
+  explicit Resampler(Index rate) : rate_(static_cast<int>(rate)) {}
+
   // Appends what is ready to `mono`. A frame's format may differ from the last one's.
   void add(const AVFrame& frame, std::vector<float>& mono);
 
@@ -31,6 +33,7 @@ class Resampler {
   void open(Format format);
   void convert(const std::uint8_t* const* planes, int frames);
 
+  int rate_;
   Format format_;
   Owned<SwrContext, swr_free> context_;
   std::vector<float> interleaved_;  // Resampled, and waiting to fill a block for the downmix.

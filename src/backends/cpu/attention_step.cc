@@ -13,6 +13,7 @@ class AttentionStep {
       : queries_(node.inputs[0]),
         keys_(node.inputs[1]),
         values_(node.inputs[2]),
+        visible_(node.inputs.size() > 3 ? node.inputs[3] : -1),
         output_(node.output),
         kind_(std::get<op::Attention>(node.operation).cache),
         layout_(block_layout(std::get<op::Attention>(node.operation), precision)),
@@ -93,9 +94,11 @@ class AttentionStep {
     for (Index i = 0; i < part.count; ++i) {
       const Index row = frame.first_row(queries_, part.sequence) + (part.first + i) / sharing;
       const Index channel = (part.head * sharing + (part.first + i) % sharing) * layout_.head_size;
-      const Index visible = part.pages->keys - (kind_ == KeyCache::kCausal ? last_row - row : 0);
+      Index visible = part.pages->keys - (kind_ == KeyCache::kCausal ? last_row - row : 0);
+      if (visible_ >= 0) visible = std::clamp<Index>(*frame.row<TokenId>(visible_, row), 1, visible);
       queries[i] = {frame.row(queries_, row) + channel, frame.row(output_, row) + channel, visible};
     }
+    if (visible_ >= 0) std::ranges::sort(std::span(queries).first(part.count), {}, &Query::visible);
     attend(layout_, std::span(queries).first(part.count), part.pages->pages.data(), part.head * layout_.block_bytes(),
            frame.thread_scratch(thread));
   }
@@ -103,6 +106,7 @@ class AttentionStep {
   int queries_;
   int keys_;
   int values_;
+  int visible_;  // -1 if absent.
   int output_;
   KeyCache kind_;
   BlockLayout layout_;

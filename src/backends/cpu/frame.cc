@@ -57,6 +57,7 @@ Index Frame::count_rows(int space, Index sequence) const {
     while (graph_.values()[graph_.inputs()[input]].space != space) ++input;
     return batch_[sequence].inputs.at(input).rows;
   }
+  if (info.kind == RowSpace::Kind::kSingle) return 1;
   const Index parent_rows = starts_[info.parent][sequence + 1] - starts_[info.parent][sequence];
   if (info.kind == RowSpace::Kind::kDerived) return info.derived_rows(parent_rows);
   const Index chosen = batch_[sequence].chosen_rows;

@@ -42,6 +42,11 @@ class Frame {
     return slots_[plan_.slot_of_value[value]].data<T>() + index * channels(value);
   }
 
+  // The row of `operand` that goes with a row of `value`: the same one, or its sequence's if it is a vector.
+  const float* row_beside(int operand, int value, Index index) const {
+    return row(operand, graph_.is_vector(operand) ? sequence_of(value, index) : index);
+  }
+
   // Memory for the length of one step: one area for all threads, and one for each.
   std::byte* shared_scratch(Index bytes);
   void reserve_thread_scratch(Index bytes);

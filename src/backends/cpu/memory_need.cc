@@ -10,14 +10,14 @@
 namespace gloam::cpu {
 namespace {
 
-std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 2> input_rows) {
+std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 4> input_rows) {
   std::vector<Index> rows(graph.spaces().size());
   for (std::size_t input = graph.inputs().size(); input-- > 0;)
     rows[graph.values()[graph.inputs()[input]].space] = input_rows.at(input);
   for (std::size_t index = 0; index < rows.size(); ++index) {
     const RowSpace& space = graph.spaces()[index];
     if (space.kind == RowSpace::Kind::kDerived) rows[index] = space.derived_rows(rows[space.parent]);
-    if (space.kind == RowSpace::Kind::kChosen) rows[index] = 1;
+    if (space.kind == RowSpace::Kind::kChosen || space.kind == RowSpace::Kind::kSingle) rows[index] = 1;
   }
   return rows;
 }
@@ -31,6 +31,7 @@ void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryN
   Index passing_keys = 0;
   for (const PlannedStep& step : plan.steps) {
     if (const auto* product = std::get_if<Product>(&step)) {
+      if (product->conv != nullptr) continue;  // Its windows are made a block at a time.
       scratch = std::max(scratch, product->heads() * rows(product->branches[0].output) * product->layout.row_bytes());
       continue;
     }

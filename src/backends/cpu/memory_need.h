@@ -20,7 +20,7 @@ struct MemoryNeed {
 
 struct GraphRun {
   const Graph* graph;
-  std::array<Index, 2> input_rows;
+  std::array<Index, 4> input_rows;
 };
 
 // Each graph may borrow weights from the one before.

@@ -54,7 +54,7 @@ class Fuser {
   static bool can_join(const Product& earlier, const Product& later) {
     // Branches run at the same time, so one with an addend might be waiting for another.
     return earlier.input == later.input && earlier.layout == later.layout && earlier.conv == nullptr &&
-           later.conv == nullptr && later.branches[0].addend < 0;
+           later.conv == nullptr && later.branches[0].addend < 0 && later.branches[0].factor < 0;
   }
 
   // The one node that reads `value`, if it is a `Kind` and nobody else needs to see the value.
@@ -93,6 +93,9 @@ class Fuser {
       if (branch.gated != nullptr) {
         done_[factor] = true;
         absorb(next);
+      } else if (graph_.is_vector(factor) && factor < node.output) {
+        branch.factor = factor;
+        absorb(next);
       }
     }
     if (const Node* next = sole_reader<op::Add>(branch.output)) {
@@ -117,6 +120,7 @@ std::vector<int> inputs_of(const PlannedStep& step) {
   if (product == nullptr) return std::get<const Node*>(step)->inputs;
   std::vector<int> inputs = {product->input};
   for (const Branch& branch : product->branches) {
+    if (branch.factor >= 0) inputs.push_back(branch.factor);
     if (branch.addend >= 0) inputs.push_back(branch.addend);
   }
   return inputs;

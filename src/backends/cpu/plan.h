@@ -11,11 +11,12 @@
 namespace gloam::cpu {
 
 // One output of a product, with the operations that were fused into it:
-//   output = activation(x · linear) * (x · gated) + addend
+//   output = activation(x · linear) * (x · gated, or factor) + addend
 struct Branch {
   const op::Linear* linear = nullptr;
   Activation activation = Activation::kNone;
   const op::Linear* gated = nullptr;
+  int factor = -1;
   int addend = -1;
   int output = -1;
 };

@@ -54,22 +54,23 @@ class ProductStep {
     const Index row_bytes = product_.layout.row_bytes();
     const Index most_rows = std::clamp(kBlockBytes / row_bytes, 4 * kRowMultiple, kMaxBlockRows);
     const Index block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), kRowMultiple);
+    if (product_.conv != nullptr) return convolve(frame, rows, block_rows);
     const Index blocks = ceil_div(rows, block_rows);
     const Index task_strips =
         std::clamp<Index>(blocks * strips_ / (kTasksPerThread * frame.pool().size()), 1, kMaxTaskStrips);
     Index tasks_per_block = 0;
     for (const BoundBranch& bound : branches_) tasks_per_block += ceil_div(bound.strips, task_strips);
 
-    frame.reserve_thread_scratch(4 * std::max(2 * block_rows * task_strips * kStripWidth, product_.layout.inputs));
+    frame.reserve_thread_scratch(sums_bytes(block_rows, task_strips));
     std::byte* prepared = frame.shared_scratch(product_.heads() * rows * row_bytes);  // [head][row]
-    frame.for_each_row(
-        product_.branches[0].output, product_.heads() * product_.layout.inputs, [&](Index row, int thread) {
-          const float* input = product_.conv != nullptr ? window(frame, row, thread) : frame.row(product_.input, row);
-          for (Index head = 0; head < product_.heads(); ++head) {
-            prepare_row(product_.layout, input + head * product_.layout.inputs,
-                        prepared + (head * rows + row) * row_bytes);
-          }
-        });
+    frame.for_each_row(product_.branches[0].output, product_.heads() * product_.layout.inputs,
+                       [&](Index row, int /*thread*/) {
+                         const float* input = frame.row(product_.input, row);
+                         for (Index head = 0; head < product_.heads(); ++head) {
+                           prepare_row(product_.layout, input + head * product_.layout.inputs,
+                                       prepared + (head * rows + row) * row_bytes);
+                         }
+                       });
 
     frame.pool().run(blocks * tasks_per_block, [&](Index task, int thread) {
       const Index first_row = task / tasks_per_block * block_rows;
@@ -91,23 +92,52 @@ class ProductStep {
     Index strips;
   };
 
-  // The input rows that a convolution's output row sees, side by side. Beyond its own sequence they are zero.
-  const float* window(const Frame& frame, Index row, int thread) const {
+  // With room for a gate's.
+  static Index sums_bytes(Index rows, Index strips) { return 2 * rows * strips * kStripWidth * 4; }
+
+  // Windows are many times the size of their input, so each task makes its own and they never leave the cache.
+  void convolve(Frame& frame, Index rows, Index block_rows) const {
+    const StripLayout& layout = product_.layout;
+    const Index windows_at = sums_bytes(block_rows, kMaxTaskStrips);
+    const Index spare_at = windows_at + block_rows * layout.row_bytes();
+    frame.reserve_thread_scratch(spare_at + layout.inputs * 4);
+    const Index blocks = ceil_div(rows, block_rows);
+    frame.pool().run(product_.heads() * blocks, [&](Index task, int thread) {
+      const BoundBranch& bound = branches_[task / blocks];
+      std::byte* scratch = frame.thread_scratch(thread);
+      Part part{.first_row = task % blocks * block_rows};
+      part.rows = std::min(block_rows, rows - part.first_row);
+      for (Index r = 0; r < part.rows; ++r) {
+        std::byte* prepared = scratch + windows_at + r * layout.row_bytes();
+        const bool is_plain = layout.precision == Precision::kF32 && layout.depth() == layout.inputs;
+        auto* window = reinterpret_cast<float*>(is_plain ? prepared : scratch + spare_at);
+        gather_window(frame, part.first_row + r, bound.head, window);
+        if (!is_plain) prepare_row(layout, window, prepared);
+      }
+      for (; part.first_strip < bound.strips; part.first_strip += kMaxTaskStrips) {
+        part.strips = std::min(kMaxTaskStrips, bound.strips - part.first_strip);
+        compute(frame, bound, part, scratch + windows_at, reinterpret_cast<float*>(scratch));
+      }
+    });
+  }
+
+  // One head's share of the input rows that an output row sees, side by side. Beyond its own sequence they are zero.
+  void gather_window(const Frame& frame, Index row, Index head, float* window) const {
+    const op::Conv& conv = *product_.conv;
     const int input = product_.input;
     const int output = product_.branches[0].output;
-    const Index channels = frame.channels(input);
+    const Index channels = frame.channels(input) / product_.heads();
     const Index sequence = frame.sequence_of(output, row);
-    const Index centre = (row - frame.first_row(output, sequence)) * product_.conv->stride;
-    auto* taps = reinterpret_cast<float*>(frame.thread_scratch(thread));
-    for (Index tap = 0; tap < product_.conv->taps; ++tap) {
-      const Index source = centre + tap - product_.conv->taps / 2;
-      if (source >= 0 && source < frame.rows(input, sequence)) {
-        std::copy_n(frame.row(input, frame.first_row(input, sequence) + source), channels, taps + tap * channels);
+    const Index length = frame.rows(input, sequence);
+    const float* rows = frame.row(input, frame.first_row(input, sequence)) + head * channels;
+    Index source = (row - frame.first_row(output, sequence)) * conv.stride - conv.padding;
+    for (Index tap = 0; tap < conv.taps; ++tap, source += conv.dilation, window += channels) {
+      if (source >= 0 && source < length) {
+        std::copy_n(rows + source * frame.channels(input), channels, window);
       } else {
-        std::fill_n(taps + tap * channels, channels, 0.0F);
+        std::fill_n(window, channels, 0.0F);
       }
     }
-    return taps;
   }
 
   void compute(const Frame& frame, const BoundBranch& bound, Part part, const std::byte* prepared, float* sums) const {
@@ -125,8 +155,10 @@ class ProductStep {
       const Index row = part.first_row + r;
       float* gate = gates != nullptr ? gates + r * width : nullptr;
       if (!bound.gated.bias.empty()) finish(gate, count, {.bias = bound.gated.bias_at(column)}, gate);
+      const float* multiplier =
+          branch.factor >= 0 ? frame.row_beside(branch.factor, branch.output, row) + column : gate;
       const float* addend = branch.addend >= 0 ? frame.row(branch.addend, row) + column : nullptr;
-      finish(sums + r * width, count, {bound.first.bias_at(column), branch.activation, gate, addend},
+      finish(sums + r * width, count, {bound.first.bias_at(column), branch.activation, multiplier, addend},
              frame.row(branch.output, row) + column);
     }
   }

@@ -60,11 +60,41 @@ Step make_step(const Node& node, const op::AddPositions& add) {
 }
 
 Step make_step(const Node& node, const op::Norm& norm) {
+  if (node.inputs.size() > 1) {
+    return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+      modulate(frame.row(node.inputs[0], row), channels, frame.row_beside(node.inputs[1], node.output, row),
+               frame.row_beside(node.inputs[2], node.output, row), norm.epsilon, out);
+    });
+  }
   return for_each_output_row(node, [&, gain = norm.gain.read_all(), bias = norm.bias.read_all()](
                                        const Frame& frame, Index row, float* out, Index channels) {
     normalize(frame.row(node.inputs[0], row), channels, gain.data(), norm.bias ? bias.data() : nullptr, norm.epsilon,
               norm.centred, out);
   });
+}
+
+Step make_step(const Node& node, const op::ResponseNorm& norm) {
+  return [&, gain = norm.gain.read_all(), bias = norm.bias.read_all()](Frame& frame) {
+    const int x = node.inputs[0];
+    const Index channels = frame.channels(x);
+    frame.pool().run(std::ssize(frame.batch()), [&](Index sequence, int /*thread*/) {
+      const Index first = frame.first_row(x, sequence);
+      const Index end = first + frame.rows(x, sequence);
+      std::vector<double> lengths(channels);
+      for (Index row = first; row < end; ++row) {
+        const float* values = frame.row(x, row);
+        for (Index c = 0; c < channels; ++c) lengths[c] += double{values[c]} * values[c];
+      }
+      double mean = 0;
+      for (double& length : lengths) mean += (length = std::sqrt(length)) / static_cast<double>(channels);
+      std::vector<float> factors(channels);
+      for (Index c = 0; c < channels; ++c)
+        factors[c] = static_cast<float>(1 + gain[c] * lengths[c] / (mean + norm.epsilon));
+      for (Index row = first; row < end; ++row)
+        finish(frame.row(x, row), channels, {.multiplier = factors.data(), .addend = bias.data()},
+               frame.row(node.output, row));
+    });
+  };
 }
 
 Step make_step(const Node& node, const op::RotaryAngles& angles) {
@@ -123,6 +153,25 @@ Step make_step(const Node& node, const op::Activate& activate) {
   });
 }
 
+Step make_step(const Node& node, const op::Scale& scale) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    scale_by_sign(frame.row(node.inputs[0], row), channels, scale.positive, scale.negative, out);
+  });
+}
+
+Step make_step(const Node& node, const op::Snake& snake) {
+  return for_each_output_row(
+      node, [&, alpha = snake.alpha.read_all()](const Frame& frame, Index row, float* out, Index channels) {
+        add_squared_sine(frame.row(node.inputs[0], row), channels, alpha.data(), out);
+      });
+}
+
+Step make_step(const Node& node, const op::Channels& part) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    std::copy_n(frame.row(node.inputs[0], row) + part.first, channels, out);
+  });
+}
+
 Step make_step(const Node& node, op::Add /*add*/) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
     finish(frame.row(node.inputs[0], row), channels, {.addend = frame.row(node.inputs[1], row)}, out);
@@ -131,7 +180,8 @@ Step make_step(const Node& node, op::Add /*add*/) {
 
 Step make_step(const Node& node, op::Multiply /*multiply*/) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
-    finish(frame.row(node.inputs[0], row), channels, {.multiplier = frame.row(node.inputs[1], row)}, out);
+    finish(frame.row(node.inputs[0], row), channels, {.multiplier = frame.row_beside(node.inputs[1], node.output, row)},
+           out);
   });
 }
 
@@ -140,6 +190,22 @@ Step make_step(const Node& node, const op::Fold& fold) {
     const Index sequence = frame.sequence_of(node.output, row);
     const Index index = (row - frame.first_row(node.output, sequence)) * fold.factor;
     std::copy_n(frame.row(node.inputs[0], frame.first_row(node.inputs[0], sequence) + index), channels, out);
+  });
+}
+
+Step make_step(const Node& node, op::Unfold /*unfold*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    std::copy_n(frame.row(node.inputs[0], 0) + row * channels, channels, out);
+  });
+}
+
+Step make_step(const Node& node, op::Reflect /*reflect*/) {
+  return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
+    const int x = node.inputs[0];
+    const Index sequence = frame.sequence_of(node.output, row);
+    if (frame.rows(x, sequence) < 2) fail("a reflection needs two rows");
+    const Index index = std::abs(row - frame.first_row(node.output, sequence) - 1);
+    std::copy_n(frame.row(x, frame.first_row(x, sequence) + index), channels, out);
   });
 }
 

@@ -94,7 +94,7 @@ class OnnxProgram : public Program {
       std::copy_n(static_cast<const TokenId*>(feed.data), feed.rows, ids.GetTensorMutableData<Index>());
       return ids;
     }
-    const bool channels_first = port.name == "input_features";
+    const bool channels_first = port.name == kFeatures;
     const Index* channels =
         port.shape.size() < 2 ? nullptr : std::get_if<Index>(&port.shape[channels_first ? 1 : port.shape.size() - 1]);
     if (!is_float(port.type) || channels == nullptr || (feed.rows > 0 && *channels != feed.channels)) {

@@ -188,7 +188,7 @@ Name Builder::unused(const std::string& stem) {
 }
 
 Name Builder::begin_weight(const std::string& name, Type type, const std::vector<Index>& shape) {
-  if (!data_) data_.emplace(path_.string() + ".data", O_WRONLY | O_CREAT | O_TRUNC);
+  if (!data_) data_ = std::make_unique<File>(path_.string() + ".data", O_WRONLY | O_CREAT | O_TRUNC);
   append(std::string(round_up(data_->size(), kWeightAlignment) - data_->size(), '\0'));
   Index length = type == Type::kU8 ? 1 : float_bytes(type);
   for (const Index size : shape) length *= size;
@@ -200,9 +200,7 @@ Name Builder::begin_weight(const std::string& name, Type type, const std::vector
   return tensor.name();
 }
 
-void Builder::append(std::string_view bytes) {
-  data_.value().write(bytes);
-}  // NOLINT(bugprone-unchecked-optional-access)
+void Builder::append(std::string_view bytes) { data_->write(bytes); }
 
 Interface Builder::finish(const std::map<std::string, std::string>& properties) {
   for (pb::NodeProto& node : *proto_->graph.mutable_node()) {

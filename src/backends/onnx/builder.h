@@ -90,7 +90,7 @@ class Builder {
 
   fs::path path_;
   std::unique_ptr<Proto> proto_;
-  std::optional<File> data_;
+  std::unique_ptr<File> data_;
   std::map<std::string, int> uses_;
   std::map<std::string, Name> constants_;
 };

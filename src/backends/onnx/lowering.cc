@@ -75,13 +75,21 @@ class Lowerer {
   Name declare_input(int value) {
     const auto& [name, type, space, channels] = info(value);
     if (type == ValueType::kInteger)
-      return ids_ = b_.input({name, is_split() ? Type::kI32 : Type::kI64, {"batch", "sequence"}});
+      return ids_ = b_.input({name, is_split() ? Type::kI32 : Type::kI64, {"batch", length_of(space)}});
     if (is_read_by<op::Splice>(value, 2)) return b_.input({name, type_, {"audio_rows", channels}});
-    if (!is_read_by<op::Conv>(value, 0))
-      return b_.input({name, type_, {"batch", value == graph_->inputs()[0] ? "sequence" : "states", channels}});
+    if (name != kFeatures) return b_.input({name, type_, {"batch", length_of(space), channels}});
     // A signal comes as feature extractors give it: in F32, and channels first.
     return swap_time_and_channels(
         b_.cast(b_.input({name, is_split() ? type_ : Type::kF32, {windows(), channels, "frames"}}), type_));
+  }
+
+  // The symbol for a space's rows. The first space that is not the sequence's own holds "states".
+  Extent length_of(int space) {
+    const RowSpace& rows = graph_->spaces()[space];
+    if (rows.kind == RowSpace::Kind::kSingle) return 1;
+    if (rows.kind == RowSpace::Kind::kChosen || space == info(graph_->inputs()[0]).space) return "sequence";
+    if (states_space_ < 0) states_space_ = space;
+    return space == states_space_ ? "states" : fmt::format("rows_{}", space);
   }
 
   std::string windows() const { return lowering_.drops_padding ? "windows" : "batch"; }
@@ -130,9 +138,7 @@ class Lowerer {
   void declare_output(int value) {
     const ValueInfo& output = info(value);
     if (!lowering_.drops_padding) {
-      const bool derived = graph_->spaces()[output.space].kind == RowSpace::Kind::kDerived;
-      return b_.output({output.name, type_, {"batch", derived ? "states" : "sequence", output.channels}},
-                       names_[value]);
+      return b_.output({output.name, type_, {"batch", length_of(output.space), output.channels}}, names_[value]);
     }
     const Name mask = b_.input({Name(kFrameMask), Type::kI64, {windows(), "frames"}});
     const Name lengths = rows_in(output.space, b_.op("ReduceSum", {mask, b_.integers({1})}, {{"keepdims", 0}}));
@@ -205,14 +211,32 @@ class Lowerer {
     std::vector<Name> inputs = {swap_time_and_channels(in(0)),
                                 weights_.convolution_kernel(conv.linear.weight, conv.taps)};
     if (conv.linear.bias) inputs.push_back(weights_.vector(conv.linear.bias));
-    return swap_time_and_channels(
-        b_.op("Conv", inputs, {{"pads", Axes(2, conv.taps / 2)}, {"strides", Axes{conv.stride}}}));
+    return swap_time_and_channels(b_.op("Conv", inputs,
+                                        {{"pads", Axes(2, conv.padding)},
+                                         {"strides", Axes{conv.stride}},
+                                         {"dilations", Axes{conv.dilation}},
+                                         {"group", conv.linear.heads}}));
   }
 
   Name lower(const op::Norm& norm) {
+    if (node_->inputs.size() > 1) {
+      const Name ones = b_.cast(b_.floats(std::vector<float>(channels_in(0), 1)), type_);
+      const Name plain = b_.op("LayerNormalization", {in(0), ones}, {{"epsilon", norm.epsilon}});
+      return b_.op("Add", {b_.op("Mul", {plain, b_.op("Add", {in(1), ones})}), in(2)});
+    }
     std::vector<Name> inputs = {in(0), weights_.vector(norm.gain)};
     if (norm.bias) inputs.push_back(weights_.vector(norm.bias));
     return b_.op(norm.centred ? "LayerNormalization" : "RMSNormalization", inputs, {{"epsilon", norm.epsilon}});
+  }
+
+  Name number(float value) { return b_.cast(b_.floats({value}), type_); }
+
+  Name lower(const op::ResponseNorm& norm) {
+    const Name lengths = b_.op("ReduceL2", {in(0), b_.integers({1})});
+    const Name mean = b_.op("Add", {b_.op("ReduceMean", {lengths, b_.integers({2})}), number(norm.epsilon)});
+    const Name factors =
+        b_.op("Add", {b_.op("Mul", {b_.op("Div", {lengths, mean}), weights_.vector(norm.gain)}), number(1)});
+    return b_.op("Add", {b_.op("Mul", {in(0), factors}), weights_.vector(norm.bias)});
   }
 
   // The value stands for the cosines, and its sines are kept beside it. The angles are F32 at any precision.
@@ -242,6 +266,11 @@ class Lowerer {
       const Name mixed =
           b_.op("Attention", {by_heads(in(0), attention.head_size), given("cross_key"), given("cross_value")});
       return b_.op("Reshape", {swap_time_and_heads(mixed), b_.integers({0, 0, -1})});
+    }
+    if (node_->inputs.size() > 3) {
+      if (limited_keys_.empty())
+        limited_keys_ = b_.op("Less", {b_.count_up_to(b_.extent(in(3), 1)), b_.unsqueeze(in(3), {1, 3})});
+      return b_.op("Attention", {in(0), in(1), in(2), limited_keys_}, heads);
     }
     if (attention.cache != KeyCache::kCausal) return b_.op("Attention", {in(0), in(1), in(2)}, heads);
 
@@ -273,6 +302,12 @@ class Lowerer {
         return b_.op("Mul", {in(0), b_.op("Sigmoid", {in(0)})});
       case Activation::kRelu:
         return b_.op("Relu", {in(0)});
+      case Activation::kElu:
+        return b_.op("Elu", {in(0)});
+      case Activation::kMish:
+        return b_.op("Mul", {in(0), b_.op("Tanh", {b_.op("Softplus", {in(0)})})});
+      case Activation::kTanh:
+        return b_.op("Tanh", {in(0)});
       case Activation::kNone:
         break;
     }
@@ -284,6 +319,28 @@ class Lowerer {
     fail("ONNX has no form of latent attention or of routed experts");
   }
 
+  Name lower(const op::Scale& scale) {
+    if (scale.positive == scale.negative) return b_.op("Mul", {in(0), number(scale.positive)});
+    return b_.op("LeakyRelu", {in(0)}, {{"alpha", scale.negative}});
+  }
+
+  Name lower(const op::Snake& snake) {
+    const Name alpha = weights_.vector(snake.alpha);
+    const Name sine = b_.op("Sin", {b_.op("Mul", {in(0), alpha})});
+    return b_.op(
+        "Add", {in(0), b_.op("Div", {b_.op("Mul", {sine, sine}), b_.op("Add", {alpha, number(op::Snake::kEpsilon)})})});
+  }
+
+  Name slice(const Name& x, Index axis, Index first, Index count) {
+    return b_.op("Slice", {x, b_.integers({first}), b_.integers({first + count}), b_.integers({axis})});
+  }
+
+  Name lower(const op::Channels& part) { return slice(in(0), 2, part.first, info(node_->output).channels); }
+  Name lower(op::Concatenate /*concatenate*/) { return b_.op("Concat", {in(0), in(1)}, {{"axis", 2}}); }
+  Name lower(op::Reflect /*reflect*/) { return b_.op("Concat", {slice(in(0), 1, 1, 1), in(0)}, {{"axis", 1}}); }
+  Name lower(const op::Unfold& unfold) {
+    return b_.op("Reshape", {in(0), b_.integers({0, -1, channels_in(0) / unfold.factor})});
+  }
   Name lower(op::Add /*add*/) { return b_.op("Add", {in(0), in(1)}); }
   Name lower(op::Multiply /*multiply*/) { return b_.op("Mul", {in(0), in(1)}); }
   Name lower(const op::Fold& fold) {
@@ -304,6 +361,8 @@ class Lowerer {
   Name positions_;
   Name visible_;
   std::map<Name, Name> sines_;
+  Name limited_keys_;
+  int states_space_ = -1;
   Index layer_ = -1;
   std::vector<std::pair<Port, Name>> presents_;
 };

@@ -7,6 +7,7 @@
 
 namespace gloam::onnx {
 
+inline constexpr std::string_view kFeatures = "input_features";
 inline constexpr std::string_view kMask = "attention_mask";
 inline constexpr std::string_view kPositions = "position_ids";
 inline constexpr std::string_view kFrameMask = "input_features_mask";

@@ -11,6 +11,7 @@
 #include "tasks/export/genai_config.h"
 #include "tasks/export/metadata.h"
 #include "tasks/package/package.h"
+#include "tasks/speak/stages.h"
 #include "text/tokenizer.h"
 #include "weights/hub/hub.h"
 
@@ -91,6 +92,53 @@ TokenizerFiles copy_side_files(const fs::path& source, const fs::path& package, 
 
 void write_json(const fs::path& path, const Document& document) { write_file(path, document.dump(2) + "\n"); }
 
+using Properties = std::map<std::string, std::string>;
+
+// Has `write` fill a draft, adds gloam's record of it, and puts it in place.
+void publish(
+    const fs::path& source, const std::string& architecture, const fs::path& destination, const ExportOptions& options,
+    Watcher& watcher,
+    const std::function<void(const fs::path& package, const Properties& properties, ThreadPool& pool)>& write) {
+  Document record = {
+      {"format", kPackageFormat}, {"architecture", architecture}, {"precision", name_of(options.precisions.weights)}};
+  Properties properties;
+  if (const auto origin = snapshot_origin(source)) {
+    properties = {{"source", origin->id}, {"revision", origin->commit}};
+    record.update(properties);
+  }
+  AtomicFolder output(destination, watcher);
+  ThreadPool pool(options.threads > 0 ? options.threads : default_thread_count());
+  write(output.draft(), properties, pool);
+  record["files"] = files_in(output.draft());
+  write_json(output.draft() / kRecordFile, record);
+  watcher.poll();
+  expect_replaceable(destination);  // Minutes may have passed.
+  output.commit();
+}
+
+void export_speech(const fs::path& folder, bool offline, const fs::path& destination, const ExportOptions& options,
+                   Watcher& watcher) {
+  if (options.runtime == Runtime::kOrtGenai)
+    fail<UsageError>("onnxruntime-genai does not load GLM-TTS; leave out --runtime");
+  if (options.precisions.embedding || options.precisions.head || options.precisions.asymmetric)
+    fail<UsageError>("GLM-TTS takes only --precision and --flow-precision");
+  const SpeechModel model(folder);
+  if (model.is_package()) fail<UsageError>("{} is a package already; export its checkpoint instead", folder.string());
+  const fs::path speaker_network = locate_speaker_network(folder, offline, watcher);
+  publish(folder, kSpeechArchitecture, destination, options, watcher,
+          [&](const fs::path& package, const Properties& properties, ThreadPool& pool) {
+            for (const Stage stage : kStages)
+              write_stage(model, stage, {options.precisions.weights, options.flow_precision}, properties, package, pool,
+                          watcher);
+            write_file(package / kSpeakerNetworkFile, read_file(speaker_network, kMaxCopiedBytes));
+            const fs::path tokenizer = kSpeechTokenizerFolder;
+            make_folders(package / tokenizer);
+            for (const fs::path& name :
+                 {fs::path("llm/config.json"), tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"})
+              write_file(package / name, read_file(folder / name, kMaxCopiedBytes));
+          });
+}
+
 }  // namespace
 
 Components write_graphs(const Model& model, onnx::Lowering lowering, const fs::path& folder, ThreadPool& pool,
@@ -116,6 +164,7 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
   const auto check = [&](const Json& config) { expect_exportable(config, options.runtime); };
   // One commit's folder, so every file that follows is of one revision.
   const fs::path folder = locate_model(source, watcher, check);
+  if (is_speech_model(folder)) return export_speech(folder, source.offline, destination, options, watcher);
   if (is_package(folder)) fail<UsageError>("{} is a package already; export its checkpoint instead", folder.string());
   if (fs::exists(folder / "config.json")) check(Json::read(folder / "config.json"));
   const Checkpoint checkpoint(folder);
@@ -129,32 +178,20 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
 
   onnx::Lowering lowering{options.precisions};
   if (options.runtime == Runtime::kOrtGenai && model.encoder) lowering.cross_keys = onnx::CrossKeys::kFromEncoder;
-  Document record = {{"format", kPackageFormat},
-                     {"architecture", facts.architecture},
-                     {"precision", name_of(options.precisions.weights)}};
-  if (const auto origin = snapshot_origin(folder)) {
-    lowering.properties = {{"source", origin->id}, {"revision", origin->commit}};
-    record.update(lowering.properties);
-  }
-
-  AtomicFolder output(destination, watcher);
-  const fs::path package = output.draft();
-  ThreadPool pool(options.threads > 0 ? options.threads : default_thread_count());
-  Components components = write_graphs(model, lowering, package, pool, watcher);
-  const TokenizerFiles tokenizer = copy_side_files(folder, package, watcher);
-  if (model.encoder) write_json(package / "audio_processor.json", audio_processor(facts));
-  if (options.runtime == Runtime::kOrtGenai) {
-    write_json(package / kGenaiConfigFile, genai_config(facts, checkpoint.config(), components));
-    if (model.encoder) write_json(package / "audio_processor_config.json", genai_audio_processor(facts));
-  } else {
-    add_policies(package, components);
-    write_file(package / kMetadataFile, to_yaml(inference_metadata(facts, components, tokenizer)));
-  }
-  record["files"] = files_in(package);
-  write_json(package / kRecordFile, record);
-  watcher.poll();
-  expect_replaceable(destination);  // Minutes may have passed.
-  output.commit();
+  publish(folder, facts.architecture, destination, options, watcher,
+          [&](const fs::path& package, const Properties& properties, ThreadPool& pool) {
+            lowering.properties = properties;
+            Components components = write_graphs(model, lowering, package, pool, watcher);
+            const TokenizerFiles tokenizer = copy_side_files(folder, package, watcher);
+            if (model.encoder) write_json(package / "audio_processor.json", audio_processor(facts));
+            if (options.runtime == Runtime::kOrtGenai) {
+              write_json(package / kGenaiConfigFile, genai_config(facts, checkpoint.config(), components));
+              if (model.encoder) write_json(package / "audio_processor_config.json", genai_audio_processor(facts));
+            } else {
+              add_policies(package, components);
+              write_file(package / kMetadataFile, to_yaml(inference_metadata(facts, components, tokenizer)));
+            }
+          });
 }
 
 }  // namespace gloam

@@ -13,6 +13,7 @@ enum class Runtime : std::uint8_t { kOnnxGenai, kOrtGenai };
 struct ExportOptions {
   Runtime runtime = Runtime::kOnnxGenai;
   onnx::Precisions precisions;
+  std::optional<Precision> flow_precision;  // Of GLM-TTS's DiT.
   int threads = 0;
 };
 

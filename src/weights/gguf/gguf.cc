@@ -74,7 +74,7 @@ class HeaderReader {
   template <class T>
   T number() {
     T result;
-    std::memcpy(&result, take(sizeof result).data(), sizeof result);
+    take(sizeof result).copy(reinterpret_cast<char*>(&result), sizeof result);
     return result;
   }
 

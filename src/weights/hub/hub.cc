@@ -64,6 +64,8 @@ class Repository {
 
   bool has_weights(const std::string& commit) const {
     const auto present = [&](const std::string& name) { return fs::exists(snapshot(commit) / name); };
+    if (!request_.parts.empty() && (request_.needs_parts || present(request_.parts[0])))
+      return !fs::exists(unfinished_mark(commit)) && std::ranges::all_of(request_.parts, present);
     // No index would show that a container is unfinished, so a mark does.
     return present("config.json") && !fs::exists(unfinished_mark(commit)) &&
            std::ranges::all_of(weight_files(snapshot(commit)), present);
@@ -71,6 +73,7 @@ class Repository {
 
   // Another program may have fetched only the files that it needed.
   bool is_complete(const std::string& commit) const {
+    if (!request_.parts.empty() && fs::exists(snapshot(commit) / request_.parts[0])) return has_weights(commit);
     return has_weights(commit) && std::ranges::all_of(kSideFiles, [&](const char* name) {
              return fs::exists(snapshot(commit) / name) || fs::exists(absence_mark(commit, name));
            });
@@ -83,6 +86,19 @@ class Repository {
     if (!is_hex(commit, kCommitDigits)) listing["sha"].reject("is not a commit");
     std::set<std::string> published;
     for (const Json& file : listing["siblings"].items()) published.insert(file["rfilename"].string());
+    const bool in_parts = !request_.parts.empty() && published.contains(request_.parts[0]);
+    if (request_.needs_parts && !in_parts)
+      fail("{} is not the kind of model that is needed here: it lacks {}", request_.id, request_.parts[0]);
+    const std::set<std::string> wanted =
+        in_parts ? files_of_parts(commit, published) : files_of_model(commit, published);
+    fetch_files(commit, wanted);
+    fs::remove(unfinished_mark(commit));
+    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
+    return commit;
+  }
+
+ private:
+  std::set<std::string> files_of_model(const std::string& commit, const std::set<std::string>& published) {
     std::set<std::string> wanted;
     if (!published.contains(kWeightsFile))
       std::ranges::copy_if(published, std::inserter(wanted, wanted.end()), is_container_file);
@@ -109,13 +125,20 @@ class Repository {
         record(absence_mark(commit, name), "");
       }
     }
-    fetch_files(commit, wanted);
-    fs::remove(unfinished_mark(commit));
-    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
-    return commit;
+    return wanted;
   }
 
- private:
+  std::set<std::string> files_of_parts(const std::string& commit, const std::set<std::string>& published) const {
+    std::set<std::string> wanted;
+    for (const std::string& name : published) {
+      const auto holds = [&](const std::string& part) { return name == part || name.starts_with(part + "/"); };
+      if (stays_inside(name) && !name.ends_with(".py") && std::ranges::any_of(request_.parts, holds))
+        wanted.insert(name);
+    }
+    if (!has_weights(commit)) record(unfinished_mark(commit), "");
+    return wanted;
+  }
+
   fs::path absence_mark(const std::string& commit, const char* name) const {
     return folder_ / ".no_exist" / commit / name;
   }

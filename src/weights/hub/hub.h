@@ -17,6 +17,9 @@ struct HubRequest {
   bool refresh = false;           // Ask the hub where a branch points now, even if the model is cached.
   // Sees config.json before any weights are fetched, and throws if they would be of no use.
   std::function<void(const Json& config)> check_config;
+  // A repository that has the first of these files or folders is not a transformers model: they are what is fetched.
+  std::vector<std::string> parts;
+  bool needs_parts = false;  // No other kind of repository will do.
 };
 
 struct Origin {

@@ -118,7 +118,7 @@ TEST(CpuBackend, ACancelledRunLeavesItsCacheAsItWas) {
 TEST(CpuBackend, AConvolutionPadsEachSequenceWithZeros) {
   Graph graph("conv");
   const Weight weight = random_weight("w", 5, 9);
-  graph.output("y", conv(graph.input("x", "frames", 3), weight, {}, /*stride=*/2, Precision::kF32));
+  graph.output("y", conv(graph.input("x", "frames", 3), {{weight}, /*taps=*/3, /*stride=*/2}));
   const std::array inputs = {random_matrix(5, 3, 9), random_matrix(4, 3, 10)};
   Runner runner(graph, Precision::kInt8);
   runner.program().run(std::array{Sequence{{Feed(inputs[0])}}, Sequence{{Feed(inputs[1])}}}, runner.watcher);
@@ -176,7 +176,7 @@ TEST(Graph, ShapeErrorsNameTheTensor) {
 
 TEST(Graph, RowSpacesFollowFromEachOther) {
   Graph graph("encoder");
-  const Value states = conv(graph.input("mel", "frames", 2), random_weight("w", 2, 6), {}, 2, Precision::kF32);
+  const Value states = conv(graph.input("mel", "frames", 2), {{random_weight("w", 2, 6)}, /*taps=*/3, /*stride=*/2});
   EXPECT_EQ(graph.rows_in(states.info().space, 3000), 1500);
   EXPECT_EQ(graph.rows_in(fold(states, 4).info().space, 3000), 375);
 }

@@ -23,6 +23,12 @@ double activate(Activation activation, double x) {
       return x / (1 + std::exp(-x));
     case Activation::kRelu:
       return std::max(x, 0.0);
+    case Activation::kElu:
+      return x > 0 ? x : std::expm1(x);
+    case Activation::kMish:
+      return x * std::tanh(std::log1p(std::exp(x)));
+    case Activation::kTanh:
+      return std::tanh(x);
     case Activation::kNone:
       break;
   }

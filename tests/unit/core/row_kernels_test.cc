@@ -11,8 +11,8 @@ constexpr std::array<Index, 7> kAwkwardSizes = {1, 3, 15, 16, 17, 63, 130};
 
 TEST(RowKernels, EpilogueMatchesItsFormula) {
   for_each_instruction_set([] {
-    for (const Activation activation :
-         {Activation::kNone, Activation::kGelu, Activation::kGeluTanh, Activation::kSilu, Activation::kRelu}) {
+    for (const Activation activation : {Activation::kNone, Activation::kGelu, Activation::kGeluTanh, Activation::kSilu,
+                                        Activation::kRelu, Activation::kElu, Activation::kMish, Activation::kTanh}) {
       for (const Index size : kAwkwardSizes) {
         std::vector<float> x = random_values(size, 1, 4);
         x.front() = -300;

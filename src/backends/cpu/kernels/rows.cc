@@ -41,6 +41,26 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
   return hn::Mul(x, sigmoid(hn::Mul(cubic, all(kTwiceRootOfTwoOverPi))));
 }
 
+// x · tanh(log(1 + eˣ)) is x · n / (n + 2) with n = eˣ(eˣ + 2). For positive x, both are divided by e²ˣ.
+HWY_INLINE Floats mish(Floats x) {
+  const Floats e = exp2_negative(hn::Mul(hn::Abs(x), all(-kLog2E)));
+  const Floats n = hn::IfNegativeThenElse(x, hn::Mul(e, hn::Add(e, all(2))), hn::MulAdd(e, all(2), all(1)));
+  return hn::Div(hn::Mul(x, n), hn::MulAdd(hn::IfNegativeThenElse(x, all(1), hn::Mul(e, e)), all(2), n));
+}
+
+// sin² has the period π, so Taylor's series is needed only up to π / 2, where its error is 6e-8.
+HWY_INLINE Floats squared_sine(Floats x) {
+  const Floats periods = hn::Round(hn::Mul(x, all(std::numbers::inv_pi_v<float>)));
+  constexpr float kPiHigh = 3.140625F;  // It has few bits, so that its multiples are exact.
+  x = hn::NegMulAdd(periods, all(static_cast<float>(std::numbers::pi - kPiHigh)),
+                    hn::NegMulAdd(periods, all(kPiHigh), x));
+  const Floats square = hn::Mul(x, x);
+  Floats series = all(-1.0F / 39916800);
+  for (const float term : {1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F})
+    series = hn::MulAdd(series, square, all(term));
+  return hn::Mul(square, hn::Mul(series, series));
+}
+
 HWY_INLINE Floats apply(Activation activation, Floats x) {
   switch (activation) {
     case Activation::kGelu:
@@ -51,6 +71,12 @@ HWY_INLINE Floats apply(Activation activation, Floats x) {
       return hn::Mul(x, sigmoid(x));
     case Activation::kRelu:
       return hn::ZeroIfNegative(x);
+    case Activation::kElu:
+      return hn::IfNegativeThenElse(x, hn::Sub(exp2_negative(hn::Mul(hn::Abs(x), all(-kLog2E))), all(1)), x);
+    case Activation::kMish:
+      return mish(x);
+    case Activation::kTanh:
+      return hn::MulSub(sigmoid(hn::Add(x, x)), all(2), all(1));
     case Activation::kNone:
       break;
   }
@@ -70,8 +96,9 @@ void finish(const float* x, Index count, const Epilogue& epilogue, float* out) {
   }
 }
 
-void normalize(const float* x, Index count, const float* gain, const float* bias, float epsilon, bool centred,
-               float* out) {
+// The gain is `gain` plus `base`.
+HWY_INLINE void normalize_with(const float* x, Index count, float base, const float* gain, const float* bias,
+                               float epsilon, bool centred, float* out) {
   Floats sums = hn::Zero(kF32);
   for (Index i = 0; centred && i < count; i += kLanes) sums = hn::Add(sums, load(x + i, count - i));
   const Floats mean = all(hn::ReduceSum(kF32, sums) / static_cast<float>(count));
@@ -87,8 +114,34 @@ void normalize(const float* x, Index count, const float* gain, const float* bias
   for (Index i = 0; i < count; i += kLanes) {
     const Index left = count - i;
     const Floats normed = hn::Mul(hn::Sub(load(x + i, left), mean), inverse);
-    store(hn::MulAdd(normed, load(gain + i, left), bias != nullptr ? load(bias + i, left) : hn::Zero(kF32)), out + i,
-          left);
+    store(hn::MulAdd(normed, hn::Add(load(gain + i, left), all(base)),
+                     bias != nullptr ? load(bias + i, left) : hn::Zero(kF32)),
+          out + i, left);
+  }
+}
+
+void normalize(const float* x, Index count, const float* gain, const float* bias, float epsilon, bool centred,
+               float* out) {
+  normalize_with(x, count, 0, gain, bias, epsilon, centred, out);
+}
+
+void modulate(const float* x, Index count, const float* scale, const float* shift, float epsilon, float* out) {
+  normalize_with(x, count, 1, scale, shift, epsilon, /*centred=*/true, out);
+}
+
+void scale_by_sign(const float* x, Index count, float positive, float negative, float* out) {
+  for (Index i = 0; i < count; i += kLanes) {
+    const Floats values = load(x + i, count - i);
+    store(hn::Mul(values, hn::IfNegativeThenElse(values, all(negative), all(positive))), out + i, count - i);
+  }
+}
+
+void add_squared_sine(const float* x, Index count, const float* alpha, float* out) {
+  for (Index i = 0; i < count; i += kLanes) {
+    const Floats values = load(x + i, count - i);
+    const Floats alphas = load(alpha + i, count - i);
+    const Floats ripple = hn::Div(squared_sine(hn::Mul(values, alphas)), hn::Add(alphas, all(op::Snake::kEpsilon)));
+    store(hn::Add(values, ripple), out + i, count - i);
   }
 }
 
@@ -129,7 +182,22 @@ namespace gloam::cpu {
 
 HWY_EXPORT(finish);
 HWY_EXPORT(normalize);
+HWY_EXPORT(modulate);
+HWY_EXPORT(scale_by_sign);
+HWY_EXPORT(add_squared_sine);
 HWY_EXPORT(rotate);
+
+void modulate(const float* x, Index count, const float* scale, const float* shift, float epsilon, float* out) {
+  HWY_DYNAMIC_DISPATCH(modulate)(x, count, scale, shift, epsilon, out);
+}
+
+void scale_by_sign(const float* x, Index count, float positive, float negative, float* out) {
+  HWY_DYNAMIC_DISPATCH(scale_by_sign)(x, count, positive, negative, out);
+}
+
+void add_squared_sine(const float* x, Index count, const float* alpha, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_squared_sine)(x, count, alpha, out);
+}
 
 void finish(const float* x, Index count, const Epilogue& epilogue, float* out) {
   HWY_DYNAMIC_DISPATCH(finish)(x, count, epilogue, out);

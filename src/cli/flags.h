@@ -1,0 +1,32 @@
+// The flags that several commands share.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.h"
+
+namespace gloam::cli {
+
+inline constexpr Index kMany = 1'000'000'000;
+
+CLI::Validator number_from(double least, double most);
+
+template <class Number>
+CLI::Option* add_number(CLI::App* command, const char* flag, Number& target, double least, double most,
+                        const std::string& help) {
+  return command->add_option(flag, target, help)
+      ->check(number_from(least, most))
+      ->type_name(std::is_integral_v<Number> ? "N" : "X");
+}
+
+// Those that return an option return the one that names the model.
+CLI::Option* add_source_flags(CLI::App* command, const char* model_flag, ModelSource& source);
+CLI::Option* add_engine_flags(CLI::App* command, ModelFlags& model);
+void add_device_flags(CLI::App* command, EngineOptions& engine);
+void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help);
+void add_flow_precision(CLI::App* command, EngineOptions& engine);
+void add_threads_flag(CLI::App* command, EngineOptions& engine);
+void add_precision_and_threads(CLI::App* command, EngineOptions& engine);
+void add_memory_flag(CLI::App* command, EngineOptions& engine);
+
+}  // namespace gloam::cli

@@ -1,0 +1,130 @@
+// speak and voices.
+#include <unistd.h>
+
+#include "audio/ffmpeg/sound_writer.h"
+#include "audio/voice_spectra.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "tasks/speak/hearing.h"
+#include "tasks/speak/voice_store.h"
+#include "text/spoken/pieces.h"
+#include "text/unicode.h"
+
+namespace gloam::cli {
+namespace {
+
+std::string read_text(const SpeakFlags& flags, Terminal& terminal) {
+  if (flags.text && flags.text != "-") {
+    std::error_code too_long;
+    if (fs::is_regular_file(*flags.text, too_long))
+      terminal.warn(fmt::format("speaking the name {0}; --file {0} speaks what it holds", *flags.text));
+    return *flags.text;
+  }
+  const bool from_file = !flags.file.empty() && flags.file != "-";
+  if (!from_file && !flags.text && flags.file.empty() && isatty(STDIN_FILENO) != 0)
+    fail<UsageError>("give the TEXT to speak, or --file, or pipe it in");
+  std::string text = from_file ? read_file(flags.file, kMaxSpokenBytes) : "";
+  for (std::optional<std::string> line;
+       !from_file && std::ssize(text) <= kMaxSpokenBytes && (line = terminal.read_line());)
+    text += *line;
+  expect_utf8(text, from_file ? flags.file : "standard input");
+  return text;
+}
+
+const SoundFormat& choose_format(const SpeakFlags& flags) {
+  static const std::map<std::string, std::string> kOtherExtensions = {{"", "wav"}, {"ogg", "opus"}, {"raw", "pcm"}};
+  const std::string extension = ascii_lower(fs::path(flags.output).extension().string()).erase(0, 1);
+  const std::string name = !flags.format.empty()                  ? flags.format
+                           : kOtherExtensions.contains(extension) ? kOtherExtensions.at(extension)
+                                                                  : extension;
+  if (const SoundFormat* format = find_sound_format(name)) return *format;
+  fail<UsageError>(
+      "gloam writes no .{} files; give -o a name that ends in wav, mp3, opus, flac, aac or pcm, or give --format",
+      name);
+}
+
+Voice voice_from_file(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+  const Hearing hear =
+      hearing_with({.model = flags.recogniser, .offline = model.source.offline}, model.engine, terminal);
+  return make_voice(read_file(flags.voice, kMaxRecordingBytes), flags.voice, flags.transcript, hear, terminal);
+}
+
+Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+  const VoiceStore store;
+  if (!store.has(flags.voice) &&
+      (fs::is_regular_file(flags.voice) || flags.voice.find_first_of("./") != std::string::npos))
+    return voice_from_file(model, flags, terminal);
+  Voice voice = store.load(flags.voice);
+  if (!flags.transcript.empty())
+    fail<UsageError>("--voice-text goes with --voice FILE; the voice {:?} has its own transcript", voice.name);
+  return voice;
+}
+
+}  // namespace
+
+int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal) {
+  std::vector<std::string> pieces = spoken_pieces(read_text(flags, terminal));
+  if (flags.dry_run) {
+    for (const std::string& piece : pieces) terminal.print(piece + "\n");
+    return 0;
+  }
+  const bool to_stdout = flags.output.empty() || flags.output == "-";
+  if (to_stdout && isatty(STDOUT_FILENO) != 0) fail<UsageError>("give -o FILE, or pipe the sound into a player");
+  if (flags.options.least_codes_per_token > flags.options.most_codes_per_token)
+    fail<UsageError>("--min-ratio is above --max-ratio");
+  const SoundFormat& format = choose_format(flags);
+  for (const std::string& input : {flags.file, flags.voice.voice}) {
+    if (std::error_code absent; fs::equivalent(input, flags.output, absent))
+      fail<UsageError>("the sound would overwrite {}; choose another -o", input);
+  }
+  std::optional<AtomicFile> file;
+  ByteSink sink{[&](std::string_view bytes) { file ? file->write(bytes) : terminal.print(bytes); }};
+  if (!to_stdout && file.emplace(flags.output).is_draft())
+    sink.overwrite = [&](Index offset, std::string_view bytes) { file->write_at(offset, bytes); };
+  SoundWriter writer(format, kSpeechRate, sink);
+
+  const Voice voice = choose_voice(model, flags.voice, terminal);
+  const SpeechModel opened(locate_speech_model(model.source, terminal));
+  StageLoader loader(opened, model.engine, terminal);
+  VoiceFeatures features = voice_features(voice, loader, model.source.offline, terminal);
+  Speaker speaker(loader, terminal);
+  Narration(speaker, std::move(features), voice.transcript, std::move(pieces), flags.options,
+            [&](std::span<const float> samples) { writer.add(samples); })
+      .run(terminal);
+  writer.finish();
+  if (file) file->commit();
+  return 0;
+}
+
+int add_voice_command(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+  VoiceStore::expect_name(flags.name);
+  const VoiceStore store;
+  Voice voice = voice_from_file(model, flags, terminal);
+  std::optional<SpeechModel> opened;
+  if (!model.source.model.empty()) opened.emplace(locate_speech_model(model.source, terminal));
+  if (store.has(flags.name)) terminal.note(fmt::format("replacing the voice {}", flags.name));
+  voice = store.save(flags.name, std::move(voice), terminal);
+  terminal.print((store.folder() / voice.name).string() + "\n");
+  if (!opened) return 0;
+  StageLoader loader(*opened, model.engine, terminal);
+  voice_features(voice, loader, model.source.offline, terminal);
+  return 0;
+}
+
+int list_voices_command(Terminal& terminal) {
+  const VoiceStore store;
+  std::vector<Voice> voices = store.list(terminal);
+  if (!store.has("default")) voices.insert(voices.begin(), default_voice());
+  for (const Voice& voice : voices)
+    terminal.print(
+        fmt::format("{}\t{:.1f} s\t{}\n", voice.name, voice.end - voice.start, on_one_line(voice.transcript)));
+  return 0;
+}
+
+int remove_voice_command(const std::string& name, Terminal& /*terminal*/) {
+  if (!VoiceStore().remove(name))
+    fail("there is no saved voice {:?}; `gloam voices list` shows those that there are", name);
+  return 0;
+}
+
+}  // namespace gloam::cli

@@ -1,0 +1,105 @@
+#include "tasks/speak/speech_benchmark.h"
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+
+#include "audio/voice_spectra.h"
+#include "models/tts/speech_tokenizer.h"
+#include "tasks/speak/narration.h"
+
+namespace gloam {
+namespace {
+
+constexpr double kVoiceSeconds = 5;
+constexpr Index kTextTokens = 60;
+constexpr Index kCodes = 10 * kCodesPerSecond;
+
+class Stopwatch {
+ public:
+  template <class Work>
+  void time(const std::string& stage, const Work& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    if (!runs_.contains(stage)) order_.push_back(stage);
+    runs_[stage].push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+
+  std::vector<std::pair<std::string, double>> medians() {
+    std::vector<std::pair<std::string, double>> result;
+    for (const std::string& stage : order_) {
+      std::vector<double>& seconds = runs_[stage];
+      std::ranges::sort(seconds);
+      result.emplace_back(stage, seconds[seconds.size() / 2]);
+    }
+    return result;
+  }
+
+ private:
+  std::vector<std::string> order_;
+  std::map<std::string, std::vector<double>> runs_;
+};
+
+}  // namespace
+
+std::vector<std::pair<std::string, double>> measure_speech(const SpeechModel& model, const EngineOptions& options,
+                                                           int repeats, Watcher& watcher) {
+  StageLoader loader(model, options, watcher);
+  Stopwatch watch;
+  Voice voice = default_voice();
+  voice.name.clear();
+  voice.end = kVoiceSeconds;
+  VoiceFeatures features;
+  watch.time("voice", [&] { features = voice_features(voice, loader, /*offline=*/false, watcher); });
+  std::optional<Speaker> loaded;
+  watch.time("load", [&] { loaded.emplace(loader, watcher); });
+  Speaker& speaker = *loaded;
+
+  const SpeakOptions usual;
+  Tokens text(kTextTokens / 2);
+  std::iota(text.begin(), text.end(), 1);
+  Tokens codes;
+  Request request{.prompt = SpeechContext(model.tokens(), text, features.codes).prompt_for(text),
+                  .max_tokens = kCodes,
+                  .sampling = usual.sampling};
+  request.steer = [](std::span<const TokenId> /*generated*/, std::span<float> logits) {
+    logits[0] = -std::numeric_limits<float>::infinity();
+  };
+  request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
+    codes.push_back(generated.back() - model.tokens().first_code);
+    return true;
+  };
+  const auto generate = [&](Index count) {
+    while (std::ssize(codes) < count) speaker.scheduler.step(watcher);
+  };
+  const auto solve = [&](FlowHistory* history) {
+    return speaker.flow.solve(features, speaker.flow.modulation(features, usual.steps, watcher), codes, seeded_noise(1),
+                              watcher, history);
+  };
+  const auto vocode = [&](const Matrix& mel) {
+    speaker.vocoder.filter(mel, speaker.vocoder.source(mel, seeded_noise(2), watcher), 0, watcher);
+  };
+
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    watcher.progress("speech", repeat, repeats);
+    codes.clear();
+    const Index ticket = speaker.scheduler.submit(request);
+    watch.time("first_chunk", [&] {
+      generate(kChunkings[0].codes);
+      FlowHistory history;
+      vocode(solve(&history));
+    });
+    speaker.scheduler.cancel(ticket);
+    codes.clear();
+    speaker.scheduler.submit(request);
+    Matrix mel;
+    watch.time("prefill", [&] { generate(1); });
+    watch.time("decode", [&] { generate(kCodes); });
+    watch.time("flow", [&] { mel = solve(nullptr); });
+    watch.time("vocoder", [&] { vocode(mel); });
+  }
+  watcher.progress("speech", repeats, repeats);
+  return watch.medians();
+}
+
+}  // namespace gloam

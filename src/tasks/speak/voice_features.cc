@@ -1,0 +1,100 @@
+#include "tasks/speak/voice_features.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "audio/log_mel.h"
+#include "audio/voice_spectra.h"
+#include "base/error.h"
+#include "base/system.h"
+#include "models/speech_encoder.h"
+#include "models/tts/flow.h"
+#include "models/tts/speech_tokenizer.h"
+
+namespace gloam {
+namespace {
+
+// Raise it whenever the same recording would give other features.
+constexpr int kFeaturesVersion = 1;
+
+fs::path cache_folder(const std::string& name) { return gloam_cache_folder() / "voices" / name; }
+
+fs::path cache_file(const Voice& voice, const SpeechModel& model) {
+  const std::hash<std::string> hash;
+  const std::string key =
+      fmt::format("{} {} {} {} {}", kFeaturesVersion, hash(voice.recording), voice.start, voice.end, model.stamp());
+  return cache_folder(voice.name) / fmt::format("{:016x}.safetensors", hash(key));
+}
+
+std::optional<VoiceFeatures> read_cached(const fs::path& path) try {
+  std::map<std::string, Matrix> stored;
+  for (const StoredTensor& tensor : read_safetensors(path)) {
+    if (tensor.element != Element::kF32 || tensor.shape.size() != 2 || tensor.count == 0) return std::nullopt;
+    tensor.read(0, (stored[tensor.name] = Matrix(tensor.shape[0], tensor.shape[1])).values);
+  }
+  const std::vector<float>& codes = stored["codes"].values;
+  const auto is_code = [](float code) { return code >= 0 && code < kSpeechCodes; };
+  if (!std::ranges::all_of(codes, is_code) || stored["mel"].channels != kSpeechMelBins ||
+      stored["mel"].rows > 2 * std::ssize(codes) || stored["speaker"].channels != kSpeakerSize)
+    return std::nullopt;
+  return VoiceFeatures{{codes.begin(), codes.end()}, stored["mel"], stored["speaker"]};
+} catch (const Error&) {
+  return std::nullopt;  // Absent or damaged: both mean preparing them again.
+}
+
+void write_cached(const fs::path& path, const VoiceFeatures& features, Watcher& watcher) try {
+  make_folders(path.parent_path());
+  const std::vector<float> codes(features.codes.begin(), features.codes.end());
+  write_safetensors(path, {{"codes", {codes, 1}}, {"mel", features.mel}, {"speaker", features.speaker}});
+} catch (const Error& error) {
+  watcher.warn(fmt::format("the voice will have to be prepared again: {}", error.what()));
+}
+
+Matrix speaker_vector(Program& network, std::span<const float> samples, ThreadPool& pool, Watcher& watcher) {
+  const Matrix fbank = speaker_fbank(samples, pool);
+  Matrix vector = run_once(network, {{Feed(fbank)}}, watcher);
+  if (std::ssize(vector.values) != kSpeakerSize)
+    fail("{} gives {} values, where CAM++ gives {}", "campplus.onnx", vector.values.size(), kSpeakerSize);
+  const double length =
+      std::sqrt(std::inner_product(vector.values.begin(), vector.values.end(), vector.values.begin(), 0.0));
+  for (float& value : vector.values) value /= static_cast<float>(std::max(length, 1e-12));
+  return vector;
+}
+
+}  // namespace
+
+Tokens speech_codes(Program& tokenizer, std::span<const float> samples, ThreadPool& pool, Watcher& watcher,
+                    const Tracer& tracer) {
+  const Matrix mel =
+      LogMel(kTokenizerMelBins).compute(samples, pool, round_up(std::ssize(samples), kSampleRate / kCodesPerSecond));
+  const Tokens visible(mel.rows / kStemStride,
+                       static_cast<TokenId>(ceil_div(std::ssize(samples), kStemStride * kHopSamples)));
+  const Sequence sequence{{Feed(mel), Feed(visible)}};
+  tokenizer.run({&sequence, 1}, watcher, tracer);
+  Tokens codes;
+  for (std::span<float> rows = tokenizer.output(0).values; std::ssize(rows) >= kSpeechCodes;
+       rows = rows.subspan(kSpeechCodes))
+    codes.push_back(static_cast<TokenId>(std::ranges::max_element(rows.first(kSpeechCodes)) - rows.begin()));
+  return codes;
+}
+
+VoiceFeatures voice_features(const Voice& voice, StageLoader& loader, bool offline, Watcher& watcher) {
+  const fs::path cached = voice.name.empty() ? "" : cache_file(voice, loader.model());
+  if (std::optional<VoiceFeatures> features = cached.empty() ? std::nullopt : read_cached(cached)) return *features;
+
+  const std::vector<float> samples = voice.samples(kSampleRate, watcher);
+  VoiceFeatures features;
+  features.speaker = speaker_vector(*loader.load_speaker_network(offline, watcher), samples, loader.pool(), watcher);
+  features.codes = speech_codes(*loader.load(Stage::kSpeechTokenizer, watcher), samples, loader.pool(), watcher);
+  features.mel = speech_mel(voice.samples(kSpeechRate, watcher), loader.pool());
+  if (!cached.empty()) write_cached(cached, features, watcher);
+  return features;
+}
+
+void forget_features(const std::string& name) {
+  std::error_code ignored;
+  fs::remove_all(cache_folder(name), ignored);
+}
+
+}  // namespace gloam

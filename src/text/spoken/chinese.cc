@@ -1,0 +1,162 @@
+#include "text/spoken/chinese.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "text/spoken/rules.h"
+
+namespace gloam::chinese {
+namespace {
+
+constexpr std::array kDigits = {"零", "一", "二", "三", "四", "五", "六", "七", "八", "九"};
+constexpr std::array<std::pair<std::int64_t, const char*>, 5> kScales = {
+    {{100'000'000, "亿"}, {10'000, "万"}, {1000, "千"}, {100, "百"}, {10, "十"}}};
+constexpr std::size_t kMostDigits = 16;
+constexpr std::size_t kMostUngroupedDigits = 10;
+
+// clang-format off
+const WordTable kCurrencies = {{"¥", "元"}, {"$", "美元"}, {"€", "欧元"}, {"£", "英镑"}};
+
+const WordTable kUnits = {
+    {"°C", "摄氏度"}, {"°F", "华氏度"}, {"°", "度"}, {"km", "公里"}, {"m", "米"}, {"cm", "厘米"}, {"mm", "毫米"},
+    {"nm", "纳米"}, {"m²", "平方米"}, {"km²", "平方公里"}, {"cm²", "平方厘米"}, {"m³", "立方米"}, {"kg", "千克"},
+    {"g", "克"}, {"mg", "毫克"}, {"t", "吨"}, {"L", "升"}, {"ml", "毫升"}, {"mL", "毫升"}, {"km/h", "公里每小时"},
+    {"m/s", "米每秒"}, {"h", "小时"}, {"min", "分钟"}, {"s", "秒"}, {"ms", "毫秒"}, {"Hz", "赫兹"}, {"kHz", "千赫"},
+    {"MHz", "兆赫"}, {"GHz", "吉赫"}, {"dB", "分贝"}, {"V", "伏"}, {"W", "瓦"}, {"kW", "千瓦"}, {"kWh", "千瓦时"},
+    {"mAh", "毫安时"}};
+
+const WordTable kSymbols = {
+    {"+", "加"}, {"=", "等于"}, {"×", "乘"}, {"÷", "除以"}, {"±", "正负"}, {"≥", "大于等于"}, {"≤", "小于等于"},
+    {"≈", "约等于"}, {"≠", "不等于"}, {"&", "和"}, {"²", "平方"}, {"³", "立方"}, {"°", "度"}, {"∈", "属于"},
+    {"∉", "不属于"}, {"∪", "并"}, {"∩", "交"}, {"⊥", "垂直"}, {"∥", "平行"}, {"∵", "因为"}, {"∴", "所以"},
+    {"∅", "空集"}, {"⊂", "真包含于"}, {"⊃", "真包含"}, {"⊆", "包含于"}, {"⊇", "包含"},
+    {"①", "一"}, {"②", "二"}, {"③", "三"}, {"④", "四"}, {"⑤", "五"}, {"⑥", "六"}, {"⑦", "七"}, {"⑧", "八"},
+    {"⑨", "九"}, {"⑩", "十"}, {"〇", "零"},
+    {"α", "阿尔法"}, {"β", "贝塔"}, {"γ", "伽玛"}, {"δ", "德尔塔"}, {"Δ", "德尔塔"}, {"ε", "艾普西龙"},
+    {"ζ", "泽塔"}, {"η", "伊塔"}, {"θ", "西塔"}, {"κ", "卡帕"}, {"λ", "拉姆达"}, {"μ", "缪"}, {"ν", "纽"},
+    {"ξ", "克西"}, {"π", "派"}, {"ρ", "柔"}, {"σ", "西格玛"}, {"Σ", "西格玛"}, {"τ", "陶"}, {"φ", "斐"}, {"Φ", "斐"},
+    {"χ", "卡伊"}, {"ψ", "普赛"}, {"ω", "欧米伽"}, {"Ω", "欧米伽"},
+    // The model reads these poorly.
+    {"噢", "哦"}, {"欸", "诶"}};
+// clang-format on
+
+const std::string kNumber = R"((?<![0-9])(?<![0-9]\.)((?:[0-9]{1,3}(?:,[0-9]{3}(?![0-9]))++|[0-9]++)(?:\.[0-9]++)?+))";
+const std::string kStart = "(?<![0-9.])";
+const std::string kEnd = R"((?![0-9]|\.[0-9]))";
+// What a 2 counts, and so is read 两 before.
+const std::string kCounted =
+    "(?:[个位只本件条张次天周岁人名种家台辆份块元米克斤吨升秒倍杯瓶点万亿千项场套篇部首棵双对片间座所句]|年(?!级)|小时|"
+    "分钟|公[里斤]|厘米|毫|美元|欧元|英镑)";
+
+std::string digit_by_digit(std::string_view digits, const char* one = "一") {
+  std::string words;
+  for (const char digit : digits_in(digits)) words += digit == '1' ? one : kDigits.at(digit - '0');
+  return words;
+}
+
+// Ten is 十 and two is 两 only at the start of a number.
+std::string cardinal(std::int64_t number, bool starts = true) {
+  for (const auto& [scale, name] : kScales) {
+    if (number < scale) continue;
+    const std::int64_t count = number / scale;
+    const std::int64_t rest = number % scale;
+    std::string words = count == 2 && scale >= 1000 && starts ? "两"
+                        : count == 1 && scale == 10 && starts ? ""
+                                                              : cardinal(count, starts);
+    words += name;
+    return rest == 0 ? words : words + (rest < scale / 10 ? "零" : "") + cardinal(rest, false);
+  }
+  return kDigits.at(number);
+}
+
+std::string number(std::string_view written) {
+  const std::size_t point = written.find('.');
+  const std::string whole = digits_in(written.substr(0, point));
+  const std::size_t most =
+      written.find(',') != std::string_view::npos || whole.ends_with("000") ? kMostDigits : kMostUngroupedDigits;
+  std::string words = whole.starts_with('0') || whole.size() > most ? digit_by_digit(whole) : cardinal(value_of(whole));
+  return point == std::string_view::npos ? words : words + "点" + digit_by_digit(written.substr(point));
+}
+
+std::string time_of_day(Groups found) {
+  const auto part = [](std::string_view digits, const char* unit) {
+    return (digits[0] == '0' && digits != "00" ? "零" : "") + cardinal(value_of(digits)) + unit;
+  };
+  std::string words = value_of(found[1]) == 2 ? "两点" : cardinal(value_of(found[1])) + "点";
+  const bool has_seconds = value_of(found[3]) > 0;
+  if (value_of(found[2]) > 0 || has_seconds) words += part(found[2], "分");
+  return has_seconds ? words + part(found[3], "秒") : words;
+}
+
+std::string telephone(Groups found) { return digit_by_digit(found[0], "幺"); }
+
+std::vector<Rule> make_rules() {
+  return {
+      // Dates, telephones and times, whose dashes and colons are not arithmetic.
+      {kStart + R"(([0-9]{4})([-/.])0?(1[0-2]|[1-9])\2(?:0(?=[1-9]))?(3[01]|[12][0-9]|[1-9]))" + kEnd + "[日号]?",
+       "$1年$3月$4日"},
+      {kStart + "([12][0-9]{3})[-~]([12][0-9]{3})(?=年)",
+       [](Groups g) { return digit_by_digit(g[1]) + "到" + digit_by_digit(g[2]); }},
+      {kStart + "[12][0-9]{3}(?=年(?!的?(?:历史|前|多)))", [](Groups g) { return digit_by_digit(g[0]); }},
+      {kStart + "0(?=[1-9][月日号点])", ""},
+      {kStart +
+           R"((?:(?:\+?86[ -]?)?1[3-9][0-9][ -]?[0-9]{4}[ -]?[0-9]{4}|(?:0[0-9]{2,3}-|\(0[0-9]{2,3}\) ?)[0-9]{3,4}[ -]?[0-9]{4}|[48]00-[0-9]{3,4}-[0-9]{3,4}))" +
+           kEnd + "(?!" + kCounted + ")",
+       telephone},
+      {"(?:电话|手机号?|热线|号码|拨打|致电|传真|邮编|验证码|尾号)[是为: ]{0,3}\\K[0-9]{3}[0-9-]{0,17}" + kEnd + "(?!" +
+           kCounted + ")",
+       telephone},
+
+      // A dash is a subtraction before an equals sign, and otherwise a range.
+      {"(?<=[0-9]) ?- ?(?=[0-9][0-9. +*×÷-]{0,40}(?:=|等于))", "减"},
+      {kNumber + "[-~]" + kNumber + "([%‰])", "$1$3到$2$3"},
+      {"(?<=[0-9%日号月年点]|°C) ?(?:[-~]|—) ?(?=-?[0-9])", "到"},
+      {"(?<![0-9A-Za-z])-(?=[0-9][0-9.]{0,9}(?:到-?[0-9.]{1,9})? ?(?:°[CF]|摄氏度))", "零下"},
+      {"(?<![0-9A-Za-z])-(?=" + any_key_of(kCurrencies) + "?[0-9])", "负"},
+      {"(?:比分|比例|比赛)[是为]?[0-9]{1,3}\\K:(?=[0-9])", "比"},
+      {"(?<![0-9:])(2[0-4]|[01]?[0-9]):([0-5][0-9])(?::([0-5][0-9]))?(?![0-9])分?", time_of_day},
+      {"(?<=[0-9]):(?=[0-9])", "比"},
+
+      // Amounts.
+      {"(" + any_key_of(kCurrencies) + ") ?" + kNumber + "([万亿]{0,2})元?",
+       [](Groups g) { return fmt::format("{}{}{}", g[2], g[3], kCurrencies.at(g[1])); }},
+      {R"((?<=[0-9])(?:\.00|(\.[1-9])0)(?=[万亿]?[美欧]?元))", "$1"},
+      {kNumber + " ?%", "百分之$1"},
+      {kNumber + " ?‰", "千分之$1"},
+      {"(?<![A-Za-z])" + kNumber + " ?(" + any_key_of(kUnits) + ")(?![A-Za-z])",
+       [](Groups g) { return fmt::format("{}{}", g[1], kUnits.at(g[2])); }},
+      {kStart + "([0-9]{1,9})/([0-9]{1,9})" + kEnd, "$2分之$1"},
+      {R"((?<=[0-9A-Za-z])\^(负?[0-9]{1,9}))", "的$1次方"},
+      {R"((?<=[0-9)]) ?[*x] ?(?=[0-9(]))", "乘"},
+      {R"((?<![0-9.])[0-9]++(?:\.[0-9]++){2,}+)",
+       [](Groups g) {
+         static const Rule kPoint(R"(\.)", "点");
+         return apply_rules({&kPoint, 1}, g[0]);
+       }},
+      {"(?<![0-9.第点之周期A-Za-z])2(?= ?(?:到[0-9]{1,3})?" + kCounted + ")(?!点[0-9]{1,9}点)", "两"},
+      {"(?<=[0-9A-Za-z]|[0-9A-Za-z] )<(?= ?[0-9A-Za-z负])", "小于"},
+      {"(?<=[0-9A-Za-z]|[0-9A-Za-z] )>(?= ?[0-9A-Za-z负])", "大于"},
+      {kNumber, [](Groups g) { return number(g[1]); }},
+      {"[0-9]++", [](Groups g) { return number(g[0]); }},
+      rule_from(kSymbols),
+      {"(?<=[元米克里次个人吨升])/(?=\\p{Han})", "每"},
+
+      {"咯(?=[,.?!;:。、]|$)", "喽"},
+      {R"((?<!\w)额(?!\w))", "呃"},
+      {"[,:;、]|——| - ", "，"},
+      {"[.!~]", "。"},
+      {R"((?<![A-Za-z])'|'(?![A-Za-z]))", ""},
+      {R"([^\p{L}\p{M}\p{Co}，。?']++)", " "},
+      {R"((?<![\p{Latin}\p{M}?]) | (?!\p{Latin}))", ""},
+  };
+}
+
+}  // namespace
+
+std::string spell_out(std::string_view text) {
+  static const std::vector<Rule> kRules = make_rules();
+  return apply_rules(kRules, text);
+}
+
+}  // namespace gloam::chinese

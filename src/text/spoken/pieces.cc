@@ -1,0 +1,165 @@
+#include "text/spoken/pieces.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "text/spoken/chinese.h"
+#include "text/spoken/english.h"
+#include "text/spoken/pinyin.h"
+#include "text/spoken/rules.h"
+#include "text/unicode.h"
+
+namespace gloam {
+namespace {
+
+constexpr double kShortestPiece = 30;
+constexpr Index kLongestPiece = 60;
+constexpr double kSyllableLength = 0.7;
+constexpr Index kWrappedColumns = 50;  // A line this wide that ends on no mark was wrapped; a shorter one is a heading.
+
+const std::string kMark = "[。，.?!;:,]";
+
+bool has_chinese(std::string_view text) {
+  static const Pattern kChinese(R"([\p{sc:Han}\p{Co}])");
+  return kChinese.occurs_in(text);
+}
+
+bool has_letters(std::string_view text) {
+  static const Pattern kLetter(R"([\p{L}\p{Co}])");
+  return kLetter.occurs_in(text);
+}
+
+bool is_mark(std::string_view unit) {
+  static const Pattern kAnyMark(kMark);
+  return kAnyMark.occurs_in(unit);
+}
+
+// Gives each character its plainest spelling, so that the languages' rules need to know only that one.
+std::string plain_characters(std::string_view text) {
+  static const WordTable kPlain = {{"℃", "°C"},   {"℉", "°F"},   {"…", "..."},  {"’", "'"},  {"‘", "'"},  {"−", "-"},
+                                   {"–", "-"},    {"‑", "-"},    {"‐", "-"},    {"￥", "¥"}, {"〜", "~"}, {"㎡", "m²"},
+                                   {"½", " 1/2"}, {"¼", " 1/4"}, {"¾", " 3/4"}, {"ﬁ", "fi"}, {"ﬂ", "fl"}};
+  static const std::vector<Rule> kRules = {
+      {R"(\r\n?|[\f\v\x{85}\x{2028}\x{2029}])", "\n"},
+      {R"([\p{Cf}\x{FE00}-\x{FE0F}\x{20E3}])", ""},
+      {R"([\p{Zs}\x00-\x09\x0E-\x1F\x7F]++)", " "},
+      // A wide comma or colon between digits never joins them into one number, but a colon may make a time.
+      {"，", ", "},
+      {R"([\x{FF01}-\x{FF5E}])",
+       [](Groups found) {
+         std::string_view wide = found[0];
+         return utf8_of(take_character(wide) - 0xFEE0);
+       }},
+      rule_from(kPlain),
+  };
+  return apply_rules(kRules, to_nfc(text));
+}
+
+// A final question mark stays. Any other mark, or none, becomes a full stop.
+std::string closed(std::string_view text, bool chinese) {
+  static const std::vector<Rule> kTrim = {{"^(?: |" + kMark + ")++", ""}, {"[。，.!;:, ] ?$", ""}};
+  const std::string open = apply_rules(kTrim, text);
+  return open.empty() || open.ends_with('?') ? open : open + (chinese ? "。" : ".");
+}
+
+std::string spell_out(std::string_view paragraph, bool chinese) {
+  static const std::vector<Rule> kTidy = {{kMark + " ?(?=" + kMark + ")", ""}, {"!", "."}, {"^ | $", ""}};
+  static const Pattern kEndsOnMark(kMark + "$");
+  const std::string words =
+      apply_rules(kTidy, to_lower(chinese ? chinese::spell_out(paragraph) : english::spell_out(paragraph)));
+  return kEndsOnMark.occurs_in(words) ? words : closed(words, chinese);
+}
+
+// The whole text, with its pinyin still hidden. Each paragraph has its own language, and one without letters takes
+// that of the text.
+std::string spell_out(std::string_view text) {
+  if (std::ssize(text) > kMaxSpokenBytes) fail("the text is longer than {} bytes; speak it in parts", kMaxSpokenBytes);
+  expect_utf8(text, "the text");
+  const std::string plain = hide_pinyin(plain_characters(text));
+  const bool any_chinese = has_chinese(plain);
+  std::string all;
+  std::string paragraph;
+  for (std::size_t start = 0, end = 0; start <= plain.size() + 1; start = end + 1) {
+    end = std::max(start, std::min(plain.find('\n', start), plain.size()));
+    const std::string_view line = start < end ? trim(std::string_view(plain).substr(start, end - start)) : "";
+    paragraph.append(line).push_back(' ');
+    if (display_width(line) >= kWrappedColumns && start < plain.size()) continue;
+    const bool chinese = has_letters(paragraph) ? has_chinese(paragraph) : any_chinese;
+    const std::string words =
+        has_letters(paragraph) || !digits_in(paragraph).empty() ? spell_out(trim(paragraph), chinese) : "";
+    if (has_letters(words)) all.append(all.empty() || chinese ? "" : " ").append(words);
+    paragraph.clear();
+  }
+  return all;
+}
+
+// A word, a Chinese character or a mark, each with the space after it.
+std::vector<std::string_view> units_of(std::string_view text) {
+  static const Pattern kUnit(R"((?:(?:(?![\p{sc:Han}\p{Co}])[\p{L}\p{M}']){1,40}|.) ?)");
+  std::vector<std::string_view> units;
+  kUnit.split(text, units);
+  return units;
+}
+
+void add_piece(std::span<const std::string_view> units, std::vector<std::string>& pieces) {
+  const std::string_view text(units.front().begin(), units.back().end());
+  if (has_letters(text)) pieces.push_back(spell_pinyin(closed(trim(text), has_chinese(text))));
+}
+
+// Cuts a stretch that has no mark to end at.
+void add_in_parts(std::span<const std::string_view> units, double length, std::vector<std::string>& pieces) {
+  while (length > kLongestPiece && units.size() > 1) {
+    std::size_t count = std::ssize(units) > kLongestPiece ? kLongestPiece : units.size() / 2;
+    if (is_mark(units[count])) ++count;
+    add_piece(units.first(count), pieces);
+    for (const std::string_view unit : units.first(count)) length -= spoken_length(unit);
+    units = units.subspan(count);
+  }
+  if (!units.empty()) add_piece(units, pieces);
+}
+
+}  // namespace
+
+double spoken_length(std::string_view word) {
+  word = trim(word);
+  if (!std::ranges::all_of(word, [](char c) { return c >= 'a' && c <= 'z'; })) return 1;
+  if (word.ends_with('e') && !word.ends_with("le")) word.remove_suffix(1);
+  int syllables = 0;
+  for (bool in_vowels = false; const char letter : word) {
+    const bool is_vowel = std::string_view("aeiouy").find(letter) != std::string_view::npos;
+    syllables += static_cast<int>(!std::exchange(in_vowels, is_vowel) && is_vowel);
+  }
+  return kSyllableLength * std::max(syllables, 1);
+}
+
+std::vector<std::string> spoken_pieces(std::string_view text) {
+  static const Pattern kClause("[^。，.?!;:,]*+" + kMark + "?+ ?");
+  std::vector<std::string> pieces;
+  std::vector<std::string_view> units;
+  double length = 0;
+  const std::string all = spell_out(text);
+  kClause.replace(all, [&](Groups clause) {
+    for (const std::string_view unit : units_of(clause[0])) length += spoken_length(units.emplace_back(unit));
+    if (length >= kShortestPiece) add_in_parts(std::exchange(units, {}), std::exchange(length, 0), pieces);
+    return "";
+  });
+  add_in_parts(units, length, pieces);
+  if (pieces.empty()) fail<UsageError>("the text has nothing to say: it holds no words or numbers");
+  return pieces;
+}
+
+std::string spoken_form(std::string_view text) {
+  const std::string all = spell_out(text);
+  return spell_pinyin(closed(all, has_chinese(all)));
+}
+
+std::vector<std::string> spoken_words(std::string_view text) {
+  const std::string all = spell_out(text);
+  std::vector<std::string> words;
+  for (const std::string_view unit : units_of(all)) {
+    if (has_letters(unit)) words.emplace_back(trim(unit));
+  }
+  return words;
+}
+
+}  // namespace gloam

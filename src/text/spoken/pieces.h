@@ -1,0 +1,27 @@
+// From text as people write it to the pieces that GLM-TTS reads, one at a time.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/types.h"
+
+namespace gloam {
+
+inline constexpr Index kMaxSpokenBytes = 20'000'000;
+
+// Lower case, with numbers and symbols spelled out, and pinyin as its tokens. Each ends a sentence, and is some 5 to
+// 20 s of speech. Throws if there is nothing to say.
+std::vector<std::string> spoken_pieces(std::string_view text);
+
+// The same, in one piece.
+std::string spoken_form(std::string_view text);
+
+// The words of spoken_form(); a Chinese character is one.
+std::vector<std::string> spoken_words(std::string_view text);
+
+// About how long a word takes, in Chinese characters.
+double spoken_length(std::string_view word);
+
+}  // namespace gloam
