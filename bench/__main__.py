@@ -3,7 +3,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import hearing, thinking
+from bench import hearing, speaking, thinking
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -15,6 +15,7 @@ CONTESTS: dict[str, Callable[[Setting], str]] = {
     "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
     "long-context": thinking.long_context,
+    "speech": speaking.speech,
 }
 
 
@@ -28,6 +29,7 @@ def main() -> None:
     parser.add_argument(
         "--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes"
     )
+    parser.add_argument("--glm-tts", type=Path, help="a checkout of zai-org/GLM-TTS, for speech")
     arguments = vars(parser.parse_args())
     names = arguments.pop("contests")
     setting = Setting(**arguments)

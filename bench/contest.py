@@ -22,6 +22,7 @@ class Setting:
     recording: Path
     work: Path
     colibri: str
+    glm_tts: Path | None
 
     def gloam(self, *arguments: object) -> Measurement:
         return measure([GLOAM, *arguments, "--threads", self.threads])

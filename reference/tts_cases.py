@@ -23,12 +23,11 @@ VOICE_SECONDS = 3
 TRANSCRIPT = "the light is fading over the harbor."
 PIECES = [
     "a ferry waited at the pier until the evening bell had rung, and then it slowly made its way across the quiet "
-    "water to the island on the other side.",
-    "nobody on the shore had seen it leave, for every window in the little town was shuttered early in the winter, "
-    "and the only lamp still burning was the baker's.",
-    "by morning there was frost on every rope and railing, and the gulls were standing in a row along the roof as "
-    "if they had been waiting there all night.",
-    "it never came back.",
+    "water to the island on the other side. nobody on the shore had seen it leave.",
+    "for every window in the little town was shuttered early in the winter, and the only lamp still burning was the "
+    "baker's. by morning there was frost on every rope and railing.",
+    "and the gulls were standing in a row along the roof as if they had been waiting there all night. it never came "
+    "back to the harbor.",
 ]
 RATIOS = (2.2, 2.6)
 

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -107,7 +108,4 @@ def edit_json(path, **changes):
 
 
 def linked_copy(model, folder):
-    folder.mkdir()
-    for file in model.iterdir():
-        (folder / file.name).symlink_to(file)
-    return folder
+    return shutil.copytree(model, folder, copy_function=os.symlink)

@@ -20,6 +20,7 @@ class LoopbackHub(ThreadingHTTPServer):
             "HF_HUB_CACHE": home / "hub",
         }
         self.cache = home / "hub/models--owner--model"
+        self.names = [MODEL]  # They all stand for one repository.
         self.commits = {}
         self.refs = {}
         self.requests = []  # (method, path, headers)
@@ -31,7 +32,9 @@ class LoopbackHub(ThreadingHTTPServer):
 
     def publish(self, folder, ref="main"):
         commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
-        self.commits[commit] = {file.name: file.read_bytes() for file in folder.iterdir()}
+        self.commits[commit] = {
+            str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()
+        }
         self.refs[ref] = commit
         return commit
 
@@ -55,8 +58,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests.append((self.command, self.path, self.headers))
+        names = f"(?:{'|'.join(hub.names)})"
         route = re.fullmatch(
-            rf"/(api/models/{MODEL}/revision|{MODEL}/resolve|storage)/([^/]+)/?(.*)", self.path.split("?")[0]
+            rf"/(api/models/{names}/revision|{names}/resolve|storage)/([^/]+)/?(.*)", self.path.split("?")[0]
         )
         revision = unquote(route[2]) if route else None
         commit = hub.refs.get(revision, revision)

@@ -1,0 +1,64 @@
+"""GLM-TTS, against its own PyTorch modules."""
+
+import json
+import statistics
+import sys
+import time
+from collections import defaultdict
+
+import torch
+
+from bench.contest import Setting, contest
+from reference.glm_tts import FULL, save_glm_tts
+from reference.speech import read_audio
+from reference.tts_cases import PIECES, SAMPLE, SPEECH_RATE, TRANSCRIPT
+
+VOICE_SECONDS = 5
+TEXT_TOKENS = 30  # Of the transcript, and again of the text.
+CODES = 250
+STAGES = ("llama", "flow", "vocoder")
+
+
+def speech(setting: Setting) -> str:
+    """Both have loaded their weights and prepared the voice."""
+    from reference.upstream_tts import Upstream
+
+    if not setting.glm_tts:
+        sys.exit("give --glm-tts")
+    folder = save_glm_tts(setting.work / "glm-tts-random", FULL)
+    torch.set_num_threads(setting.threads)
+    upstream = Upstream(setting.glm_tts, folder, FULL)
+    recordings = (read_audio(SAMPLE, rate)[: VOICE_SECONDS * rate] for rate in (16000, SPEECH_RATE))
+    voice = upstream.voice(*map(torch.from_numpy, recordings))
+    our_times: dict[str, list[float]] = defaultdict(list)
+    their_times: dict[str, list[float]] = defaultdict(list)
+
+    def ours() -> float:
+        figures = json.loads(setting.gloam("bench", "-m", folder, "--repeats", 1, "--json").stdout)
+        figures["llama_s"] = figures["prefill_s"] + figures["decode_s"]
+        for stage in (*STAGES, "prefill", "voice", "first_chunk"):
+            our_times[stage].append(figures[f"{stage}_s"])
+        return sum(our_times[stage][-1] for stage in STAGES)
+
+    def theirs() -> float:
+        text, ratio = list(range(1, TEXT_TOKENS + 1)), (CODES + 0.5) / TEXT_TOKENS
+        moments = [time.perf_counter()]
+        codes = upstream.speech_codes(text, text, voice["voice_codes"].tolist(), ratio, ratio)
+        moments.append(time.perf_counter())
+        mel = upstream.mel(voice, codes)
+        moments.append(time.perf_counter())
+        upstream.sound(mel)
+        moments.append(time.perf_counter())
+        for index, stage in enumerate(STAGES):
+            their_times[stage].append(moments[index + 1] - moments[index])
+        return moments[-1] - moments[0]
+
+    contenders = {"gloam, default precision": ours, f"Upstream, PyTorch {torch.__version__}, f32": theirs}
+    lines = [contest("GLM-TTS, 10 s of speech, random weights", contenders, setting.rounds), ""]
+    lines += ["| Stage | gloam | Upstream |", "|---|---|---|"]
+    for stage, seconds in our_times.items():
+        peer = f"{statistics.median(their_times[stage]):.1f} s" if stage in STAGES else ""
+        lines.append(f"| {stage} | {statistics.median(seconds):.1f} s | {peer} |")
+    call = ["speak", "-m", folder, PIECES[0], "--voice", SAMPLE, "--voice-text", TRANSCRIPT * 3, "-o", "/dev/null"]
+    lines.append(f"| Peak memory, from a recording to sound | {setting.gloam(*call).peak_bytes / 1e9:.2f} GB | |")
+    return "\n".join(lines)
