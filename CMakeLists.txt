@@ -25,6 +25,7 @@ if(NOT GLOAM_CORE_ONLY)
   find_package(Protobuf CONFIG REQUIRED)
   find_package(ONNX REQUIRED)
   find_package(yaml-cpp REQUIRED)
+  find_package(httplib REQUIRED)
   # Only its headers, since the library is loaded when it is first needed.
   find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
   find_package(PkgConfig REQUIRED)

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import hearing, speaking, thinking
+from bench import hearing, serving, speaking, thinking
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -16,6 +16,7 @@ CONTESTS: dict[str, Callable[[Setting], str]] = {
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
     "long-context": thinking.long_context,
     "speech": speaking.speech,
+    "batching": serving.batching,
 }
 
 

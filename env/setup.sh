@@ -47,6 +47,13 @@ ensure_environment() (
   echo "$stamp" >"$prefix/stamp"
 )
 
+# conda-forge has no Chromium, and Debian's takes root. Without one, the tests of the web page are skipped.
+ensure_chromium() {
+  if type -P chromium >/dev/null || [ "$EUID" != 0 ] || ! type -P apt-get >/dev/null; then return; fi
+  say "installing Debian's chromium (once)"
+  { quietly apt-get update && quietly apt-get install --yes --no-install-recommends chromium; } || say "that failed"
+}
+
 # use_tools NAME: puts that environment's programs first.
 use_tools() { PATH=$root/.env/$1/bin:$PATH; }
 

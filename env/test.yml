@@ -11,6 +11,7 @@ dependencies:
   - clang-tools=22.1.0
   - clang=22.1.0
   - shellcheck=0.11
+  - biome=2.4
   - jsonschema=4
   - pip
   # The readers of our packages, in their makers' own builds.
@@ -22,3 +23,4 @@ dependencies:
       - gguf==0.17.1
       - tiktoken==0.12.0
       - openai==2.*
+      - playwright==1.*

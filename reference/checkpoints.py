@@ -154,6 +154,18 @@ def save_full_size_glm_asr(folder: Path) -> Path:
     return folder
 
 
+def save_full_size_llama(folder: Path) -> Path:
+    """GLM-ASR's decoder as a chat model: 3.2 GB, in BF16. A folder that already holds it is left alone."""
+    if not (folder / "tokenizer.json").exists():
+        config = glm_asr_config({}, {})["text_config"] | {"architectures": ["LlamaForCausalLM"]}
+        with torch.device("meta"):
+            shapes = transformers.LlamaForCausalLM(transformers.LlamaConfig(**config)).state_dict()
+        torch.manual_seed(0)
+        save_checkpoint(folder, config, {name: random_tensor(name, tuple(meta.shape)).bfloat16() for name, meta in shapes.items()})
+        save_glm_tokenizer(folder, config["vocab_size"], ["<|im_start|>", "<|im_end|>"])
+    return folder
+
+
 def original_glm_asr(config: Config, published: Tensors) -> tuple[Config, Tensors]:
     """The same model in the layout of the first release, whose encoder rotates adjacent channels."""
     audio, text = config["audio_config"], config["text_config"]

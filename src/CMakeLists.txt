@@ -19,6 +19,7 @@ gloam_library(graph FOLDERS graph PUBLIC gloam_weights)
 gloam_library(models FOLDERS models models/tts PUBLIC gloam_graph)
 gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
 gloam_library(audio FOLDERS audio PUBLIC gloam_base)
+gloam_library(work FOLDERS server/work PUBLIC gloam_base)
 gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
 
 # Tiles need a vector length that is known when compiling. Of the rest, those that would add nothing are left out, to
@@ -37,14 +38,21 @@ gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::F
 gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode OpenSSL::Crypto)
 gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
-gloam_library(tasks FOLDERS tasks tasks/transcribe tasks/package tasks/export tasks/speak
+gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/package tasks/export tasks/speak
   PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu
   PRIVATE gloam_onnx gloam_hub gloam_torch gloam_media ZLIB::ZLIB yaml-cpp::yaml-cpp)
 
-set(default_voice ${PROJECT_SOURCE_DIR}/examples/dusk.flac)
-set_source_files_properties(tasks/speak/default_voice.cc PROPERTIES
-  COMPILE_DEFINITIONS GLOAM_DEFAULT_VOICE="${default_voice}" OBJECT_DEPENDS ${default_voice})
+gloam_library(server FOLDERS server PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
+
+# Rebuilds a source when a file that it embeds changes.
+function(gloam_embeds source pattern)
+  file(GLOB files ${PROJECT_SOURCE_DIR}/${pattern})
+  set_source_files_properties(${source} PROPERTIES
+    COMPILE_DEFINITIONS GLOAM_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" OBJECT_DEPENDS "${files}")
+endfunction()
+gloam_embeds(tasks/speak/default_voice.cc examples/dusk.flac)
+gloam_embeds(server/page.cc web/*)
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})
-target_link_libraries(gloam PRIVATE gloam_tasks gloam_media CLI11::CLI11)
+target_link_libraries(gloam PRIVATE gloam_server gloam_media CLI11::CLI11)

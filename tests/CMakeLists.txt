@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED)
 
-# core/ needs only what GLOAM_CORE_ONLY builds.
-set(folders core)
-set(libraries gloam_cpu gloam_generate gloam_audio)
+# core/ and threads/ need only what GLOAM_CORE_ONLY builds.
+set(folders core threads)
+set(libraries gloam_cpu gloam_generate gloam_audio gloam_work)
 if(NOT GLOAM_CORE_ONLY)
   list(APPEND folders tasks)
   list(APPEND libraries gloam_tasks)
@@ -20,3 +20,8 @@ file(GLOB sources ${folders})
 add_executable(unit_tests ${sources})
 target_include_directories(unit_tests PRIVATE unit)
 target_link_libraries(unit_tests PRIVATE ${libraries} GTest::gmock_main)
+# Only what ThreadSanitizer has to see, which is quick to build.
+file(GLOB sources unit/threads/*.cc)
+add_executable(thread_tests EXCLUDE_FROM_ALL ${sources} unit/core/support.cc unit/core/base_test.cc)
+target_include_directories(thread_tests PRIVATE unit)
+target_link_libraries(thread_tests PRIVATE gloam_generate gloam_work hwy::hwy GTest::gmock_main)

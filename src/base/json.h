@@ -10,8 +10,16 @@
 
 #include "base/file.h"
 #include "base/types.h"
+#include "base/error.h"
 
 namespace gloam {
+
+class JsonError : public Error {
+ public:
+  JsonError(const std::string& message, std::string key) : Error(message), key(std::move(key)) {}
+
+  std::string key;  // Such as "messages[2].role".
+};
 
 class Json {
  public:

@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "cli/terminal.h"
+#include "server/server.h"
 #include "tasks/benchmark.h"
-#include "tasks/chat.h"
+#include "tasks/chat/conversation.h"
 #include "tasks/export/export.h"
 #include "tasks/speak/narration.h"
 #include "tasks/transcribe/transcriber.h"

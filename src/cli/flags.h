@@ -24,6 +24,7 @@ CLI::Option* add_source_flags(CLI::App* command, const char* model_flag, ModelSo
 CLI::Option* add_engine_flags(CLI::App* command, ModelFlags& model);
 void add_device_flags(CLI::App* command, EngineOptions& engine);
 void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help);
+void add_chat_model_flags(CLI::App* command, EngineOptions& engine, std::string& chat_format);
 void add_flow_precision(CLI::App* command, EngineOptions& engine);
 void add_threads_flag(CLI::App* command, EngineOptions& engine);
 void add_precision_and_threads(CLI::App* command, EngineOptions& engine);

@@ -24,48 +24,68 @@ Index Scheduler::submit(Request request) {
   job.tokens = job.request.prompt;
   Prefix& prefix = job.prefix();
   if (!prefix.cache) prefix.cache = decoder_.new_cache();
-  // The last token always runs, since its logits are needed.
-  const Index shared = std::ranges::mismatch(prefix.tokens, job.tokens).in1 - prefix.tokens.begin();
-  prefix.cache->trim(std::min(shared, length - 1));
-  if (Drafter* drafter = decoder_.drafter()) {
-    if (!prefix.draft_cache) prefix.draft_cache = drafter->new_cache();
-    // Its row at a position depends on the token after it.
-    prefix.draft_cache->trim(std::min(prefix.cache->length(), shared - 1));
-    prefix.cache->trim(prefix.draft_cache->length());
-  }
-  prefix.tokens.resize(prefix.cache->length());
+  if (decoder_.drafter() != nullptr && !prefix.draft_cache) prefix.draft_cache = decoder_.drafter()->new_cache();
+  prefix.trim(prefix.reusable_for(job.tokens));
+  job.result.reused = prefix.cache->length();
   return job.ticket;
 }
 
 void Scheduler::cancel(Index ticket) {
-  jobs_.remove_if([&](const Job& job) { return job.ticket == ticket; });
+  if (const auto job = std::ranges::find(jobs_, ticket, &Job::ticket); job != jobs_.end()) remove(job);
 }
 
-void Scheduler::gather_chunks() {
+void Scheduler::remove(std::list<Job>::iterator job) {
+  if (shares(*job)) kept_.add(std::move(job->own));
+  jobs_.erase(job);
+}
+
+// This comes before every chunk, so prompts that arrive together take turns at their common part, and none runs twice.
+void Scheduler::borrow_prefix(Job& job) {
+  const Prefix* best = kept_.best_for(job.tokens);
+  for (const Job& other : jobs_) {
+    if (shares(other) && (best == nullptr || other.own.reusable_for(job.tokens) > best->reusable_for(job.tokens))) best = &other.own;
+  }
+  const Index held = job.own.cache->length();
+  if (best == nullptr || best->reusable_for(job.tokens) <= held) return;
+  Prefix borrowed = best->fork(best->reusable_for(job.tokens));
+  if (borrowed.cache->length() <= held) return;
+  job.result.reused += borrowed.cache->length() - held;
+  job.own = std::move(borrowed);
+}
+
+void Scheduler::gather_chunks(Index prompt_rows, std::optional<Index> only_prompt) {
   chunks_.clear();
   chunk_jobs_.clear();
-  Index prompt_rows = limits_.prompt_rows;
   auto job = jobs_.begin();
   for (Index running = 0; running < limits_.sequences && job != jobs_.end(); ++running, ++job) {
-    Cache& cache = *job->prefix().cache;
     Index end = std::ssize(job->tokens);
     if (job->generated().empty()) {
-      if (prompt_rows <= 0) continue;
-      end = std::min(end, cache.length() + prompt_rows);
-      prompt_rows -= end - cache.length() + (cache.length() == 0 ? decoder_.setup_rows(job->request.audio) : 0);
+      if (prompt_rows <= 0 || only_prompt.value_or(job->ticket) != job->ticket) continue;
+      if (shares(*job)) borrow_prefix(*job);
+      const Index held = job->prefix().cache->length();
+      end = std::min(end, held + prompt_rows);
+      prompt_rows -= end - held + (held == 0 ? decoder_.setup_rows(job->request.audio) : 0);
     }
-    chunks_.push_back({std::span(job->tokens).first(end), &job->request.audio, &cache,
+    chunks_.push_back({std::span(job->tokens).first(end), &job->request.audio, job->prefix().cache.get(),
                        end == std::ssize(job->tokens) ? 1 + job->drafts : 0});
     chunk_jobs_.push_back(job);
   }
 }
 
-void Scheduler::step(Watcher& watcher) {
+void Scheduler::run_pass(Index prompt_rows, std::optional<Index> only_prompt, Watcher& watcher) {
   const auto start = std::chrono::steady_clock::now();
-  gather_chunks();
+  gather_chunks(prompt_rows, only_prompt);
   if (chunks_.empty()) return;
   const bool has_prompt = std::ranges::any_of(chunk_jobs_, [](auto job) { return job->generated().empty(); });
   decoder_.run(chunks_, watcher);
+  const Index new_rows = take_results();
+  if (decoder_.drafter() == nullptr || has_prompt) return;
+  decoder_.drafter()->governor().record(
+      new_rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+// Returns how many rows the caches have gained.
+Index Scheduler::take_results() try {
   Index new_rows = 0;
   for (Index i = 0; i < std::ssize(chunks_); ++i) {
     const auto job = chunk_jobs_[i];
@@ -78,12 +98,14 @@ void Scheduler::step(Watcher& watcher) {
     generation.tokens.assign(job->generated().begin(), job->generated().end());
     generation.finish = *finish;
     const auto on_finish = std::move(job->request.on_finish);
-    jobs_.erase(job);
+    remove(job);
     if (on_finish) on_finish(std::move(generation));
   }
-  if (decoder_.drafter() == nullptr || has_prompt) return;
-  decoder_.drafter()->governor().record(
-      new_rows, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  return new_rows;
+} catch (...) {
+  // The requests whose logits were not taken will run those rows again.
+  for (Job& job : jobs_) job.prefix().cache->trim(std::ssize(job.prefix().tokens));
+  throw;
 }
 
 // Each token is chosen as it would be without drafts. A draft that matches makes the next row of logits valid too.

@@ -10,6 +10,7 @@
 
 #include "generate/decoder.h"
 #include "generate/sampler.h"
+#include "generate/prefix.h"
 
 namespace gloam {
 
@@ -19,16 +20,10 @@ enum class Finish : std::uint8_t {
   kStopped,  // By its own on_token.
 };
 
-// A cache, with the tokens that it holds. A later request runs only the part of its prompt that differs.
-struct Prefix {
-  Tokens tokens;
-  std::unique_ptr<Cache> cache;
-  std::unique_ptr<Cache> draft_cache;
-};
-
 struct Generation {
   Tokens tokens;  // Without the EOS.
   Finish finish = Finish::kEos;
+  Index reused = 0;  // Of the prompt's tokens, those that another request had run.
   Index drafted = 0;
   Index accepted = 0;
 };
@@ -53,11 +48,14 @@ struct BatchLimits {
   Index sequences = 8;
   // Prompts are run in chunks of at most this many rows a step, so that they do not hold up the other requests.
   Index prompt_rows = 512;
+  // If set, requests of text share the caches of what their prompts have in common, and caches of this many tokens
+  // outlast their requests.
+  Index kept_tokens = 0;
 };
 
 class Scheduler {
  public:
-  Scheduler(Decoder& decoder, BatchLimits limits) : decoder_(decoder), limits_(limits) {}
+  Scheduler(Decoder& decoder, BatchLimits limits) : decoder_(decoder), limits_(limits), kept_(limits.kept_tokens) {}
 
   // Throws if the prompt leaves no room in the model's context. Returns a number for cancel().
   Index submit(Request request);
@@ -70,7 +68,10 @@ class Scheduler {
 
   // One pass of the model: a token for each running request, with any drafts that prove right, and a chunk of the
   // prompts that are next in line.
-  void step(Watcher& watcher);
+  void step(Watcher& watcher) { run_pass(limits_.prompt_rows, std::nullopt, watcher); }
+
+  // The same, but the only prompt to run is this request's, if it is still at that, and by at most `prompt_rows`.
+  void step_for(Index ticket, Index prompt_rows, Watcher& watcher) { run_pass(prompt_rows, ticket, watcher); }
 
   void run_to_end(Watcher& watcher) {
     while (pending() > 0) step(watcher);
@@ -92,13 +93,19 @@ class Scheduler {
     }
   };
 
-  void gather_chunks();
+  bool shares(const Job& job) const { return limits_.kept_tokens > 0 && job.request.prefix == nullptr && job.request.audio.rows == 0; }
+  void borrow_prefix(Job& job);
+  void remove(std::list<Job>::iterator job);
+  void gather_chunks(Index prompt_rows, std::optional<Index> only_prompt);
+  void run_pass(Index prompt_rows, std::optional<Index> only_prompt, Watcher& watcher);
+  Index take_results();
   std::optional<Finish> take_result(Job& job, Index chunk);
   void draft(Job& job, Index chunk, Index first_row, bool goes_on);
   std::optional<Finish> extend(Job& job, std::span<float> logits) const;
 
   Decoder& decoder_;
   BatchLimits limits_;
+  KeptPrefixes kept_;
   Index tickets_ = 0;
   std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` are running.
   std::vector<Decoder::Chunk> chunks_;

@@ -22,6 +22,9 @@ class Cache {
 
   // Keeps at most the first `length` rows, so that a shared prefix need not be run again.
   virtual void trim(Index length) = 0;
+
+  // Another cache, with at most the first `length` rows of this one. From there on, each goes its own way.
+  virtual std::unique_ptr<Cache> fork(Index length) const = 0;
 };
 
 // One sequence's rows for one input: floats or token ids, as the input is typed.

@@ -8,16 +8,43 @@ namespace gloam {
 namespace {
 
 constexpr int kMaxDepth = 64;
+constexpr int kMaxKeys = 1000;
 constexpr int kMaxSchemaSteps = 1000;
 
-// Discarded if it is not JSON, or is too deep to write out again.
+// Stops at a depth that could not be written out again, and at an object whose ordered keys would take long to insert.
+class ShapeCheck : public nlohmann::json_sax<ToolJson> {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(number_integer_t /*value*/) override { return true; }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
+  bool string(string_t& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_object(std::size_t /*size*/) override { return enter(); }
+  bool start_array(std::size_t /*size*/) override { return enter(); }
+  bool key(string_t& /*key*/) override { return ++keys_.back() <= kMaxKeys; }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const ToolJson::exception& /*error*/) override { return false; }
+
+ private:
+  bool enter() {
+    keys_.push_back(0);
+    return keys_.size() <= kMaxDepth;
+  }
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::vector<int> keys_;  // Of each open level.
+};
+
+// Discarded if it is not JSON of a modest shape.
 ToolJson try_to_parse(std::string_view text) {
-  bool too_deep = false;
-  const auto watch = [&](int depth, ToolJson::parse_event_t /*event*/, ToolJson& /*value*/) {
-    return !(too_deep |= depth > kMaxDepth);
-  };
-  ToolJson value = ToolJson::parse(text, watch, /*allow_exceptions=*/false);
-  return too_deep ? ToolJson(ToolJson::value_t::discarded) : value;
+  ShapeCheck check;
+  return ToolJson::sax_parse(text, &check) ? ToolJson::parse(text) : ToolJson(ToolJson::value_t::discarded);
 }
 
 const ToolJson& member(const ToolJson& object, const std::string& key) {
@@ -49,7 +76,7 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
 
 ToolJson parse_tool_json(std::string_view text, std::string_view what) {
   ToolJson value = try_to_parse(text);
-  if (value.is_discarded()) fail("{} should be UTF-8 JSON, at most {} levels deep", what, kMaxDepth);
+  if (value.is_discarded()) fail("{} should be UTF-8 JSON, at most {} levels deep and with at most {} keys an object", what, kMaxDepth, kMaxKeys);
   return value;
 }
 

@@ -33,14 +33,58 @@ std::byte* PagePool::take(Index bytes) {
 
 void PagePool::give_back(Index bytes, std::vector<std::byte*>& pages) {
   std::vector<std::byte*>& spare = spare_[bytes];
-  spare.insert(spare.end(), pages.rbegin(), pages.rend());
+  std::copy_if(pages.rbegin(), pages.rend(), std::back_inserter(spare), [&](std::byte* page) { return !leave_to_others(page); });
   pages.clear();
+}
+
+std::byte* PagePool::share(std::byte* page) {
+  ++further_holders_[page];
+  return page;
+}
+
+std::byte* PagePool::unshare(Index bytes, std::byte* page) {
+  if (!further_holders_.contains(page)) return page;
+  std::byte* copy = take(bytes);
+  std::copy_n(page, bytes, copy);
+  leave_to_others(page);
+  return copy;
+}
+
+bool PagePool::leave_to_others(std::byte* page) {
+  const auto found = further_holders_.find(page);
+  if (found == further_holders_.end()) return false;
+  if (--found->second == 0) further_holders_.erase(found);
+  return true;
 }
 
 CpuCache::~CpuCache() {
   for (KeyPages& operation : operations_) pool_.give_back(operation.page_bytes, operation.pages);
 }
 
-void CpuCache::trim(Index length) { length_ = std::clamp<Index>(length, 0, length_); }
+void CpuCache::trim(Index length) {
+  if (length >= length_) return;
+  own_pages_from(std::max<Index>(length, 0));
+  length_ = std::max<Index>(length, 0);
+}
+
+std::unique_ptr<Cache> CpuCache::fork(Index length) const {
+  auto other = std::make_unique<CpuCache>(pool_, std::ssize(operations_));
+  other->length_ = std::clamp<Index>(length, 0, length_);
+  for (std::size_t index = 0; index < operations_.size(); ++index) {
+    KeyPages& theirs = other->operations_[index];
+    theirs.page_bytes = operations_[index].page_bytes;
+    for (std::byte* page : std::span(operations_[index].pages).first(ceil_div(other->length_, kBlockKeys))) theirs.pages.push_back(pool_.share(page));
+  }
+  other->own_pages_from(other->length_);
+  return other;
+}
+
+// So that only full pages, to which nothing is written, stay shared.
+void CpuCache::own_pages_from(Index row) {
+  for (KeyPages& operation : operations_) {
+    for (Index index = row / kBlockKeys; index < std::ssize(operation.pages); ++index)
+      operation.pages[index] = pool_.unshare(operation.page_bytes, operation.pages[index]);
+  }
+}
 
 }  // namespace gloam::cpu

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "graph/program.h"
+#include <unordered_map>
 
 namespace gloam::cpu {
 
@@ -25,11 +26,18 @@ class PagePool {
   void extend(KeyPages& pages, Index keys, Index page_bytes);
   void give_back(Index bytes, std::vector<std::byte*>& pages);
 
+  // Each holder of a page gives it back. None may write to it before unshare(), which gives a copy if there are others.
+  std::byte* share(std::byte* page);
+  std::byte* unshare(Index bytes, std::byte* page);
+
  private:
+  // False if there is no other.
+  bool leave_to_others(std::byte* page);
   std::byte* take(Index bytes);
 
   std::vector<Pages> owned_;
   std::map<Index, std::vector<std::byte*>> spare_;  // By size.
+  std::unordered_map<std::byte*, Index> further_holders_;
 };
 
 class CpuCache : public Cache {
@@ -41,11 +49,14 @@ class CpuCache : public Cache {
 
   Index length() const override { return length_; }
   void trim(Index length) override;
+  std::unique_ptr<Cache> fork(Index length) const override;
 
   void advance(Index rows) { length_ += rows; }
   KeyPages& of_operation(Index index) { return operations_[index]; }
 
  private:
+  void own_pages_from(Index row);
+
   PagePool& pool_;
   std::vector<KeyPages> operations_;
   Index length_ = 0;

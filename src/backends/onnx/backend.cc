@@ -20,8 +20,14 @@ struct OnnxCache : Cache {
     if (length < rows) *this = {};
   }
 
+  std::unique_ptr<Cache> fork(Index length) const override {
+    auto other = std::make_unique<OnnxCache>(*this);
+    other->trim(length);
+    return other;
+  }
+
   Index rows = 0;
-  std::vector<Ort::Value> tensors;  // One for each past port.
+  std::shared_ptr<const std::vector<Ort::Value>> tensors;  // One for each past port.
 };
 
 Ort::Value host_tensor(Type type, const std::vector<Index>& shape) {
@@ -77,7 +83,7 @@ class OnnxProgram : public Program {
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (tracer) tracer(result_->name, results_[i].values, results_[i].channels);
       if (auto* cache = static_cast<OnnxCache*>(batch[i].cache)) {
-        cache->tensors = std::move(presents[i]);
+        cache->tensors = std::make_shared<std::vector<Ort::Value>>(std::move(presents[i]));
         cache->rows += batch[i].inputs[0].rows;
       }
     }
@@ -143,7 +149,7 @@ class OnnxProgram : public Program {
       const Name& name = pasts_[i]->name;
       const Port* present = interface_.output(Name(kPresent) + name.substr(kPast.size()));
       if (present == nullptr) fail("{}: no output goes with the input {}", path_.string(), name);
-      past > 0 ? binding.BindInput(name.c_str(), cache->tensors[i])
+      past > 0 ? binding.BindInput(name.c_str(), cache->tensors->at(i))
                : binding.BindInput(name.c_str(), empty_cache(*pasts_[i]));
       binding.BindOutput(present->name.c_str(), homes.at(present - interface_.outputs.data()));
     }

@@ -1,18 +1,13 @@
+#include "base/embedded.h"
 #include "tasks/speak/voice.h"
-
-// The recording lies in the program, so that gloam needs no file beside it.
-asm(".pushsection .rodata\n"
-    "gloam_default_voice: .incbin \"" GLOAM_DEFAULT_VOICE
-    "\"\n"
-    "gloam_default_voice_end:\n"
-    ".popsection");
-extern "C" [[gnu::visibility("hidden")]] const char gloam_default_voice[], gloam_default_voice_end[];
 
 namespace gloam {
 
+GLOAM_EMBED(sample_recording, "examples/dusk.flac")
+
 Voice default_voice() {
   return {.name = "default",
-          .recording = {gloam_default_voice, gloam_default_voice_end},
+          .recording = std::string(sample_recording()),
           .file_name = "dusk.flac",
           .end = 7.2,
           .transcript =

@@ -38,10 +38,14 @@ bool Narration::advance(Watcher& watcher) {
   if (utterance_) {
     Utterance& utterance = *utterance_;
     const Chunking chunk = kChunkings.at(std::min(utterance.chunks_spoken, kChunkings.size() - 1));
-    const bool has_chunk =
-        options_.streaming == Streaming::kChunks && std::ssize(utterance.codes) >= utterance.codes_spoken + chunk.codes;
-    if (utterance.finish || has_chunk) speak(utterance, utterance.finish ? 0 : chunk.look_ahead, watcher);
+    // Other narrations' steps may have brought more than a chunk, and that must not change the sound.
+    const Index end = utterance.codes_spoken + chunk.codes;
+    if (options_.streaming == Streaming::kChunks && std::ssize(utterance.codes) >= end + (utterance.finish == Finish::kLength ? 1 : 0)) {
+      speak(utterance, end, chunk.look_ahead, watcher);
+      return true;
+    }
     if (!utterance.finish) return true;
+    speak(utterance, std::ssize(utterance.codes), 0, watcher);
     if (utterance.finish == Finish::kLength)
       watcher.warn(
           fmt::format("piece {} reached its limit of {} codes, so it may be cut short; try another seed, or check the "
@@ -82,12 +86,12 @@ void Narration::begin_piece() {
 }
 
 // Gives the sound that has not been given yet. Unless the piece is finished, that of the last codes is held back.
-void Narration::speak(Utterance& utterance, Index look_ahead, Watcher& watcher) {
+void Narration::speak(Utterance& utterance, Index codes, Index look_ahead, Watcher& watcher) {
   if (modulation_.rows == 0) modulation_ = speaker_.flow.modulation(voice_, options_.steps, watcher);
   const std::uint64_t seed = options_.sampling.seed;
   FlowHistory* history = options_.streaming == Streaming::kChunks ? &utterance.history : nullptr;
   const Matrix mel =
-      at_speed(speaker_.flow.solve(voice_, modulation_, utterance.codes, seeded_noise(seed + 1), watcher, history),
+      at_speed(speaker_.flow.solve(voice_, modulation_, std::span(utterance.codes).first(codes), seeded_noise(seed + 1), watcher, history),
                options_.speed);
   const std::vector<float> source = speaker_.vocoder.source(mel, seeded_noise(seed + 2), watcher);
   std::vector<float> sound = speaker_.vocoder.filter(mel, source, utterance.samples_given, watcher);
@@ -104,7 +108,7 @@ void Narration::speak(Utterance& utterance, Index look_ahead, Watcher& watcher) 
   }
   utterance.history.unsettled_frames = look_ahead * kFramesPerCode;
   utterance.samples_given += std::ssize(sound);
-  utterance.codes_spoken = std::ssize(utterance.codes);
+  utterance.codes_spoken = codes;
   ++utterance.chunks_spoken;
   sink_(sound);
 }

@@ -59,7 +59,7 @@ class Narration {
   };
 
   void begin_piece();
-  void speak(Utterance& utterance, Index look_ahead, Watcher& watcher);
+  void speak(Utterance& utterance, Index codes, Index look_ahead, Watcher& watcher);
 
   Speaker& speaker_;
   VoiceFeatures voice_;

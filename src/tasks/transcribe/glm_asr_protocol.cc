@@ -43,11 +43,14 @@ class GlmAsrProtocol : public Protocol {
                  .encode(tokenizer);
   }
 
-  void begin(const Language* language, Watcher& watcher) override {
-    language_ = language;
+  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& watcher) override {
+    if (!context.empty()) fail<UsageError>("GLM-ASR takes no prompt; give names and terms as keywords instead");
     if (language != nullptr && !std::exchange(warned_, true)) {
-      watcher.warn("GLM-ASR cannot be told the language, so --language only labels the result");
+      watcher.warn("GLM-ASR cannot be told the language, so that only labels the result");
     }
+    auto copy = std::make_unique<GlmAsrProtocol>(*this);
+    copy->language_ = language;
+    return copy;
   }
 
   const Language* language() const override { return language_; }

@@ -31,8 +31,9 @@ class Protocol {
  public:
   virtual ~Protocol() = default;
 
-  // Starts a recording. Without a language, a model that can will detect it.
-  virtual void begin(const Language* language, Watcher& watcher) = 0;
+  // A copy for one recording. Without a language, a model that can will detect it. `context` is text that might have
+  // come before, whose words and style the model then follows.
+  virtual std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& watcher) = 0;
   virtual const Language* language() const = 0;
 
   virtual Tokens prompt(Index audio_rows) const = 0;

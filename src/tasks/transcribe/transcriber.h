@@ -11,6 +11,8 @@ namespace gloam {
 struct TranscribeOptions {
   std::string language;  // Empty to detect it.
   std::vector<std::string> hot_words;
+  std::string context;  // For Whisper: text whose words and style to follow.
+  Sampling sampling;
   Index batch = 8;       // Pieces decoded at once, or fewer if memory is short.
   Index max_tokens = 0;  // For each piece; 0 for a cap that follows from its length.
 
@@ -29,15 +31,17 @@ class Transcriber {
   RecordingSummary transcribe(AudioSource& source, const std::string& name, const SegmentSink& on_segment,
                               Watcher& watcher);
 
+  // One recording, with its own options, to be advanced by the caller. All that are in hand share one batch.
+  std::unique_ptr<Transcription> begin(AudioSource& source, const std::string& name, const TranscribeOptions& options, SegmentSink on_segment, Watcher& watcher);
+
  private:
-  const Language* language_;
+  TranscribeOptions options_;
   Index batch_;
-  Index max_tokens_;
   bool in_waves_;
   Tokenizer tokenizer_;
   std::unique_ptr<Protocol> protocol_;
-  HotWords hot_words_;
   Engine engine_;
+  Scheduler scheduler_;
 };
 
 }  // namespace gloam

@@ -105,10 +105,11 @@ void TranscriptWriter::add_json(const Segment& segment) {
 
 std::string TranscriptWriter::finish(const RecordingSummary& summary) const {
   if (format_ != TranscriptFormat::kJson) return "";
-  return fmt::format(R"({{"file":{},"task":"transcribe","language":{},"duration":{},"text":{},"segments":[{}]}})"
+  return fmt::format(R"({{"file":{},"task":"transcribe","language":{},"duration":{},"text":{},"segments":[{}],)"
+                     R"("usage":{{"type":"duration","seconds":{}}}}})"
                      "\n",
                      json_string(file_name_), json_string(summary.language), to_the_millisecond(summary.seconds),
-                     json_string(trim(whole_text_)), json_segments_);
+                     json_string(trim(whole_text_)), json_segments_, std::ceil(summary.seconds));
 }
 
 }  // namespace gloam

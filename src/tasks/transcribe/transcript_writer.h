@@ -20,6 +20,9 @@ class TranscriptWriter {
   std::string add(const Segment& segment);
   std::string finish(const RecordingSummary& summary) const;
 
+  // For JSON: the text of all the segments so far, each with the space before it.
+  const std::string& whole_text() const { return whole_text_; }
+
  private:
   std::string add_cues(const Segment& segment);
   void add_json(const Segment& segment);

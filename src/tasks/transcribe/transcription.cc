@@ -21,52 +21,59 @@ constexpr std::chrono::seconds kLiveInputDelay{2};
 
 }  // namespace
 
-Transcription::Transcription(Recogniser recogniser, std::string name, Watcher& watcher)
+Transcription::Transcription(Recogniser recogniser, AudioSource& source, std::string name, SegmentSink sink, Watcher& watcher)
     : recogniser_(std::move(recogniser)),
       name_(std::move(name)),
       watcher_(watcher),
-      scheduler_(recogniser_.decoder, {.sequences = recogniser_.batch}) {}
+      splitter_(source),
+      expected_seconds_(source.expected_seconds().value_or(0)),
+      sink_(std::move(sink)) {
+  watcher_.progress(name_, 0, expected_seconds_);
+}
 
-Index Transcription::run(AudioSource& source, const SegmentSink& on_segment) {
-  Splitter splitter(source);
-  const double expected = source.expected_seconds().value_or(0);
-  Index length = 0;
-  bool more = true;
-  bool live = false;
-  watcher_.progress(name_, 0, expected);
-  while (more || !attempts_.empty()) {
-    start_waiting();
-    // Finished pieces wait for those before them, so their number is bounded too.
-    const bool room = has_room() && std::ssize(attempts_) < 2 * recogniser_.batch;
-    if (more && room && (!live || attempts_.empty())) {
-      const auto asked = std::chrono::steady_clock::now();
-      std::optional<Piece> piece = splitter.next();
-      live = std::chrono::steady_clock::now() - asked > kLiveInputDelay;
-      more = piece.has_value();
-      if (piece) length += attempts_.emplace_back(std::move(*piece)).piece.size();
-    } else {
-      scheduler_.step(watcher_);
-      batch_begun_ = scheduler_.pending() > 0;
-    }
-    for (; !attempts_.empty() && attempts_.front().finished; attempts_.pop_front()) {
-      const Attempt& attempt = attempts_.front();
-      std::ranges::for_each(attempt.segments, on_segment);
-      const double done = seconds_of(attempt.piece.start + attempt.decoding.samples);
-      watcher_.progress(name_, done, done < expected ? expected : 0);
-    }
+Transcription::~Transcription() {
+  for (const Attempt& attempt : attempts_) recogniser_.scheduler.cancel(attempt.ticket);
+}
+
+bool Transcription::advance() {
+  const auto waiting = std::ranges::find(attempts_, false, &Attempt::started);
+  // Finished pieces wait for those before them, so their number is bounded too.
+  const bool may_read = more_ && std::ssize(attempts_) < 2 * recogniser_.batch && (!live_ || attempts_.empty());
+  if (has_room() && waiting != attempts_.end()) {
+    start(waiting);
+  } else if (has_room() && may_read) {
+    read_piece();
+  } else if (decoding_ > 0) {
+    recogniser_.scheduler.step(watcher_);
+    batch_begun_ = decoding_ > 0;
   }
+  for (; !attempts_.empty() && attempts_.front().finished; attempts_.pop_front()) {
+    const Attempt& attempt = attempts_.front();
+    std::ranges::for_each(attempt.segments, sink_);
+    const double done = seconds_of(attempt.piece.start + attempt.decoding.samples);
+    watcher_.progress(name_, done, done < expected_seconds_ ? expected_seconds_ : 0);
+  }
+  if (more_ || !attempts_.empty()) return true;
   watcher_.progress(name_, 1, 1);
-  return length;
+  return false;
 }
 
+RecordingSummary Transcription::summary() const {
+  const Language* language = recogniser_.protocol->language();
+  return {seconds_of(length_), std::string(language != nullptr ? language->name : "unknown")};
+}
+
+// However full others have made the batch, each recording has a place in it.
 bool Transcription::has_room() const {
-  return scheduler_.pending() < recogniser_.batch && !(recogniser_.in_waves && batch_begun_);
+  return decoding_ == 0 || (recogniser_.scheduler.pending() < recogniser_.batch && !(recogniser_.in_waves && batch_begun_));
 }
 
-void Transcription::start_waiting() {
-  for (auto attempt = attempts_.begin(); attempt != attempts_.end() && has_room(); ++attempt) {
-    if (!attempt->started) start(attempt);
-  }
+void Transcription::read_piece() {
+  const auto asked = std::chrono::steady_clock::now();
+  std::optional<Piece> piece = splitter_.next();
+  live_ = std::chrono::steady_clock::now() - asked > kLiveInputDelay;
+  more_ = piece.has_value();
+  if (piece) length_ += attempts_.emplace_back(std::move(*piece)).piece.size();
 }
 
 void Transcription::start(Place attempt) {
@@ -78,19 +85,20 @@ void Transcription::start(Place attempt) {
     attempt->piece.samples = std::vector<float>();
     return;
   }
-  Request request{.audio = recogniser_.hear(attempt->piece.samples), .max_tokens = recogniser_.max_tokens};
-  request.prompt = recogniser_.protocol.prompt(request.audio.rows);
+  Request request{.audio = recogniser_.hear(attempt->piece.samples), .max_tokens = recogniser_.max_tokens, .sampling = recogniser_.sampling};
+  request.prompt = recogniser_.protocol->prompt(request.audio.rows);
   if (request.max_tokens == 0)
     request.max_tokens = kTokenCapBase + static_cast<Index>(kTokenCapPerSecond * seconds_of(samples));
   request.steer = [this, attempt](std::span<const TokenId> generated, std::span<float> logits) {
     recogniser_.hot_words.bias(generated, logits);
-    recogniser_.protocol.steer(generated, logits, attempt->decoding);
+    recogniser_.protocol->steer(generated, logits, attempt->decoding);
   };
   request.on_token = [this, attempt](std::span<const TokenId> generated, std::span<const float> logits) {
     return observe(*attempt, generated, logits);
   };
   request.on_finish = [this, attempt](Generation generation) { conclude(attempt, std::move(generation)); };
-  scheduler_.submit(std::move(request));
+  attempt->ticket = recogniser_.scheduler.submit(std::move(request));
+  ++decoding_;
 }
 
 // False once the words have begun to loop.
@@ -98,14 +106,14 @@ bool Transcription::observe(Attempt& attempt, std::span<const TokenId> generated
   const TokenId token = generated.back();
   double& mean = attempt.decoding.mean_log_probability;
   mean += (logits[token] - log_sum_exp(logits) - mean) / static_cast<double>(generated.size());
-  if (!recogniser_.protocol.is_word(token)) return true;
+  if (!recogniser_.protocol->is_word(token)) return true;
   attempt.words.push_back(token);
   return !length_without_loop(attempt.words);
 }
 
 void Transcription::conclude(Place attempt, Generation generation) {
+  --decoding_;
   Piece& piece = attempt->piece;
-
   const double start = seconds_of(piece.start);
   const bool looped = generation.finish == Finish::kStopped;
   if (generation.finish != Finish::kEos) {
@@ -117,7 +125,7 @@ void Transcription::conclude(Place attempt, Generation generation) {
     if (looped) cut_off_loop(*attempt, generation.tokens);
   }
 
-  Reading reading = recogniser_.protocol.read(generation.tokens, attempt->decoding);
+  Reading reading = recogniser_.protocol->read(generation.tokens, attempt->decoding);
   attempt->segments = std::move(reading.segments);
   for (Segment& segment : attempt->segments) {
     segment.start += start;
@@ -145,7 +153,7 @@ void Transcription::retry_in_halves(Place attempt) {
 void Transcription::cut_off_loop(const Attempt& attempt, Tokens& generated) const {
   Index surplus = std::ssize(attempt.words) - length_without_loop(attempt.words).value_or(0);
   for (; surplus > 0; generated.pop_back()) {
-    if (recogniser_.protocol.is_word(generated.back())) --surplus;
+    if (recogniser_.protocol->is_word(generated.back())) --surplus;
   }
 }
 

@@ -17,28 +17,37 @@ using SegmentSink = std::function<void(const Segment&)>;
 // The parts of a recogniser that a transcription drives.
 struct Recogniser {
   std::function<Matrix(std::span<const float> samples)> hear;
-  Decoder& decoder;
-  Protocol& protocol;
-  const HotWords& hot_words;
+  Scheduler& scheduler;  // Other transcriptions may share it.
+  std::unique_ptr<Protocol> protocol;
+  HotWords hot_words;
   Index batch;       // Pieces decoded at once.
   Index max_tokens;  // For each piece; 0 for a cap that follows from its length.
   // No piece joins a batch that has begun, because going back to the encoder is dear.
   bool in_waves = false;
+  Sampling sampling = {};
 };
 
 // Pieces are read, encoded and decoded a batch at a time, and leave in order, so memory does not grow with length.
 class Transcription {
  public:
-  Transcription(Recogniser recogniser, std::string name, Watcher& watcher);
+  // The sink gets the segments in order, as they finish. `name` is for progress and warnings.
+  Transcription(Recogniser recogniser, AudioSource& source, std::string name, SegmentSink sink, Watcher& watcher);
+  Transcription(const Transcription&) = delete;
+  Transcription& operator=(const Transcription&) = delete;
+  ~Transcription();
 
-  // Returns the recording's length in samples.
-  Index run(AudioSource& source, const SegmentSink& on_segment);
+  // Reads or encodes one piece, or runs one pass of the decoder. False at the end.
+  bool advance();
+
+  // Of what has been read so far.
+  RecordingSummary summary() const;
 
  private:
   struct Attempt {
     Piece piece;
     int splits = 0;  // How often the sound has been halved after a failure.
     bool started = false;
+    Index ticket = 0;
     bool finished = false;
     Decoding decoding;
     Tokens words;
@@ -47,7 +56,7 @@ class Transcription {
   using Place = std::list<Attempt>::iterator;
 
   bool has_room() const;
-  void start_waiting();
+  void read_piece();
   void start(Place attempt);
   bool observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const;
   void conclude(Place attempt, Generation generation);
@@ -57,8 +66,14 @@ class Transcription {
   Recogniser recogniser_;
   std::string name_;
   Watcher& watcher_;
+  Splitter splitter_;
+  double expected_seconds_;
+  SegmentSink sink_;
   std::list<Attempt> attempts_;  // In the recording's order.
-  Scheduler scheduler_;
+  Index decoding_ = 0;           // How many of them the scheduler has.
+  Index length_ = 0;
+  bool more_ = true;
+  bool live_ = false;
   bool batch_begun_ = false;
 };
 

@@ -14,6 +14,7 @@ namespace {
 constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr Index kSamplesPerTimestamp = kSampleRate / 50;
 constexpr Index kMultilingualVocabulary = 51865;
+constexpr Index kMostContextTokens = 223;  // Half of the positions, less its marker.
 
 // The authors' rule: a piece holds no speech if the model says so, unless it is also sure of its words.
 constexpr double kNoSpeechThreshold = 0.6;
@@ -66,18 +67,26 @@ class WhisperProtocol : public Protocol {
     }
   }
 
-  void begin(const Language* language, Watcher& /*watcher*/) override {
-    language_ = multilingual_ ? nullptr : languages_.data();
-    if (language == nullptr) return;
-    const auto found = std::ranges::find(languages_, language, &LanguageToken::language);
-    if (found == languages_.end()) fail<UsageError>("this Whisper model does not know {}", language->name);
-    language_ = &*found;
+  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& /*watcher*/) override {
+    auto copy = std::make_unique<WhisperProtocol>(*this);
+    if (!multilingual_) copy->language_ = copy->languages_.data();
+    if (language != nullptr) {
+      const auto found = std::ranges::find(copy->languages_, language, &LanguageToken::language);
+      if (found == copy->languages_.end()) fail<UsageError>("this Whisper model does not know {}", language->name);
+      copy->language_ = &*found;
+    }
+    if (context.empty()) return copy;
+    const Tokens words = tokenizer_.encode(fmt::format(" {}", context));
+    copy->prompt_ = {tokenizer_.require("<|startofprev|>")};
+    copy->prompt_.insert(copy->prompt_.end(), words.end() - std::min(std::ssize(words), kMostContextTokens), words.end());
+    copy->prompt_.push_back(start_);
+    return copy;
   }
 
   const Language* language() const override { return language_ != nullptr ? language_->language : nullptr; }
 
-  // The language and the task are generated too, because the logits after this one token say which language it is.
-  Tokens prompt(Index /*audio_rows*/) const override { return {start_}; }
+  // The language and the task are generated too, because the logits after the start say which language it is.
+  Tokens prompt(Index /*audio_rows*/) const override { return prompt_; }
 
   bool is_word(TokenId token) const override { return token < end_; }
 
@@ -171,6 +180,7 @@ class WhisperProtocol : public Protocol {
   const Tokenizer& tokenizer_;
   TokenId end_;
   TokenId start_;
+  Tokens prompt_ = {start_};
   TokenId transcribe_;
   TokenId no_speech_;
   TokenId first_timestamp_;

@@ -54,7 +54,7 @@ TEST(Splitter, LosesNoSampleAndFitsEveryPieceInAWindow) {
   for (const Index length :
        {Index{0}, Index{1}, kWindowSamples - 160, kWindowSamples, kWindowSamples + 160, 2 * kWindowSamples}) {
     const std::vector<float> samples = babble(length);
-    Recording recording(samples);
+    HeldAudio recording(samples);
     Splitter splitter(recording);
     std::vector<float> joined;
     while (const auto piece = splitter.next()) {
@@ -70,7 +70,7 @@ TEST(Splitter, LosesNoSampleAndFitsEveryPieceInAWindow) {
 TEST(Splitter, CutsInAPause) {
   std::vector<float> samples = babble(40 * kSampleRate);
   std::fill_n(&samples[22 * kSampleRate], kSampleRate / 2, 0.0F);
-  Recording recording(samples);
+  HeldAudio recording(samples);
   EXPECT_NEAR(seconds_of(Splitter(recording).next().value_or(Piece()).size()), 22.25, 0.25);
 }
 

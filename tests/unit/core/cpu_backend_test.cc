@@ -88,6 +88,25 @@ TEST(CpuBackend, ChunkingAndTrimmingChangeNoBit) {
   }
 }
 
+TEST(CpuBackend, ForksGoTheirOwnWays) {
+  const Matrix x = random_matrix(300, kWidth, 2);
+  const Matrix other = random_matrix(300, kWidth, 3);
+  Runner runner(decoder_layer(), Precision::kInt8, 2);
+  const std::vector<float> expected = runner.whole(x);
+  for (const Index length : {0, 1, 127, 128, 129, 256, 290}) {
+    auto source = runner.program().new_cache();
+    runner.extend(*source, x, 290);
+    const auto kept = source->fork(length);
+    runner.extend(*source->fork(length), other, 300);
+    EXPECT_THAT(runner.extend(*source, x, 300), testing::ElementsAreArray(&expected[290 * kWidth], 10 * kWidth));
+    source->trim(3);
+    runner.extend(*source, other, 300);
+    source.reset();
+    runner.whole(other);
+    EXPECT_EQ(runner.extend(*kept, x, 300), std::vector(expected.begin() + length * kWidth, expected.end()));
+  }
+}
+
 TEST(CpuBackend, OtherSequencesChangeNoBit) {
   const std::array inputs = {random_matrix(1, kWidth, 4), random_matrix(131, kWidth, 5), random_matrix(9, kWidth, 6)};
   for (const Precision precision : kPrecisions) {

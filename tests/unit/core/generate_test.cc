@@ -110,6 +110,35 @@ TEST_F(SchedulerTest, ASharedPrefixIsNotRunAgain) {
   EXPECT_EQ(program.rows_run, (std::vector<std::vector<Index>>{{2}, {1}}));
 }
 
+TEST_F(SchedulerTest, PromptsThatArriveTogetherRunTheirCommonPartOnce) {
+  Scheduler scheduler(decoder, {.kept_tokens = 100});
+  for (const TokenId last : {19, 49}) submit(scheduler, {.prompt = {1, 2, 3, 4, 5, 6, last}});
+  for (const Index ticket : {1, 2, 1, 2, 1}) scheduler.step_for(ticket, 2, watcher);
+  EXPECT_EQ(program.rows_run, (std::vector<std::vector<Index>>{{2}, {2}, {2}, {1}, {1}}));
+  EXPECT_EQ(finished.size(), 2);
+}
+
+TEST_F(SchedulerTest, OnlyTheLatestPrefixesAreKept) {
+  Scheduler scheduler(decoder, {.kept_tokens = 8});
+  std::vector<Index> reused;
+  for (const TokenId first : {1, 2, 1, 3, 2, 3}) {
+    submit(scheduler, {.prompt = {first, 7, 7, 19}});
+    scheduler.run_to_end(watcher);
+    reused.push_back(finished.back().reused);
+  }
+  EXPECT_THAT(reused, ElementsAre(0, 0, 3, 0, 0, 3));
+}
+
+TEST_F(SchedulerTest, OneRequestsFailureLeavesTheOthersWhole) {
+  Scheduler scheduler(decoder, {});
+  submit(scheduler, {.prompt = {1}, .steer = [](auto /*generated*/, auto /*logits*/) { fail("broken"); }});
+  submit(scheduler, {.prompt = {17}});
+  EXPECT_THAT([&] { scheduler.step(watcher); }, fails_with("broken"));
+  scheduler.cancel(1);
+  scheduler.run_to_end(watcher);
+  EXPECT_THAT(finished.at(0).tokens, ElementsAre(18, 19));
+}
+
 TEST_F(SchedulerTest, LogitsThatAreNotNumbersAreAnError) {
   ScriptedProgram broken([](const Tokens& /*tokens*/, float /*audio*/) { return std::vector{1.0F, NAN}; });
   Decoder broken_decoder(nullptr, broken, {}, 16);

@@ -26,20 +26,4 @@ inline std::vector<float> babble(Index samples, double amplitude = 0.3) {
   return result;
 }
 
-class Recording : public AudioSource {
- public:
-  explicit Recording(std::vector<float> samples) : samples_(std::move(samples)) {}
-
-  Index read(std::span<float> out) override {
-    const Index count = std::min(std::ssize(out), std::ssize(samples_) - position_);
-    std::copy_n(samples_.begin() + position_, count, out.begin());
-    position_ += count;
-    return count;
-  }
-
- private:
-  std::vector<float> samples_;
-  Index position_ = 0;
-};
-
 }  // namespace gloam

@@ -13,6 +13,11 @@ class TokenCache : public Cache {
  public:
   Index length() const override { return std::ssize(tokens); }
   void trim(Index length) override { tokens.resize(length); }
+  std::unique_ptr<Cache> fork(Index length) const override {
+    auto other = std::make_unique<TokenCache>(*this);
+    other->trim(length);
+    return other;
+  }
 
   Tokens tokens;
   float audio = 0;

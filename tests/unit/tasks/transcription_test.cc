@@ -22,7 +22,7 @@ Tokenizer letters() {
 // One segment a piece, which holds all its tokens.
 class WholePieces : public Protocol {
  public:
-  void begin(const Language* /*language*/, Watcher& /*watcher*/) override {}
+  std::unique_ptr<Protocol> for_recording(const Language* /*language*/, std::string_view /*context*/, Watcher& /*watcher*/) override { return nullptr; }
   const Language* language() const override { return nullptr; }
   Tokens prompt(Index /*audio_rows*/) const override { return {1}; }
   bool is_word(TokenId /*token*/) const override { return true; }
@@ -35,7 +35,7 @@ class WholePieces : public Protocol {
 class TranscriptionTest : public testing::Test {
  protected:
   // `next` is told how many tokens have been said, and how many seconds the piece has.
-  std::vector<Segment> transcribe(std::vector<float> samples, const std::function<Index(Index, float)>& next,
+  std::vector<Segment> transcribe(const std::vector<float>& samples, const std::function<Index(Index, float)>& next,
                                   Index batch = 3) {
     ScriptedProgram program([&](const Tokens& tokens, float seconds) {
       return certainly(static_cast<TokenId>(next(std::ssize(tokens) - 1, seconds)), kVocabulary);
@@ -44,12 +44,11 @@ class TranscriptionTest : public testing::Test {
     const auto hear = [](std::span<const float> piece) {
       return Matrix(std::array{static_cast<float>(seconds_of(std::ssize(piece)))}, 1);
     };
-    WholePieces protocol;
-    const HotWords none({}, letters());
-    Recording recording(std::move(samples));
+    Scheduler scheduler(decoder, {});
+    HeldAudio recording(samples);
     std::vector<Segment> segments;
-    Transcription({hear, decoder, protocol, none, batch, 0}, "talk.wav", watcher)
-        .run(recording, [&](const Segment& segment) { segments.push_back(segment); });
+    Transcription transcription({hear, scheduler, std::make_unique<WholePieces>(), {{}, letters()}, batch, 0}, recording, "talk.wav", [&](const Segment& segment) { segments.push_back(segment); }, watcher);
+    while (transcription.advance()) watcher.poll();
     for (const std::vector<Index>& run : program.rows_run) widest = std::max(widest, std::ssize(run));
     return segments;
   }

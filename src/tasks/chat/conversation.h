@@ -3,9 +3,8 @@
 
 #include <optional>
 
-#include "generate/scheduler.h"
+#include "tasks/chat/answer.h"
 #include "tasks/engine.h"
-#include "text/reply_parser.h"
 
 namespace gloam {
 
@@ -14,11 +13,7 @@ struct ChatOptions {
   std::string chat_format;  // Empty for the checkpoint's own.
   ChatSettings settings;
   Index max_tokens = std::numeric_limits<int>::max();
-  // Those left unset follow the checkpoint's generation_config.json.
-  std::optional<float> temperature;
-  std::optional<Index> top_k;
-  std::optional<float> top_p;
-  std::optional<std::uint64_t> seed;
+  SamplingChoices sampling;
 };
 
 // What an answer cost.
@@ -48,13 +43,10 @@ class Conversation {
   TurnReport ask(std::span<const std::string> texts, const ReplySink& sink, Watcher& watcher);
 
  private:
-  Request request_for(const Prompt& prompt, ReplyParser& parser);
-  TurnReport generate(Request request, Watcher& watcher);
+  TurnReport generate(Tokens prompt, Answer& answer, Watcher& watcher);
 
-  const ChatFormat& format_;
+  ChatModel model_;
   ChatSettings settings_;
-  Tokenizer tokenizer_;
-  std::map<TokenId, std::string_view> tags_;
   Sampling sampling_;
   Index max_tokens_;
   Engine engine_;

@@ -1,0 +1,39 @@
+// Caches that outlast a request, so that a later one runs only the part of its prompt that differs.
+#pragma once
+
+#include <list>
+
+#include "graph/program.h"
+
+namespace gloam {
+
+// A cache, with the tokens that it holds.
+struct Prefix {
+  Tokens tokens;
+  std::unique_ptr<Cache> cache;
+  std::unique_ptr<Cache> draft_cache;  // Null unless the model drafts.
+
+  // How many of the prompt's tokens need not run again.
+  Index reusable_for(const Tokens& prompt) const;
+
+  // A back end may keep less than `length`.
+  void trim(Index length);
+  Prefix fork(Index length) const;
+};
+
+// The most recent prefixes, up to a number of tokens in all. The very latest stays, however long it is.
+class KeptPrefixes {
+ public:
+  explicit KeptPrefixes(Index most_tokens) : most_tokens_(most_tokens) {}
+
+  void add(Prefix prefix);
+
+  // Null if there are none.
+  const Prefix* best_for(const Tokens& prompt) const;
+
+ private:
+  Index most_tokens_;
+  std::list<Prefix> prefixes_;  // The latest first.
+};
+
+}  // namespace gloam

@@ -1,0 +1,90 @@
+#include "server/chat_service.h"
+
+#include "server/completion_writer.h"
+#include "tasks/model_source.h"
+
+namespace gloam::server {
+namespace {
+
+constexpr Index kMostBodyBytes = 8'000'000;
+
+// A pass holds up whoever arrives during it, and gives each answer under way only one token. But with streamed experts
+// it reads nearly all of them, however few its rows.
+struct PromptRows {
+  Index alone;
+  Index beside_others;
+};
+constexpr PromptRows kRowsInMemory = {128, 32};
+constexpr PromptRows kRowsFromDisk = {2048, 256};
+
+}  // namespace
+
+// One request in the batch.
+class ChatService::Completion {
+ public:
+  Completion(ChatService& service, const CompletionRequest& request, Channel& channel)
+      : service_(service), channel_(channel), writer_(request, service.name_, service.model_.tokenizer(), channel), answer_(service.model_, request.answer, writer_.sink()) {
+    Request generation = answer_.request(request.prompt);
+    generation.on_finish = [this, length = request.prompt.size()](const Generation& result) {
+      Metrics& metrics = service_.shared_.metrics;
+      metrics.count("gloam_prompt_tokens_total", "", static_cast<double>(length));
+      metrics.count("gloam_cached_tokens_total", "", static_cast<double>(result.reused));
+      metrics.count("gloam_generated_tokens_total", "", static_cast<double>(result.tokens.size()));
+      writer_.finish(result, answer_.finish(result));
+    };
+    ticket_ = service.scheduler_.submit(std::move(generation));
+  }
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
+  ~Completion() { service_.scheduler_.cancel(ticket_); }
+
+  void step(Index most_rows) {
+    const PromptRows rows = service_.opened_.streams_experts() ? kRowsFromDisk : kRowsInMemory;
+    service_.scheduler_.step_for(ticket_, std::min(most_rows, service_.worker_.running() > 1 ? rows.beside_others : rows.alone), channel_);
+  }
+
+ private:
+  ChatService& service_;
+  Channel& channel_;
+  CompletionWriter writer_;
+  Answer answer_;
+  Index ticket_;
+};
+
+ChatService::ChatService(Shared& shared, Watcher& watcher)
+    : shared_(shared),
+      name_(served_name(shared.settings.chat)),
+      opened_(locate_model({.model = shared.settings.chat, .offline = shared.settings.offline}, watcher)),
+      model_(opened_, shared.settings.chat_format, watcher),
+      context_(std::min(opened_.facts().context, shared.settings.context.value_or(opened_.facts().context))),
+      engine_(opened_, shared.settings.engine, watcher),
+      scheduler_(engine_.decoder(), {.sequences = shared.settings.limits.running, .kept_tokens = shared.settings.kept_tokens}),
+      worker_(shared.turns, shared.settings.limits) {
+  try {
+    model_.format();
+  } catch (const Error& error) {
+    watcher.warn(fmt::format("only /v1/completions will work: {}", error.what()));
+  }
+}
+
+Reply ChatService::chat(Call& call) {
+  const Order order(worker_);
+  return answer(call, order, read_chat_request(call.read_body(kMostBodyBytes), model_, context_, order.channel()));
+}
+
+Reply ChatService::complete(Call& call) {
+  const Order order(worker_);
+  return answer(call, order, read_text_request(call.read_body(kMostBodyBytes), model_, context_));
+}
+
+Reply ChatService::answer(const Call& call, const Order& order, CompletionRequest request) {
+  const bool streams = request.streams;
+  const Index most_rows = engine_.prompt_rows(std::ssize(request.prompt));
+  request.answer.max_tokens = std::min(request.answer.max_tokens, context_ - std::ssize(request.prompt));
+  order.submit([this, most_rows, request = std::move(request)](Channel& channel) -> Step {
+    return [most_rows, completion = std::make_shared<Completion>(*this, request, channel)] { completion->step(most_rows); };
+  });
+  return streams ? order.event_reply(call) : order.whole_reply(call, "application/json");
+}
+
+}  // namespace gloam::server

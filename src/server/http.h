@@ -1,0 +1,88 @@
+// HTTP, as the routes see it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/types.h"
+
+namespace gloam::server {
+
+// A failure with its status, and the fields of OpenAI's error object.
+class ApiError : public Error {
+ public:
+  ApiError(int status, const std::string& message, std::string param = "", std::string code = "")
+      : Error(message), status(status), param(std::move(param)), code(std::move(code)) {}
+
+  std::string json() const;
+
+  int status;
+  std::string param;
+  std::string code;
+};
+
+struct FormPart {
+  std::string name;
+  std::string file_name;
+  std::string content;
+};
+
+// One request. Its body is read only if a route asks for it, and then up to that route's limit.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  virtual const std::string& method() const = 0;
+  virtual const std::string& path() const = 0;
+  // Empty if it is absent.
+  virtual std::string header(const std::string& name) const = 0;
+
+  virtual std::string read_body(Index limit) = 0;
+  virtual std::vector<FormPart> read_form(Index limit) = 0;
+
+  virtual bool client_left() const = 0;
+};
+
+// The rest of a reply that has begun.
+struct Outlet {
+  std::function<bool(std::string_view bytes)> write;  // False if the client is gone.
+  std::function<bool()> client_left;
+};
+
+struct Reply {
+  std::string body;
+  std::string type = "application/json";
+  int status = 200;
+  std::multimap<std::string, std::string> headers;
+  // If set, it writes the body. Returning false breaks the connection, so that a part cannot pass for the whole.
+  std::function<bool(const Outlet&)> stream;
+};
+
+class HttpServer {
+ public:
+  using Handler = std::function<Reply(Call&)>;
+
+  // Takes the port at once; 0 is any free one. Clients wait until start().
+  HttpServer(const std::string& host, int port);
+  HttpServer(const HttpServer&) = delete;
+  HttpServer& operator=(const HttpServer&) = delete;
+  ~HttpServer();
+
+  int port() const { return port_; }
+
+  // Calls the handler on a thread for each connection, of which there are at most so many.
+  void start(Index connections, Handler handler);
+  // Returns once all replies have been written.
+  void stop();
+
+ private:
+  struct Listener;
+  std::unique_ptr<Listener> listener_;
+  int port_;
+};
+
+}  // namespace gloam::server

@@ -1,0 +1,11 @@
+// The web page, whose files lie in the program.
+#pragma once
+
+#include "server/http.h"
+
+namespace gloam::server {
+
+// Each file under its path.
+std::map<std::string, Reply> page_files();
+
+}  // namespace gloam::server

@@ -1,0 +1,93 @@
+#include "server/parameters.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "text/unicode.h"
+
+namespace gloam::server {
+namespace {
+
+constexpr const char* kSource = "the request";
+constexpr std::size_t kMostFieldBytes = 10'000;
+
+}  // namespace
+
+Parameters::Parameters(std::string_view body) { adopt(parse_tool_json(body, kSource)); }
+
+Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed) {
+  ToolJson document = ToolJson::object();
+  for (const FormPart& part : form) {
+    const std::string name = repair_utf8(part.name.substr(0, part.name.find("[]")));
+    if (part.content.size() > kMostFieldBytes) throw ApiError(400, fmt::format("the field {:?} is longer than {} bytes", name, kMostFieldBytes), name);
+    expect_utf8(part.content, name);
+    if (part.content.empty()) continue;
+    if (!part.name.ends_with("[]")) {
+      const ToolJson value = typed.contains(name) ? ToolJson::parse(ascii_lower(part.content), nullptr, false) : ToolJson();
+      document[name] = value.is_number() || value.is_boolean() ? value : ToolJson(part.content);
+      continue;
+    }
+    if (!document[name].is_array()) document[name] = ToolJson::array();
+    document[name].push_back(part.content);
+  }
+  adopt(std::move(document));
+}
+
+void Parameters::adopt(ToolJson document) {
+  if (!document.is_object()) throw ApiError(400, "the request should be a JSON object");
+  document_ = std::move(document);
+  json_ = Json::of(document_, kSource);
+}
+
+Json Parameters::operator[](const std::string& name) {
+  read_.insert(name);
+  return json_[name];
+}
+
+std::string Parameters::text_of(const std::string& name) { return (*this)[name] ? document_[name].dump() : ""; }
+
+std::optional<double> Parameters::number(const std::string& name, double least, double most) {
+  const Json value = (*this)[name];
+  if (!value) return std::nullopt;
+  if (value.number() < least || value.number() > most) value.reject(fmt::format("should be from {} to {}", least, most));
+  return value.number();
+}
+
+std::optional<Index> Parameters::integer(const std::string& name, Index least, Index most) {
+  const Json value = (*this)[name];
+  return value ? std::optional(value.integer(least, most)) : std::nullopt;
+}
+
+std::string Parameters::choice(const std::string& name, std::initializer_list<std::string_view> choices) {
+  return (*this)[name] ? choice_of(json_[name], choices) : std::string(*choices.begin());
+}
+
+void Parameters::only(const std::string& name, std::string_view neutral) {
+  if (!(*this)[name] || document_[name] == ToolJson::parse(neutral)) return;
+  throw ApiError(400, fmt::format("gloam supports {} only as {}", name, neutral), name, "unsupported_value");
+}
+
+void Parameters::ignore(std::initializer_list<const char*> names) { read_.insert(names.begin(), names.end()); }
+
+void Parameters::refuse_the_rest() const {
+  for (const auto& [name, value] : document_.items()) {
+    if (read_.contains(name) || value.is_null()) continue;
+    throw ApiError(400, fmt::format("gloam does not support the parameter {:.100} here", name), fmt::format("{:.100}", name), "unsupported_parameter");
+  }
+}
+
+FormPart take_file(std::vector<FormPart>& form, const std::string& name) {
+  const auto found = std::ranges::find(form, name, &FormPart::name);
+  if (found == form.end()) throw ApiError(400, fmt::format("the form has no {}", name), name);
+  FormPart file = std::move(*found);
+  form.erase(found);
+  return file;
+}
+
+std::string choice_of(const Json& value, std::initializer_list<std::string_view> choices) {
+  if (std::ranges::count(choices, value.string()) == 0) value.reject(fmt::format("should be one of: {}", fmt::join(choices, ", ")));
+  return value.string();
+}
+
+}  // namespace gloam::server

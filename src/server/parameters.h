@@ -1,0 +1,50 @@
+// A request's parameters. Each is read, or is known not to matter, or is refused by name.
+#pragma once
+
+#include <set>
+
+#include "base/json.h"
+#include "server/http.h"
+#include "text/tools.h"
+
+namespace gloam::server {
+
+class Parameters {
+ public:
+  // From a JSON object.
+  explicit Parameters(std::string_view body);
+  // From a form's fields, each of which is a string, or a list of them if its name ends in []. Those that are named
+  // under `typed` are read as JSON, for numbers and truth values.
+  Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed);
+
+  Json operator[](const std::string& name);
+
+  // With its keys in their order.
+  std::string text_of(const std::string& name);
+
+  // Absent unless it is given.
+  std::optional<double> number(const std::string& name, double least, double most);
+  std::optional<Index> integer(const std::string& name, Index least, Index most);
+  std::string choice(const std::string& name, std::initializer_list<std::string_view> choices);  // The first is the default.
+
+  // For what gloam lacks: the parameter may only have the value that asks for nothing, which is given as JSON.
+  void only(const std::string& name, std::string_view neutral);
+  // For what has no bearing on the answer.
+  void ignore(std::initializer_list<const char*> names);
+  void refuse_the_rest() const;
+
+ private:
+  void adopt(ToolJson document);
+
+  ToolJson document_;
+  Json json_;
+  std::set<std::string> read_;
+};
+
+// Takes a file out of a form.
+FormPart take_file(std::vector<FormPart>& form, const std::string& name);
+
+// One of some strings.
+std::string choice_of(const Json& value, std::initializer_list<std::string_view> choices);
+
+}  // namespace gloam::server

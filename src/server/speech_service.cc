@@ -1,0 +1,134 @@
+#include "server/speech_service.h"
+
+#include "audio/ffmpeg/sound_writer.h"
+#include "audio/voice_spectra.h"
+#include "tasks/model_source.h"
+#include "tasks/speak/narration.h"
+#include "text/base64.h"
+#include "text/spoken/pieces.h"
+
+namespace gloam::server {
+namespace {
+
+constexpr Index kMostBodyBytes = 15'000'000;
+constexpr std::size_t kMostInputBytes = 20'000;
+constexpr Index kMostCodes = 2048;
+
+enum class Delivery : std::uint8_t { kWhole, kBytes, kEvents };
+
+struct SpeechRequest {
+  std::vector<std::string> pieces;
+  SpeakOptions options;
+  const SoundFormat* format = nullptr;
+  Delivery delivery = Delivery::kBytes;
+  Voice voice;
+};
+
+// All but the voice.
+SpeechRequest read_request(Parameters& given, const SpeechModel& model) {
+  const std::string input = given["input"].string();
+  if (input.size() > kMostInputBytes) given["input"].reject(fmt::format("is longer than {} bytes; send it in parts", kMostInputBytes));
+  SpeechRequest request;
+  try {
+    request.pieces = spoken_pieces(input);
+    for (const std::string& piece : request.pieces) model.encode(piece);
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), "input");
+  }
+  request.format = find_sound_format(given.choice("response_format", {"mp3", "opus", "aac", "flac", "wav", "pcm"}));
+  SpeakOptions& options = request.options;
+  options.speed = given.number("speed", 0.25, 4).value_or(1);
+  options.sampling.seed = given.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
+  options.max_codes = given.integer("max_new_tokens", 1, kMostCodes).value_or(0);
+  if (given.choice("stream_by", {"pieces", "chunks"}) == "chunks") options.streaming = Streaming::kChunks;
+
+  // A stream of one piece would come no sooner than the whole, whose header can state its length.
+  if (!given["stream"].boolean_or(request.pieces.size() > 1 || options.streaming == Streaming::kChunks)) request.delivery = Delivery::kWhole;
+  const bool wants_events = given["stream_format"] ? given.choice("stream_format", {"audio", "sse"}) == "sse" : given["stream"].boolean_or(false);
+  if (wants_events) request.delivery = Delivery::kEvents;
+  given.only("instructions", R"("")");
+  given.ignore({"model", "user"});
+  return request;
+}
+
+}  // namespace
+
+// One request on the worker's thread.
+class SpeechService::Speech {
+ public:
+  Speech(SpeechService& service, const SpeechRequest& request, Channel& channel)
+      : service_(service),
+        delivery_(request.delivery),
+        channel_(channel),
+        writer_(*request.format, kSpeechRate, byte_sink()),
+        narration_(service.speaker_, voice_features(request.voice, service.loader_, /*offline=*/true, channel), request.voice.transcript, request.pieces, request.options,
+                   [this](std::span<const float> samples) { add(samples); }) {}
+
+  void step() {
+    if (narration_.advance(channel_)) return service_.speaker_.scheduler.step(channel_);
+    writer_.finish();
+    flush();
+    const Index in = narration_.text_tokens();
+    const Index out = narration_.codes_made();
+    channel_.send(delivery_ != Delivery::kEvents ? held_ : event({{"type", "speech.audio.done"}, {"usage", {{"input_tokens", in}, {"output_tokens", out}, {"total_tokens", in + out}}}}));
+    channel_.close();
+  }
+
+ private:
+  ByteSink byte_sink() {
+    ByteSink sink{[this](std::string_view bytes) { held_ += bytes; }};
+    if (delivery_ == Delivery::kWhole) sink.overwrite = [this](Index offset, std::string_view bytes) { held_.replace(offset, bytes.size(), bytes); };
+    return sink;
+  }
+
+  void add(std::span<const float> samples) {
+    service_.shared_.metrics.count("gloam_spoken_seconds_total", "", static_cast<double>(samples.size()) / kSpeechRate);
+    writer_.add(samples);
+    flush();
+  }
+
+  void flush() {
+    if (delivery_ == Delivery::kWhole || held_.empty()) return;
+    channel_.send(delivery_ == Delivery::kBytes ? held_ : event({{"type", "speech.audio.delta"}, {"audio", to_base64(held_)}}));
+    held_.clear();
+  }
+
+  SpeechService& service_;
+  Delivery delivery_;
+  Channel& channel_;
+  std::string held_;
+  SoundWriter writer_;
+  Narration narration_;
+};
+
+SpeechService::SpeechService(Shared& shared, TranscriptionService* recogniser, Watcher& watcher)
+    : shared_(shared),
+      voices_(recogniser),
+      model_(locate_speech_model({.model = shared.settings.tts, .offline = shared.settings.offline}, watcher)),
+      loader_(model_, shared.settings.engine, watcher),
+      speaker_(loader_, watcher),
+      worker_(shared.turns, shared.settings.limits) {
+  // So that no request waits for a download, or learns that one is impossible.
+  locate_speaker_network(model_.path(), shared.settings.offline, watcher);
+  voice_features(default_voice(), loader_, /*offline=*/true, watcher);
+}
+
+Reply SpeechService::speak(Call& call) {
+  const Order order(worker_);
+  Parameters given(call.read_body(kMostBodyBytes));
+  SpeechRequest request = read_request(given, model_);
+  const std::array voice = {given["voice"], given["ref_audio"], given["ref_text"]};
+  given.refuse_the_rest();
+  request.voice = voices_.chosen_by(voice[0], voice[1], voice[2], call, order.channel());
+  model_.encode(spoken_form(request.voice.transcript));  // Its pinyin may lack a token.
+
+  const Delivery delivery = request.delivery;
+  const std::string type(request.format->media_type);
+  order.submit([this, request = std::move(request)](Channel& channel) -> Step {
+    return [speech = std::make_shared<Speech>(*this, request, channel)] { speech->step(); };
+  });
+  if (delivery == Delivery::kEvents) return order.event_reply(call, "speech.audio.error");
+  return delivery == Delivery::kWhole ? order.whole_reply(call, type) : order.streamed_reply(call, type);
+}
+
+}  // namespace gloam::server

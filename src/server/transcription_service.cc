@@ -1,0 +1,157 @@
+#include "server/transcription_service.h"
+
+#include <cmath>
+#include <random>
+
+#include "audio/ffmpeg/media.h"
+#include "server/parameters.h"
+#include "tasks/model_source.h"
+#include "tasks/transcribe/transcript_writer.h"
+#include "text/unicode.h"
+
+namespace gloam::server {
+namespace {
+
+constexpr const char* kName = "the recording";
+
+// A client's recording: what is wrong with it is the client's fault, and its header may understate its length.
+class Upload : public AudioSource {
+ public:
+  Upload(std::string bytes, double most_minutes, Watcher& watcher) : bytes_(std::move(bytes)), most_minutes_(most_minutes) {
+    blame_client([&] { media_ = open_media_bytes(bytes_, kName, watcher); });
+    expect_length(media_->expected_seconds().value_or(0));
+  }
+
+  Index read(std::span<float> out) override {
+    Index count = 0;
+    blame_client([&] { count = media_->read(out); });
+    expect_length(seconds_of(length_ += count));
+    return count;
+  }
+
+ private:
+  static void blame_client(const std::function<void()>& work) try {
+    work();
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), "file");
+  }
+
+  void expect_length(double seconds) const {
+    if (seconds <= 60 * most_minutes_) return;
+    throw ApiError(400, fmt::format("the recording is longer than this server's limit of {} minutes (--max-audio)", most_minutes_), "file", "audio_too_long");
+  }
+
+  std::string bytes_;
+  double most_minutes_;
+  std::unique_ptr<AudioSource> media_;
+  Index length_ = 0;
+};
+
+// A transcript in the form that a request asks for. Each call returns what to send.
+class TranscriptReply {
+ public:
+  TranscriptReply(std::string format, bool streams, bool with_subtitles, const std::string& file_name)
+      : format_(std::move(format)), streams_(streams), with_subtitles_(with_subtitles), json_(TranscriptFormat::kJson, file_name) {}
+
+  std::string add(const Segment& segment) {
+    const std::size_t before = json_.whole_text().size();
+    json_.add(segment);
+    srt_ += srt_writer_.add(segment);
+    vtt_ += vtt_writer_.add(segment);
+    if (!streams_) return "";
+    const std::string_view added = std::string_view(json_.whole_text()).substr(before);
+    return event({{"type", "transcript.text.delta"}, {"delta", before == 0 ? trim(added) : added}, {"start", segment.start}, {"end", segment.end}});
+  }
+
+  std::string finish(const RecordingSummary& summary) const {
+    const std::string text(trim(json_.whole_text()));
+    if (streams_) {
+      ToolJson done = {{"type", "transcript.text.done"}, {"text", text}};
+      if (with_subtitles_) done["subtitles"] = {{"srt", srt_}, {"vtt", vtt_}};
+      return event(done);
+    }
+    if (format_ == "json") return json_text({{"text", text}, {"usage", {{"type", "duration"}, {"seconds", std::lround(std::ceil(summary.seconds))}}}});
+    return format_ == "text" ? text + "\n" : format_ == "srt" ? srt_ : format_ == "vtt" ? vtt_ : json_.finish(summary);
+  }
+
+ private:
+  std::string format_;
+  bool streams_;
+  bool with_subtitles_;
+  TranscriptWriter json_;
+  TranscriptWriter srt_writer_{TranscriptFormat::kSrt, ""};
+  TranscriptWriter vtt_writer_{TranscriptFormat::kVtt, ""};
+  std::string srt_;
+  std::string vtt_ = vtt_writer_.begin();
+};
+
+TranscribeOptions read_options(Parameters& given) {
+  TranscribeOptions options{.language = given["language"].string_or(""), .context = given["prompt"].string_or("")};
+  try {
+    options.chosen_language();
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), "language");
+  }
+  for (const Json& phrase : given["keywords"].one_or_many()) options.hot_words.push_back(phrase.string());
+  options.sampling = {.temperature = static_cast<float>(given.number("temperature", 0, 1).value_or(0)), .seed = std::random_device()()};
+  for (const Json& granularity : given["timestamp_granularities"].one_or_many()) choice_of(granularity, {"segment"});
+  given.only("chunking_strategy", R"("auto")");
+  given.ignore({"model"});
+  return options;
+}
+
+}  // namespace
+
+struct TranscriptionService::Job {
+  TranscribeOptions options;
+  TranscriptReply reply;
+  std::vector<float> samples;  // If the source is not a file.
+  std::unique_ptr<AudioSource> source;
+};
+
+TranscriptionService::TranscriptionService(Shared& shared, Watcher& watcher)
+    : shared_(shared),
+      opened_(locate_model({.model = shared.settings.asr, .offline = shared.settings.offline}, watcher)),
+      transcriber_(opened_, shared.settings.engine, {.batch = shared.settings.limits.running}, watcher),
+      worker_(shared.turns, shared.settings.limits) {}
+
+Reply TranscriptionService::transcribe(Call& call) {
+  const Order order(worker_);
+  std::vector<FormPart> form = call.read_form(shared_.settings.upload_megabytes * 1'000'000);
+  FormPart file = take_file(form, "file");
+  Parameters given(form, {"temperature", "stream"});
+  const std::string format = given.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
+  const bool streams = given["stream"].boolean_or(false);
+  if (streams && format != "json" && format != "text") given["response_format"].reject("must be json or text in a stream");
+  for (const Json& extra : given["include"].one_or_many()) {
+    if (!streams || extra.string() != "subtitles") extra.reject("can only be subtitles, in a stream");
+  }
+  auto job = std::make_shared<Job>(read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
+  given.refuse_the_rest();
+  job->source = std::make_unique<Upload>(std::move(file.content), shared_.settings.audio_minutes, order.channel());
+  submit(order, std::move(job));
+  if (streams) return order.event_reply(call);
+  return order.whole_reply(call, format.ends_with("json") ? "application/json" : format == "vtt" ? "text/vtt; charset=utf-8" : "text/plain; charset=utf-8");
+}
+
+std::string TranscriptionService::words_in(std::span<const float> samples, const Call& call) {
+  const Order order(worker_);
+  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, ""), std::vector(samples.begin(), samples.end()));
+  job->source = std::make_unique<HeldAudio>(job->samples);
+  submit(order, std::move(job));
+  return std::string(trim(order.whole_reply(call, "").body));
+}
+
+void TranscriptionService::submit(const Order& order, std::shared_ptr<Job> job) {
+  order.submit([this, job = std::move(job)](Channel& channel) -> Step {
+    const auto on_segment = [&](const Segment& segment) { channel.send(job->reply.add(segment)); };
+    return [&, transcription = std::shared_ptr(transcriber_.begin(*job->source, kName, job->options, on_segment, channel))] {
+      if (transcription->advance()) return;
+      shared_.metrics.count("gloam_transcribed_seconds_total", "", transcription->summary().seconds);
+      channel.send(job->reply.finish(transcription->summary()));
+      channel.close();
+    };
+  });
+}
+
+}  // namespace gloam::server

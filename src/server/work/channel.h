@@ -1,0 +1,51 @@
+// What passes between a request's own thread and the worker that runs it.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "base/watcher.h"
+#include "server/work/turns.h"
+
+namespace gloam::server {
+
+class Channel : public Watcher {
+ public:
+  // For the worker.
+  void take_turns(Turns& turns) { turns_ = &turns; }
+  void poll() override;
+  void warn(std::string_view message) override;
+  // The work has found nothing wrong with its request, so a reply may begin.
+  void open();
+  void send(std::string_view bytes);
+  void close(std::exception_ptr failure = nullptr);
+  bool is_over() const { return over_; }
+
+  // For the request's thread.
+  struct News {
+    std::string bytes;
+    bool closed = false;
+    std::exception_ptr failure;
+  };
+  // Those that take a time wait for at most that long.
+  bool wait_until_open(std::chrono::milliseconds time);
+  // The failure that closed it before it opened, if any.
+  std::exception_ptr refusal();
+  News receive(std::chrono::milliseconds time);
+  std::vector<std::string> warnings();
+  // The work ends at its next poll.
+  void abandon() { over_ = true; }
+
+ private:
+  Turns* turns_ = nullptr;
+  std::atomic<bool> over_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool open_ = false;
+  News news_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace gloam::server

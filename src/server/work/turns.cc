@@ -1,0 +1,28 @@
+#include "server/work/turns.h"
+
+namespace gloam::server {
+namespace {
+
+constexpr std::chrono::milliseconds kSlice{50};
+
+}  // namespace
+
+void Turns::lock() {
+  std::unique_lock guard(mutex_);
+  passed_.wait(guard, [this, mine = asked_++] { return served_ == mine; });
+  since_ = std::chrono::steady_clock::now();
+}
+
+void Turns::unlock() {
+  const std::scoped_lock guard(mutex_);
+  ++served_;
+  passed_.notify_all();
+}
+
+void Turns::offer() {
+  if (std::chrono::steady_clock::now() - since_ < kSlice) return;
+  unlock();
+  lock();
+}
+
+}  // namespace gloam::server

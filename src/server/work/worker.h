@@ -1,0 +1,70 @@
+// The one thread that may use a model, and the requests that share it.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <thread>
+
+#include "server/work/channel.h"
+
+namespace gloam::server {
+
+// Does a bounded part of a request's work, and closes its channel at the end. It may also finish other requests' work,
+// as one pass of a batch does.
+using Step = std::function<void()>;
+
+// Called on the worker's thread, where its step is also run and destroyed.
+using Work = std::function<Step(Channel&)>;
+
+struct WorkLimits {
+  Index running = 8;
+  Index waiting = 32;
+};
+
+// The running request that has had the least time takes the next step, so a long one cannot starve a short one.
+class Worker {
+ public:
+  Worker(Turns& turns, WorkLimits limits);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  // Drops whatever is left.
+  ~Worker();
+
+  // A place, for as long as it is held. Null if all are taken.
+  std::shared_ptr<void> reserve();
+
+  void submit(std::shared_ptr<Channel> channel, Work work);
+
+  Index running() const { return running_count_; }
+  Index waiting();
+
+ private:
+  struct Job {
+    std::shared_ptr<Channel> channel;
+    Work work;
+    Step step;
+    double seconds = 0;  // That it has had, on top of the clock at its start.
+  };
+
+  void run();
+  // False once the worker is stopping.
+  bool admit();
+  void take_step(Job& job);
+
+  Turns& turns_;
+  WorkLimits limits_;
+  std::atomic<Index> places_taken_ = 0;
+  std::atomic<Index> running_count_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::list<Job> waiting_;
+  bool stopping_ = false;
+
+  std::list<Job> running_;
+  double clock_ = 0;  // The seconds of the job that was last chosen, before that step.
+  std::thread thread_;
+};
+
+}  // namespace gloam::server

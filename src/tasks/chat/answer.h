@@ -1,0 +1,74 @@
+// One answer, from the choice of its tokens to its text.
+#pragma once
+
+#include "generate/scheduler.h"
+#include "tasks/chat/chat_model.h"
+#include "tasks/chat/forced_call.h"
+#include "text/reply_parser.h"
+#include "text/stop_strings.h"
+
+namespace gloam {
+
+struct AnswerOptions {
+  Index max_tokens = std::numeric_limits<int>::max();
+  Sampling sampling;
+  Tokens ends;                     // The tokens that end it.
+  std::vector<std::string> stops;  // They end its content, and are not sought in its reasoning.
+
+  // Changes to the logits: by token; for a token that has occurred; and for each time that it has.
+  std::map<TokenId, float> bias;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+
+  std::optional<Index> alternatives;  // If set, each token's odds are reported, with those of so many of the likeliest.
+
+  bool reads_tags = true;  // Without, reasoning and calls are plain text.
+  bool starts_in_reasoning = false;
+  std::string tools;  // As in ChatSettings.
+  Index most_calls = std::numeric_limits<int>::max();
+  std::vector<std::string> must_call;  // One of these, if there are any.
+};
+
+// After any changes to the logits, and before the temperature.
+struct TokenOdds {
+  TokenId token;
+  float log_probability;
+};
+
+struct AnswerSink {
+  ReplySink reply;
+  // The chosen token, and then the likeliest.
+  std::function<void(std::span<const TokenOdds>)> on_odds;
+};
+
+class Answer {
+ public:
+  Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink);
+  Answer(const Answer&) = delete;
+  Answer& operator=(const Answer&) = delete;
+
+  // The answer must outlive it.
+  Request request(Tokens prompt);
+
+  // Hands on what was held back. True if it ended by itself or at a stop, and was not cut off.
+  bool finish(const Generation& generation);
+
+  // So far, and regardless of stops.
+  const Message& message() const { return parser_.message(); }
+
+ private:
+  void steer(std::span<float> logits) const;
+  bool take(TokenId token, std::span<const float> logits);
+  void report_odds(TokenId token, std::span<const float> logits) const;
+  void show(const std::string& content) const;
+
+  const ChatModel& model_;
+  AnswerOptions options_;
+  AnswerSink sink_;
+  StopStrings stops_;
+  ReplyParser parser_;
+  std::optional<ForcedCall> forced_call_;
+  std::map<TokenId, Index> uses_;
+};
+
+}  // namespace gloam

@@ -1,0 +1,135 @@
+// These also run under ThreadSanitizer.
+#include "server/work/worker.h"
+
+#include "core/support.h"
+#include "generate/scheduler.h"
+
+namespace gloam::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string wait_for_all(Channel& channel) {
+  for (std::string all;;) {
+    const Channel::News news = channel.receive(1s);
+    all += news.bytes;
+    if (news.failure) std::rethrow_exception(news.failure);
+    if (news.closed) return all;
+  }
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  while (!condition()) std::this_thread::sleep_for(1ms);
+}
+
+std::shared_ptr<Channel> submit(Worker& worker, const std::function<void(Channel&)>& step) {
+  auto channel = std::make_shared<Channel>();
+  worker.submit(channel, [step](Channel& own) -> Step { return [&] { step(own); }; });
+  return channel;
+}
+
+void never_ends(Channel& channel) {
+  for (;; std::this_thread::sleep_for(1ms)) channel.poll();
+}
+
+// A model that counts upwards to the next multiple of 50.
+struct Counter {
+  explicit Counter(Turns& turns) : worker(turns, {.running = 4}) {}
+
+  std::shared_ptr<Channel> count_from(TokenId first) {
+    auto shared = std::make_shared<Channel>();
+    worker.submit(shared, [this, first](Channel& channel) -> Step {
+      Request request{.prompt = {1, 2, 3, 4, 5, first}};
+      request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
+        channel.send(std::string(1, static_cast<char>(generated.back())));
+        return true;
+      };
+      request.on_finish = [&](const Generation& /*generation*/) { channel.close(); };
+      const Index ticket = scheduler.submit(std::move(request));
+      const std::shared_ptr<void> canceller(nullptr, [this, ticket](void* /*nothing*/) { scheduler.cancel(ticket); });
+      return [this, ticket, canceller, &channel] { scheduler.step_for(ticket, 2, channel); };
+    });
+    return shared;
+  }
+
+  ScriptedProgram program{[](const Tokens& tokens, float /*audio*/) { return certainly(tokens.back() + 1, 101); }};
+  Decoder decoder{nullptr, program, {.eos = {50, 100}}, /*context=*/100};
+  Scheduler scheduler{decoder, {.sequences = 4, .kept_tokens = 200}};
+  Worker worker;
+};
+
+TEST(Worker, ManyClientsOfTwoModelsGetTheirOwnAnswersOrLeave) {
+  Turns turns;
+  std::array models = {std::make_unique<Counter>(turns), std::make_unique<Counter>(turns)};
+  const auto client = [&](int number) {
+    for (int round = 0; round < 40; ++round) {
+      Counter& model = *models.at((number + round) % 2);
+      const std::shared_ptr<void> place = model.worker.reserve();
+      const TokenId first = (7 * number + 13 * round) % 100;
+      const std::shared_ptr<Channel> channel = model.count_from(first);
+      if (round % 3 == 0) {
+        channel->receive(std::chrono::milliseconds(number % 2));
+        channel->abandon();
+        continue;
+      }
+      std::string expected;
+      for (TokenId token = first + 1; token % 50 != 0; ++token) expected += static_cast<char>(token);
+      EXPECT_EQ(wait_for_all(*channel), expected);
+    }
+  };
+  std::vector<std::jthread> clients;
+  clients.reserve(12);
+  for (int number = 0; number < 12; ++number) clients.emplace_back(client, number);
+  clients.clear();
+  for (const auto& model : models) wait_until([&] { return model->worker.running() + model->worker.waiting() == 0; });
+}
+
+TEST(Worker, PlacesAreBoundedAndComeBack) {
+  Turns turns;
+  Worker worker(turns, {.running = 1, .waiting = 1});
+  std::vector places = {worker.reserve(), worker.reserve(), worker.reserve()};
+  EXPECT_THAT(places, testing::ElementsAre(testing::NotNull(), testing::NotNull(), testing::IsNull()));
+  places[0].reset();
+  EXPECT_NE(worker.reserve(), nullptr);
+}
+
+TEST(Worker, AnAbandonedRequestEndsWithinItsStepOrNeverStarts) {
+  Turns turns;
+  Worker worker(turns, {.running = 1});
+  const auto running = submit(worker, never_ends);
+  const auto queued = submit(worker, [](Channel& /*channel*/) { ADD_FAILURE(); });
+  const auto next = submit(worker, [](Channel& channel) { channel.close(); });
+  wait_until([&] { return running->wait_until_open(1ms); });
+  queued->abandon();
+  EXPECT_EQ(worker.waiting(), 1);
+  running->abandon();
+  EXPECT_EQ(wait_for_all(*next), "");
+}
+
+TEST(Worker, LongStepsDoNotStarveShortOnes) {
+  Turns turns;
+  std::atomic<int> long_steps = 0;
+  Worker worker(turns, {});
+  submit(worker, [&](Channel& /*channel*/) {
+    std::this_thread::sleep_for(100ms);
+    ++long_steps;
+  });
+  wait_until([&] { return long_steps > 0; });
+  wait_for_all(*submit(worker, [left = std::make_shared<int>(100)](Channel& channel) {
+    if (--*left == 0) channel.close();
+  }));
+  EXPECT_LT(long_steps, 20);  // Taking turns would make it 100.
+}
+
+TEST(Worker, AnotherModelRunsDuringALongStep) {
+  Turns turns;
+  Worker busy(turns, {});
+  Worker other(turns, {});
+  const auto endless = submit(busy, never_ends);
+  wait_until([&] { return endless->wait_until_open(1ms); });
+  EXPECT_THAT([&] { wait_for_all(*submit(other, [](Channel& /*channel*/) { fail("it ran"); })); }, fails_with("it ran"));
+  endless->abandon();
+}
+
+}  // namespace
+}  // namespace gloam::server

@@ -1,0 +1,77 @@
+// What the panels are made of. Text only ever enters the page as text.
+
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Points a link or a player at a blob, and frees the one before. */
+export function pointAt(target, property, blob) {
+  URL.revokeObjectURL(target[property]);
+  target[property] = URL.createObjectURL(blob);
+}
+
+/** One piece of work at a time, and the line that tells of it. */
+export class Activity {
+  #controller;
+
+  constructor(status, onChange = () => {}) {
+    this.status = status;
+    this.onChange = onChange;
+  }
+
+  get busy() {
+    return Boolean(this.#controller);
+  }
+
+  say(text, kind = "busy") {
+    this.status.textContent = text;
+    this.status.dataset.kind = kind;
+  }
+
+  /** Stops any earlier work. `work` gets an abort signal, and may return a last word. */
+  async run(work) {
+    this.stop();
+    const controller = new AbortController();
+    this.#controller = controller;
+    this.onChange(true);
+    const [text, kind] = await work(controller.signal).then(
+      (word) => [word ?? "", "done"],
+      (error) => [error.message, "error"],
+    );
+    if (this.#controller !== controller) return;
+    this.stop();
+    this.say(text, kind);
+  }
+
+  stop() {
+    this.#controller?.abort();
+    this.#controller = undefined;
+    this.say("", "done");
+    this.onChange(false);
+  }
+}
+
+/** A form with a text area, in which Enter sends, and a button that stops. */
+export function composer(panel, send) {
+  const form = panel.querySelector(".composer");
+  const text = form.querySelector("textarea");
+  const stop = form.querySelector(".stop");
+  const activity = new Activity(panel.querySelector(".status"), (busy) => {
+    if (document.activeElement === stop) text.focus();
+    stop.hidden = !busy;
+  });
+  stop.addEventListener("click", () => activity.stop());
+  text.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") activity.stop();
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (text.value.trim()) activity.run((signal) => send(text, signal));
+  });
+  return activity;
+}
