@@ -24,7 +24,9 @@ def batching(setting: Setting) -> str:
 
     def ask(client: int) -> None:
         body = {"messages": [{"role": "user", "content": str(client)}], "max_tokens": TOKENS, "stop_token_ids": []}
-        with urllib.request.urlopen(f"{url}/v1/chat/completions", json.dumps(body | {"temperature": 0}).encode()) as reply:
+        with urllib.request.urlopen(
+            f"{url}/v1/chat/completions", json.dumps(body | {"temperature": 0}).encode()
+        ) as reply:
             text = json.load(reply)["choices"][0]["message"]["content"]
         if answers.setdefault(client, text) != text:
             sys.exit("an answer in the batch differs from that alone")
@@ -39,7 +41,12 @@ def batching(setting: Setting) -> str:
         try:
             url = next(found[0] for line in server.stderr or [] if (found := re.search(r"http://\S+", line)))
             ask(0)
-            contenders = {"gloam, all at once": lambda: seconds_for_all(CLIENTS), "gloam, one at a time": lambda: seconds_for_all(1)}
-            return contest(f"{CLIENTS} chats of {TOKENS} tokens, GLM-ASR's Llama shape, int8", contenders, setting.rounds)
+            contenders = {
+                "gloam, all at once": lambda: seconds_for_all(CLIENTS),
+                "gloam, one at a time": lambda: seconds_for_all(1),
+            }
+            return contest(
+                f"{CLIENTS} chats of {TOKENS} tokens, GLM-ASR's Llama shape, int8", contenders, setting.rounds
+            )
         finally:
             server.terminate()

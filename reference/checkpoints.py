@@ -161,7 +161,9 @@ def save_full_size_llama(folder: Path) -> Path:
         with torch.device("meta"):
             shapes = transformers.LlamaForCausalLM(transformers.LlamaConfig(**config)).state_dict()
         torch.manual_seed(0)
-        save_checkpoint(folder, config, {name: random_tensor(name, tuple(meta.shape)).bfloat16() for name, meta in shapes.items()})
+        save_checkpoint(
+            folder, config, {name: random_tensor(name, tuple(meta.shape)).bfloat16() for name, meta in shapes.items()}
+        )
         save_glm_tokenizer(folder, config["vocab_size"], ["<|im_start|>", "<|im_end|>"])
     return folder
 

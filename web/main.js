@@ -23,7 +23,10 @@ async function setUp(panel, models, failure) {
   const flags = needs.filter((task) => !models[task]).map((task) => `--${task} MODEL`);
   panel.querySelector("fieldset").disabled = flags.length > 0;
   panel.querySelector(".models").textContent =
-    failure ?? (flags.length ? `Start the server with ${flags.join(" ")} for this.` : needs.map((task) => models[task].id).join(" · "));
+    failure ??
+    (flags.length
+      ? `Start the server with ${flags.join(" ")} for this.`
+      : needs.map((task) => models[task].id).join(" · "));
   if (!flags.length) await PANELS[panel.id].setUp(panel, models);
   return !flags.length;
 }
@@ -38,7 +41,10 @@ tabs.forEach((tab, index) => {
   });
 });
 
-const { data = [], failure } = await call("models").then((response) => response.json(), (error) => ({ failure: error.message }));
+const { data = [], failure } = await call("models").then(
+  (response) => response.json(),
+  (error) => ({ failure: error.message }),
+);
 const models = Object.fromEntries(data.map((model) => [model.task, model]));
 const usable = await Promise.all(tabs.map((tab) => setUp(panelOf(tab), models, failure)));
 choose(tabs.find((tab) => `#${panelOf(tab).id}` === location.hash) ?? tabs[usable.indexOf(true)] ?? tabs[0]);

@@ -65,7 +65,10 @@ export class Player {
 
   add(samples) {
     const buffer = new AudioBuffer({ length: samples.length, sampleRate: SPEECH_RATE });
-    buffer.copyToChannel(Float32Array.from(samples, (sample) => sample / 32768), 0);
+    buffer.copyToChannel(
+      Float32Array.from(samples, (sample) => sample / 32768),
+      0,
+    );
     const source = new AudioBufferSourceNode(this.#context, { buffer });
     source.connect(this.#context.destination);
     const start = Math.max(this.#end, this.#context.currentTime);
@@ -90,7 +93,9 @@ export function wavOf(pieces) {
   const words = (...values) => new Uint32Array(values);
   const halves = (...values) => new Uint16Array(values);
   const format = [words(16), halves(1, 1), words(SPEECH_RATE, 2 * SPEECH_RATE), halves(2, 16)];
-  return new Blob(["RIFF", words(36 + bytes), "WAVEfmt ", ...format, "data", words(bytes), ...pieces], { type: "audio/wav" });
+  return new Blob(["RIFF", words(36 + bytes), "WAVEfmt ", ...format, "data", words(bytes), ...pieces], {
+    type: "audio/wav",
+  });
 }
 
 /** The loudness of a file in so many stretches, from 0 to 1, and its seconds. */

@@ -5,7 +5,9 @@ import { Player, recordWith, wavOf } from "./sound.js";
 async function listVoices(chosen) {
   const { voices } = await (await call("audio/voices")).json();
   for (const select of document.querySelectorAll(".voices")) {
-    select.replaceChildren(...voices.map((name) => element("option", { value: name, selected: name === chosen }, name)));
+    select.replaceChildren(
+      ...voices.map((name) => element("option", { value: name, selected: name === chosen }, name)),
+    );
   }
 }
 

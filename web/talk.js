@@ -55,7 +55,8 @@ export function setUp(panel, models) {
       tell();
       spoken = spoken
         .then(async () => {
-          for await (const samples of speech(sentence, panel.querySelector(".voices").value, signal)) player.add(samples);
+          for await (const samples of speech(sentence, panel.querySelector(".voices").value, signal))
+            player.add(samples);
           unspoken--;
         })
         .catch((error) => {

@@ -25,7 +25,13 @@ function draw(canvas, { levels, seconds }, played, transcribed) {
 
 export function setUp(panel) {
   const [drop, input, result, canvas, audio, list, downloads] = [
-    ".drop", "input", ".result", "canvas", "audio", ".segments", ".downloads",
+    ".drop",
+    "input",
+    ".result",
+    "canvas",
+    "audio",
+    ".segments",
+    ".downloads",
   ].map((selector) => panel.querySelector(selector));
   const activity = new Activity(panel.querySelector(".status"));
   let take = { segments: [] };
@@ -33,7 +39,8 @@ export function setUp(panel) {
   function refresh() {
     const now = audio.currentTime + 0.01;
     canvas.hidden = !take.outline;
-    if (take.outline) draw(canvas, take.outline, audio.currentTime, take.done ? Infinity : (take.segments.at(-1)?.end ?? 0));
+    if (take.outline)
+      draw(canvas, take.outline, audio.currentTime, take.done ? Infinity : (take.segments.at(-1)?.end ?? 0));
     for (const { start, end, button } of take.segments) button.ariaCurrent = String(start <= now && now < end);
   }
 
@@ -57,7 +64,12 @@ export function setUp(panel) {
     downloads.replaceChildren();
     pointAt(audio, "src", file);
     // The server reads formats that the browser does not, and those go without a waveform.
-    outlineOf(file, BARS).then((outline) => Object.assign(mine, { outline }), () => {}).then(refresh);
+    outlineOf(file, BARS)
+      .then(
+        (outline) => Object.assign(mine, { outline }),
+        () => {},
+      )
+      .then(refresh);
     activity.run(async (signal) => {
       activity.say(`Transcribing ${file.name}…`);
       result.hidden = false;
@@ -66,7 +78,12 @@ export function setUp(panel) {
           mine.done = true;
           if (text) offer(file.name.replace(/\.\w+$/, ""), { ...subtitles, txt: `${text}\n` });
         } else {
-          const button = element("button", { type: "button" }, element("time", {}, clock(start)), element("span", { dir: "auto" }, delta.trim()));
+          const button = element(
+            "button",
+            { type: "button" },
+            element("time", {}, clock(start)),
+            element("span", { dir: "auto" }, delta.trim()),
+          );
           button.addEventListener("click", () => playFrom(start));
           mine.segments.push({ start, end, button });
           list.append(element("li", {}, button));

@@ -98,7 +98,9 @@ void Json::for_each_member(const std::function<void(const std::string&, const Js
 }
 
 void Json::reject(std::string_view problem) const {
-  throw JsonError(fmt::format("{}: {} {}", document_ ? document_->source : "JSON", path_.empty() ? "the content" : path_, problem), path_);
+  throw JsonError(
+      fmt::format("{}: {} {}", document_ ? document_->source : "JSON", path_.empty() ? "the content" : path_, problem),
+      path_);
 }
 
 void Json::expect(bool holds, std::string_view kind) const {

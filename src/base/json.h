@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/types.h"
-#include "base/error.h"
 
 namespace gloam {
 

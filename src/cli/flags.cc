@@ -85,9 +85,9 @@ CLI::Option* add_engine_flags(CLI::App* command, ModelFlags& model) {
 }
 
 void add_chat_model_flags(CLI::App* command, EngineOptions& engine, std::string& chat_format) {
-    add_number(command, "--draft", engine.draft_depth, 0, 7,
-               "Tokens that an MTP layer guesses at a time; 0 for none (default: 1)");
-    command->add_option("--chat-format", chat_format, "One of: " + chat_format_names())->type_name("NAME");
+  add_number(command, "--draft", engine.draft_depth, 0, 7,
+             "Tokens that an MTP layer guesses at a time; 0 for none (default: 1)");
+  command->add_option("--chat-format", chat_format, "One of: " + chat_format_names())->type_name("NAME");
 }
 
 }  // namespace gloam::cli

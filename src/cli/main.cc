@@ -91,7 +91,8 @@ class CommandLine {
     ChatOptions& options = chat_.options;
     command->add_option("--system", options.system, "The system message")->type_name("TEXT");
     add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each answer (default: the context)");
-    add_number(command, "--temperature", options.sampling.temperature, 0, 100, "0 is greedy (default: the model's own)");
+    add_number(command, "--temperature", options.sampling.temperature, 0, 100,
+               "0 is greedy (default: the model's own)");
     add_number(command, "--top-k", options.sampling.top_k, 0, kMany, "Sample among this many tokens; 0 for all");
     add_number(command, "--top-p", options.sampling.top_p, 0, 1, "Sample within this much probability");
     command->add_option("--seed", options.sampling.seed, "Makes sampling repeatable")->type_name("N");
@@ -183,7 +184,8 @@ class CommandLine {
   }
 
   int serve() {
-    if ((serve_.asr + serve_.chat + serve_.tts).empty()) fail<UsageError>("give at least one of --asr, --chat and --tts");
+    if ((serve_.asr + serve_.chat + serve_.tts).empty())
+      fail<UsageError>("give at least one of --asr, --chat and --tts");
     server::serve(serve_, terminal_);
     return 0;
   }
@@ -191,21 +193,29 @@ class CommandLine {
   void add_serve() {
     CLI::App* command = add_command("serve", "Serve models behind the OpenAI API, with a web page",
                                     "gloam serve --asr openai/whisper-base --chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
-                                    "GLOAM_API_KEY=secret gloam serve --tts zai-org/GLM-TTS --host 0.0.0.0", [this] { return serve(); });
+                                    "GLOAM_API_KEY=secret gloam serve --tts zai-org/GLM-TTS --host 0.0.0.0",
+                                    [this] { return serve(); });
     command->add_option("--asr", serve_.asr, "The recogniser")->type_name("MODEL");
     command->add_option("--chat", serve_.chat, "The language model")->type_name("MODEL");
     command->add_option("--tts", serve_.tts, "GLM-TTS")->type_name("MODEL");
     server::Access& access = serve_.access;
     const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "it is empty" : ""; }, "");
-    command->add_option("--host", access.host, "The address to listen on (default: 127.0.0.1)")->check(not_empty)->type_name("H");
+    command->add_option("--host", access.host, "The address to listen on (default: 127.0.0.1)")
+        ->check(not_empty)
+        ->type_name("H");
     add_number(command, "--port", serve_.port, 0, 65535, "0 for any that is free (default: 8000)");
-    command->add_option("--api-key", access.api_key, "What clients must send")->envname("GLOAM_API_KEY")->check(not_empty)->type_name("K");
+    command->add_option("--api-key", access.api_key, "What clients must send")
+        ->envname("GLOAM_API_KEY")
+        ->check(not_empty)
+        ->type_name("K");
     command->add_option("--allow-host", access.hosts, "Another name that the server is reached by")->type_name("NAME");
     command->add_option("--allow-origin", access.origins, "Another site whose pages may call it")->type_name("URL");
     add_number(command, "--batch", serve_.limits.running, 1, 256, "Requests that a model runs at once (default: 8)");
     add_number(command, "--queue", serve_.limits.waiting, 0, 1024, "Requests that may wait for it (default: 32)");
-    add_number(command, "--context", serve_.context, 2, kMany, "Tokens of a prompt and its answer (default: the model's)");
-    add_number(command, "--kept-tokens", serve_.kept_tokens, 0, kMany, "Of earlier prompts, for later ones to share (default: 32768)");
+    add_number(command, "--context", serve_.context, 2, kMany,
+               "Tokens of a prompt and its answer (default: the model's)");
+    add_number(command, "--kept-tokens", serve_.kept_tokens, 0, kMany,
+               "Of earlier prompts, for later ones to share (default: 32768)");
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
     command->add_flag("--offline", serve_.offline, "Use only models that are already downloaded");

@@ -32,7 +32,9 @@ Prefix Prefix::fork(Index length) const {
 }
 
 void KeptPrefixes::add(Prefix prefix) {
-  const auto starts = [](const Prefix& part, const Prefix& whole) { return common_length(part.tokens, whole.tokens) == std::ssize(part.tokens); };
+  const auto starts = [](const Prefix& part, const Prefix& whole) {
+    return common_length(part.tokens, whole.tokens) == std::ssize(part.tokens);
+  };
   if (prefix.tokens.empty()) return;
   prefixes_.remove_if([&](const Prefix& other) { return starts(other, prefix); });
   prefixes_.push_front(std::move(prefix));
@@ -43,7 +45,8 @@ void KeptPrefixes::add(Prefix prefix) {
 }
 
 const Prefix* KeptPrefixes::best_for(const Tokens& prompt) const {
-  const auto best = std::ranges::max_element(prefixes_, {}, [&](const Prefix& kept) { return kept.reusable_for(prompt); });
+  const auto best =
+      std::ranges::max_element(prefixes_, {}, [&](const Prefix& kept) { return kept.reusable_for(prompt); });
   return best == prefixes_.end() ? nullptr : &*best;
 }
 

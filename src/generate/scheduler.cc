@@ -43,7 +43,8 @@ void Scheduler::remove(std::list<Job>::iterator job) {
 void Scheduler::borrow_prefix(Job& job) {
   const Prefix* best = kept_.best_for(job.tokens);
   for (const Job& other : jobs_) {
-    if (shares(other) && (best == nullptr || other.own.reusable_for(job.tokens) > best->reusable_for(job.tokens))) best = &other.own;
+    if (shares(other) && (best == nullptr || other.own.reusable_for(job.tokens) > best->reusable_for(job.tokens)))
+      best = &other.own;
   }
   const Index held = job.own.cache->length();
   if (best == nullptr || best->reusable_for(job.tokens) <= held) return;

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "generate/decoder.h"
-#include "generate/sampler.h"
 #include "generate/prefix.h"
+#include "generate/sampler.h"
 
 namespace gloam {
 
@@ -93,7 +93,9 @@ class Scheduler {
     }
   };
 
-  bool shares(const Job& job) const { return limits_.kept_tokens > 0 && job.request.prefix == nullptr && job.request.audio.rows == 0; }
+  bool shares(const Job& job) const {
+    return limits_.kept_tokens > 0 && job.request.prefix == nullptr && job.request.audio.rows == 0;
+  }
   void borrow_prefix(Job& job);
   void remove(std::list<Job>::iterator job);
   void gather_chunks(Index prompt_rows, std::optional<Index> only_prompt);

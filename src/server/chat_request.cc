@@ -17,12 +17,17 @@ constexpr std::size_t kMostEndTokens = 256;
 constexpr Index kMostBytesPerToken = 64;
 
 // No level may become a higher one than was asked for, where the model has a lower.
-const std::map<std::string, Effort> kEfforts = {{"none", Effort::kNone},   {"minimal", Effort::kLow}, {"low", Effort::kLow}, {"medium", Effort::kHigh},
-                                                {"high", Effort::kHigh},   {"xhigh", Effort::kMax},   {"max", Effort::kMax}};
+const std::map<std::string, Effort> kEfforts = {
+    {"none", Effort::kNone}, {"minimal", Effort::kLow}, {"low", Effort::kLow}, {"medium", Effort::kHigh},
+    {"high", Effort::kHigh}, {"xhigh", Effort::kMax},   {"max", Effort::kMax}};
 
 void expect_room(Index tokens, Index context, const char* param) {
   if (tokens < context) return;
-  throw ApiError(400, fmt::format("the prompt has at least {} tokens, but the maximum context length is {} tokens; shorten it", tokens, context), param, "context_length_exceeded");
+  throw ApiError(
+      400,
+      fmt::format("the prompt has at least {} tokens, but the maximum context length is {} tokens; shorten it", tokens,
+                  context),
+      param, "context_length_exceeded");
 }
 
 Tokens read_ids(const Json& list, const ChatModel& model) {
@@ -37,13 +42,15 @@ void read_ends(Parameters& given, const ChatModel& model, AnswerOptions& options
       given["stop"].reject(fmt::format("may have at most {} strings of {} bytes", kMostStops, kMostStopBytes));
   }
   if (given["stop_token_ids"]) options.ends = read_ids(given["stop_token_ids"], model);
-  if (options.ends.size() > kMostEndTokens) given["stop_token_ids"].reject(fmt::format("may have at most {} ids", kMostEndTokens));
+  if (options.ends.size() > kMostEndTokens)
+    given["stop_token_ids"].reject(fmt::format("may have at most {} ids", kMostEndTokens));
   options.max_tokens = given.integer("max_tokens", 1, kMostTokens).value_or(options.max_tokens);
 }
 
 void read_sampling(Parameters& given, const ChatModel& model, AnswerOptions& options) {
   constexpr auto kAny = std::numeric_limits<Index>();
-  options.sampling = model.sampling({given.number("temperature", 0, 2), given.integer("top_k", -1, kMostTokens), given.number("top_p", 0, 1), given.integer("seed", kAny.min(), kAny.max())});
+  options.sampling = model.sampling({given.number("temperature", 0, 2), given.integer("top_k", -1, kMostTokens),
+                                     given.number("top_p", 0, 1), given.integer("seed", kAny.min(), kAny.max())});
   options.presence_penalty = static_cast<float>(given.number("presence_penalty", -2, 2).value_or(0));
   options.frequency_penalty = static_cast<float>(given.number("frequency_penalty", -2, 2).value_or(0));
   given["logit_bias"].for_each_member([&](const std::string& key, const Json& bias) {
@@ -81,7 +88,9 @@ std::vector<Json> in_order_of_calls(std::vector<Json> messages) {
     for (const Json& call : (*caller)["tool_calls"].items()) places.emplace(call["id"].string_or(""), places.size());
     const auto first = std::next(caller);
     caller = std::find_if_not(first, messages.end(), is_result);
-    std::ranges::stable_sort(first, caller, {}, [&](const Json& result) { return places.try_emplace(result["tool_call_id"].string_or(""), places.size()).first->second; });
+    std::ranges::stable_sort(first, caller, {}, [&](const Json& result) {
+      return places.try_emplace(result["tool_call_id"].string_or(""), places.size()).first->second;
+    });
   }
   return messages;
 }
@@ -93,18 +102,21 @@ Message read_message(const Json& given, const ChatFormat& format) {
     if (given[key]) given[key].reject("is not supported");
   }
   Message message{role == "developer" ? "system" : role, text_of(given["content"])};
-  if (const Json reasoning = given["reasoning_content"].otherwise(given["reasoning"])) message.reasoning = reasoning.string();
+  if (const Json reasoning = given["reasoning_content"].otherwise(given["reasoning"]))
+    message.reasoning = reasoning.string();
   for (const Json& call : given["tool_calls"].items()) {
     const std::string arguments = call["function"]["arguments"].string_or("");
     message.tool_calls.push_back({call["function"]["name"].string(), arguments.empty() ? "{}" : arguments});
   }
-  if (!format.reasons_and_calls && (role == "tool" || !message.tool_calls.empty())) given.reject(fmt::format("is about tools, which the chat format {} lacks", format.name));
+  if (!format.reasons_and_calls && (role == "tool" || !message.tool_calls.empty()))
+    given.reject(fmt::format("is about tools, which the chat format {} lacks", format.name));
   return message;
 }
 
 void read_reasoning(Parameters& given, const ChatFormat& format, ChatSettings& settings) {
   const Json effort = given["reasoning_effort"];
-  if (effort) settings.effort = kEfforts.at(choice_of(effort, {"none", "minimal", "low", "medium", "high", "xhigh", "max"}));
+  if (effort)
+    settings.effort = kEfforts.at(choice_of(effort, {"none", "minimal", "low", "medium", "high", "xhigh", "max"}));
   const Json options = given["chat_template_kwargs"];
   options.for_each_member([](const std::string& key, const Json& value) {
     if (key != "enable_thinking" && key != "clear_thinking") value.reject("is not supported");
@@ -112,7 +124,8 @@ void read_reasoning(Parameters& given, const ChatFormat& format, ChatSettings& s
   if (!options["enable_thinking"].boolean_or(true)) settings.effort = Effort::kNone;
   if (options["clear_thinking"]) settings.keeps_reasoning = !options["clear_thinking"].boolean();
   if (format.reasons_and_calls) return;
-  if (settings.effort.value_or(Effort::kNone) != Effort::kNone) effort.reject(fmt::format("cannot be honoured: the chat format {} has no reasoning", format.name));
+  if (settings.effort.value_or(Effort::kNone) != Effort::kNone)
+    effort.reject(fmt::format("cannot be honoured: the chat format {} has no reasoning", format.name));
   settings = {};
 }
 
@@ -121,10 +134,12 @@ void read_tools(Parameters& given, const ChatFormat& format, AnswerOptions& opti
   for (const Json& tool : given["tools"].items()) {
     choice_of(tool["type"], {"function"});
     const Json function = tool["function"];
-    if (function["strict"].boolean_or(false)) function["strict"].reject("cannot be honoured: gloam does not hold arguments to their schema");
+    if (function["strict"].boolean_or(false))
+      function["strict"].reject("cannot be honoured: gloam does not hold arguments to their schema");
     if (names.emplace_back(function["name"].string()).empty()) function["name"].reject("is empty");
   }
-  if (!names.empty() && !format.reasons_and_calls) given["tools"].reject(fmt::format("cannot be honoured: the chat format {} has none", format.name));
+  if (!names.empty() && !format.reasons_and_calls)
+    given["tools"].reject(fmt::format("cannot be honoured: the chat format {} has none", format.name));
   if (!names.empty()) options.tools = given.text_of("tools");
   if (!given["parallel_tool_calls"].boolean_or(true)) options.most_calls = 1;
 
@@ -133,7 +148,8 @@ void read_tools(Parameters& given, const ChatFormat& format, AnswerOptions& opti
     choice_of(choice["type"], {"function"});
     options.must_call = {choice["function"]["name"].string()};
     options.most_calls = 1;
-    if (std::ranges::count(names, options.must_call[0]) == 0) choice.reject("names a function that is not among the tools");
+    if (std::ranges::count(names, options.must_call[0]) == 0)
+      choice.reject("names a function that is not among the tools");
     return;
   }
   const std::string mode = given.choice("tool_choice", {"auto", "none", "required"});
@@ -152,20 +168,23 @@ CompletionRequest read_chat_request(std::string_view body, const ChatModel& mode
   read_common(given, model, request);
   answer.max_tokens = given.integer("max_completion_tokens", 1, kMostTokens).value_or(answer.max_tokens);
   answer.alternatives = given.integer("top_logprobs", 0, kMostAlternatives).value_or(0);
-  if (!given["logprobs"].boolean_or(false) && std::exchange(answer.alternatives, std::nullopt) != 0) given["top_logprobs"].reject("needs logprobs to be true");
+  if (!given["logprobs"].boolean_or(false) && std::exchange(answer.alternatives, std::nullopt) != 0)
+    given["top_logprobs"].reject("needs logprobs to be true");
 
   ChatSettings settings;
   read_reasoning(given, format, settings);
   read_tools(given, format, answer);
   settings.tools = answer.tools;
   std::vector<Message> messages;
-  for (const Json& message : in_order_of_calls(given["messages"].items())) messages.push_back(read_message(message, format));
+  for (const Json& message : in_order_of_calls(given["messages"].items()))
+    messages.push_back(read_message(message, format));
   if (messages.empty()) given["messages"].reject("should hold at least one message");
 
   given.only("response_format", R"({"type": "text"})");
   given.only("modalities", R"(["text"])");
   given.only("verbosity", R"("medium")");
-  given.ignore({"metadata", "store", "service_tier", "safety_identifier", "prediction", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});
+  given.ignore({"metadata", "store", "service_tier", "safety_identifier", "prediction", "prompt_cache_key",
+                "prompt_cache_options", "prompt_cache_retention"});
   given.refuse_the_rest();
 
   model.check(settings, watcher);
@@ -188,7 +207,8 @@ CompletionRequest read_text_request(std::string_view body, const ChatModel& mode
   given.only("suffix", R"("")");
   given.refuse_the_rest();
 
-  if (const std::vector<Json> items = prompt.one_or_many(); !items.empty() && (items[0].is_string() || items[0].is_array())) {
+  if (const std::vector<Json> items = prompt.one_or_many();
+      !items.empty() && (items[0].is_string() || items[0].is_array())) {
     if (items.size() > 1) prompt.reject("may be only one; send each in a request of its own, and they run as a batch");
     prompt = items[0];
   }

@@ -23,7 +23,10 @@ constexpr PromptRows kRowsFromDisk = {2048, 256};
 class ChatService::Completion {
  public:
   Completion(ChatService& service, const CompletionRequest& request, Channel& channel)
-      : service_(service), channel_(channel), writer_(request, service.name_, service.model_.tokenizer(), channel), answer_(service.model_, request.answer, writer_.sink()) {
+      : service_(service),
+        channel_(channel),
+        writer_(request, service.name_, service.model_.tokenizer(), channel),
+        answer_(service.model_, request.answer, writer_.sink()) {
     Request generation = answer_.request(request.prompt);
     generation.on_finish = [this, length = request.prompt.size()](const Generation& result) {
       Metrics& metrics = service_.shared_.metrics;
@@ -40,7 +43,8 @@ class ChatService::Completion {
 
   void step(Index most_rows) {
     const PromptRows rows = service_.opened_.streams_experts() ? kRowsFromDisk : kRowsInMemory;
-    service_.scheduler_.step_for(ticket_, std::min(most_rows, service_.worker_.running() > 1 ? rows.beside_others : rows.alone), channel_);
+    service_.scheduler_.step_for(
+        ticket_, std::min(most_rows, service_.worker_.running() > 1 ? rows.beside_others : rows.alone), channel_);
   }
 
  private:
@@ -58,7 +62,8 @@ ChatService::ChatService(Shared& shared, Watcher& watcher)
       model_(opened_, shared.settings.chat_format, watcher),
       context_(std::min(opened_.facts().context, shared.settings.context.value_or(opened_.facts().context))),
       engine_(opened_, shared.settings.engine, watcher),
-      scheduler_(engine_.decoder(), {.sequences = shared.settings.limits.running, .kept_tokens = shared.settings.kept_tokens}),
+      scheduler_(engine_.decoder(),
+                 {.sequences = shared.settings.limits.running, .kept_tokens = shared.settings.kept_tokens}),
       worker_(shared.turns, shared.settings.limits) {
   try {
     model_.format();
@@ -82,7 +87,9 @@ Reply ChatService::answer(const Call& call, const Order& order, CompletionReques
   const Index most_rows = engine_.prompt_rows(std::ssize(request.prompt));
   request.answer.max_tokens = std::min(request.answer.max_tokens, context_ - std::ssize(request.prompt));
   order.submit([this, most_rows, request = std::move(request)](Channel& channel) -> Step {
-    return [most_rows, completion = std::make_shared<Completion>(*this, request, channel)] { completion->step(most_rows); };
+    return [most_rows, completion = std::make_shared<Completion>(*this, request, channel)] {
+      completion->step(most_rows);
+    };
   });
   return streams ? order.event_reply(call) : order.whole_reply(call, "application/json");
 }

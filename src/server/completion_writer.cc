@@ -20,21 +20,27 @@ Index characters_in(std::string_view bytes) {
 
 }  // namespace
 
-CompletionWriter::CompletionWriter(const CompletionRequest& request, const std::string& model_name, const Tokenizer& tokenizer, Channel& channel)
+CompletionWriter::CompletionWriter(const CompletionRequest& request, const std::string& model_name,
+                                   const Tokenizer& tokenizer, Channel& channel)
     : request_(request),
       tokenizer_(tokenizer),
       channel_(channel),
       head_({{"id", new_id(request.is_chat ? "chatcmpl-" : "cmpl-")},
-             {"object", !request.is_chat ? "text_completion" : request.streams ? "chat.completion.chunk" : "chat.completion"},
+             {"object", !request.is_chat  ? "text_completion"
+                        : request.streams ? "chat.completion.chunk"
+                                          : "chat.completion"},
              {"created", std::time(nullptr)},
              {"model", model_name}}) {
   for (const TokenId token : request.prompt) characters_ += characters_in(tokenizer.bytes_of(token));
-  if (request.streams && request.is_chat) channel.send(event(envelope({choice({{"role", "assistant"}, {"content", ""}}, nullptr)})));
+  if (request.streams && request.is_chat)
+    channel.send(event(envelope({choice({{"role", "assistant"}, {"content", ""}}, nullptr)})));
 }
 
 AnswerSink CompletionWriter::sink() {
-  return {{[this](std::string_view text) { add_text("reasoning_content", text); }, [this](std::string_view text) { add_text("content", text); }, [this](const ToolCall& call) { add_call(call); }},
-          [this](std::span<const TokenOdds> odds) { add_odds(odds); }};
+  return {
+      {[this](std::string_view text) { add_text("reasoning_content", text); },
+       [this](std::string_view text) { add_text("content", text); }, [this](const ToolCall& call) { add_call(call); }},
+      [this](std::span<const TokenOdds> odds) { add_odds(odds); }};
 }
 
 void CompletionWriter::add_text(const char* key, std::string_view text) {
@@ -44,7 +50,9 @@ void CompletionWriter::add_text(const char* key, std::string_view text) {
 }
 
 void CompletionWriter::add_call(const ToolCall& call) {
-  ToolJson entry = {{"id", new_id("call_")}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+  ToolJson entry = {{"id", new_id("call_")},
+                    {"type", "function"},
+                    {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
   const Index index = calls_++;
   if (!request_.streams) return message_["tool_calls"].push_back(entry);
   entry["index"] = index;
@@ -54,7 +62,9 @@ void CompletionWriter::add_call(const ToolCall& call) {
 void CompletionWriter::add_odds(std::span<const TokenOdds> odds) {
   const auto describe = [&](TokenOdds one) {
     const std::string_view bytes = tokenizer_.bytes_of(one.token);
-    return ToolJson{{"token", repair_utf8(bytes)}, {"logprob", one.log_probability}, {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
+    return ToolJson{{"token", repair_utf8(bytes)},
+                    {"logprob", one.log_probability},
+                    {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
   };
   ToolJson chosen = describe(odds.front());
   if (request_.is_chat) {
@@ -63,7 +73,8 @@ void CompletionWriter::add_odds(std::span<const TokenOdds> odds) {
     return odds_["content"].push_back(chosen);
   }
   ToolJson likeliest = ToolJson::object();
-  for (const TokenOdds other : odds) likeliest.emplace(repair_utf8(tokenizer_.bytes_of(other.token)), other.log_probability);
+  for (const TokenOdds other : odds)
+    likeliest.emplace(repair_utf8(tokenizer_.bytes_of(other.token)), other.log_probability);
   odds_["tokens"].push_back(chosen["token"]);
   odds_["token_logprobs"].push_back(chosen["logprob"]);
   odds_["top_logprobs"].push_back(likeliest);
@@ -73,7 +84,10 @@ void CompletionWriter::add_odds(std::span<const TokenOdds> odds) {
 
 ToolJson CompletionWriter::choice(const ToolJson& said, const ToolJson& finish_reason) {
   const char* key = !request_.is_chat ? "text" : request_.streams ? "delta" : "message";
-  return {{"index", 0}, {key, request_.is_chat ? said : ToolJson(said.value("content", ""))}, {"logprobs", std::exchange(odds_, nullptr)}, {"finish_reason", finish_reason}};
+  return {{"index", 0},
+          {key, request_.is_chat ? said : ToolJson(said.value("content", ""))},
+          {"logprobs", std::exchange(odds_, nullptr)},
+          {"finish_reason", finish_reason}};
 }
 
 ToolJson CompletionWriter::envelope(std::vector<ToolJson> choices) const {

@@ -10,7 +10,8 @@ namespace gloam::server {
 class CompletionWriter {
  public:
   // All must outlive it.
-  CompletionWriter(const CompletionRequest& request, const std::string& model_name, const Tokenizer& tokenizer, Channel& channel);
+  CompletionWriter(const CompletionRequest& request, const std::string& model_name, const Tokenizer& tokenizer,
+                   Channel& channel);
   CompletionWriter(const CompletionWriter&) = delete;
   CompletionWriter& operator=(const CompletionWriter&) = delete;
 

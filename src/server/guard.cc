@@ -23,7 +23,9 @@ bool is_address(const std::string& name) {
   return inet_pton(AF_INET, name.c_str(), &address) == 1 || inet_pton(AF_INET6, name.c_str(), &address) == 1;
 }
 
-bool is_loopback(const std::string& name) { return name == "localhost" || name == "::1" || (name.starts_with("127.") && is_address(name)); }
+bool is_loopback(const std::string& name) {
+  return name == "localhost" || name == "::1" || (name.starts_with("127.") && is_address(name));
+}
 
 bool lists(const std::vector<std::string>& allowed, const std::string& name) {
   return std::ranges::any_of(allowed, [&](const std::string& entry) {
@@ -43,18 +45,24 @@ auto digest_of(std::string_view text) {
 
 bool Access::is_local() const { return is_loopback(ascii_lower(host)); }
 
-bool Access::allows_origin(const std::string& origin) const { return !origin.empty() && lists(origins, ascii_lower(origin)); }
+bool Access::allows_origin(const std::string& origin) const {
+  return !origin.empty() && lists(origins, ascii_lower(origin));
+}
 
 void Access::expect_our_site(const Call& call) const {
   const std::string authority = ascii_lower(call.header("Host"));
   const std::string name = name_in(authority);
   // A browser always sends a Host, and no page can point an address elsewhere, or know the key.
-  const bool is_ours = name.empty() || is_loopback(name) || name == ascii_lower(host) || (!is_local() && (is_address(name) || !api_key.empty()));
+  const bool is_ours = name.empty() || is_loopback(name) || name == ascii_lower(host) ||
+                       (!is_local() && (is_address(name) || !api_key.empty()));
   if (!is_ours && !lists(hosts, name))
-    throw ApiError(403, fmt::format("this server does not answer to the host {:?}; start it with --allow-host", name), "", "host_not_allowed");
+    throw ApiError(403, fmt::format("this server does not answer to the host {:?}; start it with --allow-host", name),
+                   "", "host_not_allowed");
   const std::string origin = ascii_lower(call.header("Origin"));
-  if (origin.empty() || origin == "http://" + authority || origin == "https://" + authority || allows_origin(origin)) return;
-  throw ApiError(403, fmt::format("pages of {:?} may not use this server; start it with --allow-origin", origin), "", "origin_not_allowed");
+  if (origin.empty() || origin == "http://" + authority || origin == "https://" + authority || allows_origin(origin))
+    return;
+  throw ApiError(403, fmt::format("pages of {:?} may not use this server; start it with --allow-origin", origin), "",
+                 "origin_not_allowed");
 }
 
 void Access::expect_key(const Call& call) const {
@@ -62,7 +70,8 @@ void Access::expect_key(const Call& call) const {
   constexpr std::string_view kScheme = "bearer ";
   const std::string given = call.header("Authorization");
   if (ascii_lower(given).starts_with(kScheme) &&
-      CRYPTO_memcmp(digest_of(trim(std::string_view(given).substr(kScheme.size()))).data(), digest_of(api_key).data(), SHA256_DIGEST_LENGTH) == 0) {
+      CRYPTO_memcmp(digest_of(trim(std::string_view(given).substr(kScheme.size()))).data(), digest_of(api_key).data(),
+                    SHA256_DIGEST_LENGTH) == 0) {
     return;
   }
   throw ApiError(401, "the API key is missing or wrong; send it as Authorization: Bearer KEY", "", "invalid_api_key");

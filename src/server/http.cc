@@ -20,7 +20,8 @@ constexpr std::size_t kMostBodyBytes = 1'000'000'000;  // Each route has a lower
 
 class LibraryCall : public Call {
  public:
-  LibraryCall(const httplib::Request& request, const httplib::ContentReader* reader) : request_(request), reader_(reader) {}
+  LibraryCall(const httplib::Request& request, const httplib::ContentReader* reader)
+      : request_(request), reader_(reader) {}
 
   const std::string& method() const override { return request_.method; }
   const std::string& path() const override { return request_.path; }
@@ -31,19 +32,22 @@ class LibraryCall : public Call {
     if (request_.is_multipart_form_data()) throw ApiError(400, "this route takes JSON, and not a form");
     std::string body;
     begin_reading(limit);
-    end_reading(reader_ == nullptr || (*reader_)([&](const char* bytes, std::size_t count) { return take({bytes, count}, body); }));
+    end_reading(reader_ == nullptr ||
+                (*reader_)([&](const char* bytes, std::size_t count) { return take({bytes, count}, body); }));
     return body;
   }
 
   std::vector<FormPart> read_form(Index limit) override {
-    if (!request_.is_multipart_form_data() || reader_ == nullptr) throw ApiError(400, "this route takes multipart/form-data");
+    if (!request_.is_multipart_form_data() || reader_ == nullptr)
+      throw ApiError(400, "this route takes multipart/form-data");
     std::vector<FormPart> parts;
     const auto begin_part = [&](const httplib::FormData& part) {
       parts.push_back({part.name, part.filename});
       return parts.size() <= kMostFormParts;
     };
     begin_reading(limit);
-    end_reading((*reader_)(begin_part, [&](const char* bytes, std::size_t count) { return take({bytes, count}, parts.back().content); }));
+    end_reading((*reader_)(
+        begin_part, [&](const char* bytes, std::size_t count) { return take({bytes, count}, parts.back().content); }));
     return parts;
   }
 
@@ -66,7 +70,10 @@ class LibraryCall : public Call {
     if (!whole) throw ApiError(400, "the request's body is malformed, or was cut short");
   }
 
-  bool is_late() const { return Clock::now() - start_ > kLongestStall + std::chrono::duration<double>(static_cast<double>(received_) / kSlowestUpload); }
+  bool is_late() const {
+    return Clock::now() - start_ >
+           kLongestStall + std::chrono::duration<double>(static_cast<double>(received_) / kSlowestUpload);
+  }
 
   [[noreturn]] void refuse_size() const {
     throw ApiError(413, fmt::format("the request is larger than this route's limit of {}", format_bytes(limit_)));
@@ -83,13 +90,16 @@ void give(Reply reply, const httplib::Request& request, httplib::Response& respo
   response.status = reply.status;
   for (const auto& [name, value] : reply.headers) response.set_header(name, value);
   if (!reply.stream) return response.set_content(std::move(reply.body), reply.type);
-  const auto provide = [stream = std::move(reply.stream), left = request.is_connection_closed](std::size_t /*offset*/, httplib::DataSink& sink) {
+  const auto provide = [stream = std::move(reply.stream), left = request.is_connection_closed](
+                           std::size_t /*offset*/, httplib::DataSink& sink) {
     // The library takes an empty write for the end.
-    const bool whole = stream({[&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); }, left});
+    const bool whole =
+        stream({[&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); }, left});
     if (whole) sink.done();
     return whole;
   };
-  request.version == "HTTP/1.0" ? response.set_content_provider(reply.type, provide) : response.set_chunked_content_provider(reply.type, provide);
+  request.version == "HTTP/1.0" ? response.set_content_provider(reply.type, provide)
+                                : response.set_chunked_content_provider(reply.type, provide);
 }
 
 }  // namespace
@@ -97,7 +107,8 @@ void give(Reply reply, const httplib::Request& request, httplib::Response& respo
 std::string ApiError::json() const {
   const auto or_null = [](const std::string& text) { return text.empty() ? "null" : json_string(text); };
   const char* type = status >= 500 ? "server_error" : status == 429 ? "rate_limit_error" : "invalid_request_error";
-  return fmt::format(R"({{"message":{},"type":"{}","param":{},"code":{}}})", json_string(what()), type, or_null(param), or_null(code));
+  return fmt::format(R"({{"message":{},"type":"{}","param":{},"code":{}}})", json_string(what()), type, or_null(param),
+                     or_null(code));
 }
 
 struct HttpServer::Listener {
@@ -109,28 +120,38 @@ HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_
   httplib::Server& server = listener_->server;
   // By default a second server could take the same port, and half of the requests with it.
   server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-  server.set_tcp_nodelay(true).set_payload_max_length(kMostBodyBytes).set_read_timeout(kLongestStall).set_write_timeout(kLongestStall);
+  server.set_tcp_nodelay(true)
+      .set_payload_max_length(kMostBodyBytes)
+      .set_read_timeout(kLongestStall)
+      .set_write_timeout(kLongestStall);
   if (port == 0) port_ = server.bind_to_any_port(host);
   if (port == 0 ? port_ < 0 : !server.bind_to_port(host, port))
-    fail("cannot listen on {}, port {}: the port may be in use, or the host not this machine. Change --port or --host", host, port);
+    fail("cannot listen on {}, port {}: the port may be in use, or the host not this machine. Change --port or --host",
+         host, port);
 }
 
 HttpServer::~HttpServer() { stop(); }
 
 void HttpServer::start(Index connections, Handler handler) {
   httplib::Server& server = listener_->server;
-  const auto read = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response, const httplib::ContentReader* reader) {
+  const auto read = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response,
+                                                   const httplib::ContentReader* reader) {
     LibraryCall call(request, reader);
     give(handler(call), request, response);
   };
-  const httplib::Server::Handler plain = [read](const auto& request, auto& response) { read(request, response, nullptr); };
-  const httplib::Server::HandlerWithContentReader with_body = [read](const auto& request, auto& response, const auto& reader) { read(request, response, &reader); };
+  const httplib::Server::Handler plain = [read](const auto& request, auto& response) {
+    read(request, response, nullptr);
+  };
+  const httplib::Server::HandlerWithContentReader with_body =
+      [read](const auto& request, auto& response, const auto& reader) { read(request, response, &reader); };
   const std::string any = R"([\s\S]*)";
   server.Get(any, plain).Options(any, plain).Post(any, plain).Put(any, plain).Patch(any, plain).Delete(any, plain);
   server.Post(any, with_body).Put(any, with_body).Patch(any, with_body).Delete(any, with_body);
   server.set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
     if (!response.body.empty()) return;
-    response.set_content(fmt::format(R"({{"error":{}}})", ApiError(response.status, httplib::status_message(response.status)).json()), "application/json");
+    response.set_content(
+        fmt::format(R"({{"error":{}}})", ApiError(response.status, httplib::status_message(response.status)).json()),
+        "application/json");
   });
   server.new_task_queue = [connections] { return new httplib::ThreadPool(kIdleThreads, connections, connections); };
   listener_->thread = std::thread([&server] { server.listen_after_bind(); });

@@ -23,7 +23,9 @@ constexpr std::chrono::seconds kHeartbeatTime{10};  // So that a proxy does not 
 
 void add_warnings(Channel& channel, Reply& reply) {
   for (const std::string& warning : channel.warnings())
-    reply.headers.emplace("Gloam-Warning", ToolJson(on_one_line(repair_utf8(warning.substr(0, 300)))).dump(-1, ' ', /*ensure_ascii=*/true));
+    reply.headers.emplace(
+        "Gloam-Warning",
+        ToolJson(on_one_line(repair_utf8(warning.substr(0, 300)))).dump(-1, ' ', /*ensure_ascii=*/true));
 }
 
 }  // namespace

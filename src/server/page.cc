@@ -19,7 +19,8 @@ GLOAM_EMBED(page_talk, "web/talk.js")
 
 std::map<std::string, server::Reply> server::page_files() {
   const auto file = [](std::string_view bytes, const char* type = "text/javascript; charset=utf-8") {
-    constexpr const char* kPolicy = "default-src 'self'; media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    constexpr const char* kPolicy =
+        "default-src 'self'; media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
     return Reply{.body = std::string(bytes), .type = type, .headers = {{"Content-Security-Policy", kPolicy}}};
   };
   return {{"/", file(page_html(), "text/html; charset=utf-8")},

@@ -20,11 +20,13 @@ Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::st
   ToolJson document = ToolJson::object();
   for (const FormPart& part : form) {
     const std::string name = repair_utf8(part.name.substr(0, part.name.find("[]")));
-    if (part.content.size() > kMostFieldBytes) throw ApiError(400, fmt::format("the field {:?} is longer than {} bytes", name, kMostFieldBytes), name);
+    if (part.content.size() > kMostFieldBytes)
+      throw ApiError(400, fmt::format("the field {:?} is longer than {} bytes", name, kMostFieldBytes), name);
     expect_utf8(part.content, name);
     if (part.content.empty()) continue;
     if (!part.name.ends_with("[]")) {
-      const ToolJson value = typed.contains(name) ? ToolJson::parse(ascii_lower(part.content), nullptr, false) : ToolJson();
+      const ToolJson value =
+          typed.contains(name) ? ToolJson::parse(ascii_lower(part.content), nullptr, false) : ToolJson();
       document[name] = value.is_number() || value.is_boolean() ? value : ToolJson(part.content);
       continue;
     }
@@ -50,7 +52,8 @@ std::string Parameters::text_of(const std::string& name) { return (*this)[name] 
 std::optional<double> Parameters::number(const std::string& name, double least, double most) {
   const Json value = (*this)[name];
   if (!value) return std::nullopt;
-  if (value.number() < least || value.number() > most) value.reject(fmt::format("should be from {} to {}", least, most));
+  if (value.number() < least || value.number() > most)
+    value.reject(fmt::format("should be from {} to {}", least, most));
   return value.number();
 }
 
@@ -73,7 +76,8 @@ void Parameters::ignore(std::initializer_list<const char*> names) { read_.insert
 void Parameters::refuse_the_rest() const {
   for (const auto& [name, value] : document_.items()) {
     if (read_.contains(name) || value.is_null()) continue;
-    throw ApiError(400, fmt::format("gloam does not support the parameter {:.100} here", name), fmt::format("{:.100}", name), "unsupported_parameter");
+    throw ApiError(400, fmt::format("gloam does not support the parameter {:.100} here", name),
+                   fmt::format("{:.100}", name), "unsupported_parameter");
   }
 }
 
@@ -86,7 +90,8 @@ FormPart take_file(std::vector<FormPart>& form, const std::string& name) {
 }
 
 std::string choice_of(const Json& value, std::initializer_list<std::string_view> choices) {
-  if (std::ranges::count(choices, value.string()) == 0) value.reject(fmt::format("should be one of: {}", fmt::join(choices, ", ")));
+  if (std::ranges::count(choices, value.string()) == 0)
+    value.reject(fmt::format("should be one of: {}", fmt::join(std::span(choices), ", ")));
   return value.string();
 }
 

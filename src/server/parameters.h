@@ -25,7 +25,8 @@ class Parameters {
   // Absent unless it is given.
   std::optional<double> number(const std::string& name, double least, double most);
   std::optional<Index> integer(const std::string& name, Index least, Index most);
-  std::string choice(const std::string& name, std::initializer_list<std::string_view> choices);  // The first is the default.
+  std::string choice(const std::string& name,
+                     std::initializer_list<std::string_view> choices);  // The first is the default.
 
   // For what gloam lacks: the parameter may only have the value that asks for nothing, which is given as JSON.
   void only(const std::string& name, std::string_view neutral);

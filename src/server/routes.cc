@@ -9,7 +9,8 @@ namespace {
 template <class Service>
 Service& needed(const std::unique_ptr<Service>& service, std::string_view flag) {
   if (service) return *service;
-  throw ApiError(404, fmt::format("this server has no model for this route; start it with {} MODEL", flag), "model", "model_not_found");
+  throw ApiError(404, fmt::format("this server has no model for this route; start it with {} MODEL", flag), "model",
+                 "model_not_found");
 }
 
 }  // namespace
@@ -49,17 +50,23 @@ void Routes::add_own_routes() {
     }
     throw ApiError(404, fmt::format("this server has no model {:?}", id), "model", "model_not_found");
   };
-  routes_.push_back({"GET", "/v1/models", [all](Call&, Id) { return Reply{json_text({{"object", "list"}, {"data", all}})}; }});
+  routes_.push_back(
+      {"GET", "/v1/models", [all](Call&, Id) { return Reply{json_text({{"object", "list"}, {"data", all}})}; }});
   routes_.push_back({"GET", "/v1/models/{id}", one_model});
   routes_.push_back({"GET", "/metrics", [this](Call&, Id) { return Reply{metrics(), "text/plain; version=0.0.4"}; }});
   routes_.push_back({"GET", "/health", [](Call&, Id) { return Reply{R"({"status":"ok"})"}; }, /*needs_key=*/false});
-  for (const auto& [path, file] : page_files()) routes_.push_back({"GET", path, [file](Call&, Id) { return file; }, /*needs_key=*/false});
+  for (const auto& [path, file] : page_files())
+    routes_.push_back({"GET", path, [file](Call&, Id) { return file; }, /*needs_key=*/false});
 }
 
 ToolJson Routes::models() const {
   ToolJson list = ToolJson::array();
   const auto add = [&](const std::string& model, const char* task) {
-    list.push_back({{"id", served_name(model)}, {"object", "model"}, {"created", started_}, {"owned_by", "gloam"}, {"task", task}});
+    list.push_back({{"id", served_name(model)},
+                    {"object", "model"},
+                    {"created", started_},
+                    {"owned_by", "gloam"},
+                    {"task", task}});
   };
   if (chat_) {
     add(shared_.settings.chat, "chat");
@@ -96,7 +103,8 @@ const Route& Routes::find(const Call& call, std::string& id) const {
     others += (others.empty() ? "" : " or ") + route.method;
   }
   if (!others.empty()) throw ApiError(405, fmt::format("this route takes {}", others));
-  throw ApiError(404, fmt::format("there is no route {:?}; the API's base URL ends in /v1", path.substr(0, 200)), "", "unknown_url");
+  throw ApiError(404, fmt::format("there is no route {:?}; the API's base URL ends in /v1", path.substr(0, 200)), "",
+                 "unknown_url");
 }
 
 }  // namespace gloam::server

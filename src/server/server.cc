@@ -12,9 +12,7 @@ constexpr int kClientLeft = 499;  // As nginx logs it.
 constexpr Index kSpareConnections = 128;
 
 // What is being thrown, as a client should see it. On a request's own thread, an Error comes from what it sent.
-ApiError current_failure() try {
-  throw;
-} catch (const ApiError& error) {
+ApiError current_failure() try { throw; } catch (const ApiError& error) {
   return error;
 } catch (const JsonError& error) {
   return {400, error.what(), error.key};
@@ -28,7 +26,8 @@ ApiError current_failure() try {
 
 class Reception {
  public:
-  Reception(Shared& shared, const Routes& routes, Watcher& watcher) : shared_(shared), routes_(routes), watcher_(watcher) {}
+  Reception(Shared& shared, const Routes& routes, Watcher& watcher)
+      : shared_(shared), routes_(routes), watcher_(watcher) {}
 
   Reply receive(Call& call) {
     const auto visit = std::make_shared<Visit>(*this);
@@ -112,9 +111,11 @@ class Reception {
     const Route* route = visit.route;
     const std::string labels = fmt::format(R"(route="{}")", route != nullptr ? route->path : "other");
     shared_.metrics.count("gloam_http_requests_total", fmt::format(R"({},status="{}")", labels, visit.status));
-    if (route != nullptr && route->method == "POST" && visit.status == 200) shared_.metrics.observe_seconds("gloam_request_seconds", labels, seconds);
+    if (route != nullptr && route->method == "POST" && visit.status == 200)
+      shared_.metrics.observe_seconds("gloam_request_seconds", labels, seconds);
     if (visit.status == 200 && (route == nullptr || route->method == "GET")) return;
-    log(fmt::format("{} {} {:.2f} s{}", route != nullptr ? route->method + " " + route->path : "(no route)", visit.status, seconds, visit.cause));
+    log(fmt::format("{} {} {:.2f} s{}", route != nullptr ? route->method + " " + route->path : "(no route)",
+                    visit.status, seconds, visit.cause));
   }
 
   void log(const std::string& line) {
@@ -144,10 +145,12 @@ void serve(const Settings& settings, Watcher& watcher) {
   Shared shared{settings};
   const Routes routes(shared, watcher);
   Reception reception(shared, routes, watcher);
-  if (!access.is_local() && access.api_key.empty()) watcher.warn("anyone who can reach this machine can use the server; --api-key prevents that");
+  if (!access.is_local() && access.api_key.empty())
+    watcher.warn("anyone who can reach this machine can use the server; --api-key prevents that");
   const bool is_ipv6 = access.host.find(':') != std::string::npos;
   watcher.note(fmt::format("listening on http://{}:{}", is_ipv6 ? "[" + access.host + "]" : access.host, http.port()));
-  http.start(3 * (settings.limits.running + settings.limits.waiting) + kSpareConnections, [&](Call& call) { return reception.receive(call); });
+  http.start(3 * (settings.limits.running + settings.limits.waiting) + kSpareConnections,
+             [&](Call& call) { return reception.receive(call); });
   wait_until_cancelled(watcher);
   reception.close();
   http.stop();

@@ -27,7 +27,8 @@ struct SpeechRequest {
 // All but the voice.
 SpeechRequest read_request(Parameters& given, const SpeechModel& model) {
   const std::string input = given["input"].string();
-  if (input.size() > kMostInputBytes) given["input"].reject(fmt::format("is longer than {} bytes; send it in parts", kMostInputBytes));
+  if (input.size() > kMostInputBytes)
+    given["input"].reject(fmt::format("is longer than {} bytes; send it in parts", kMostInputBytes));
   SpeechRequest request;
   try {
     request.pieces = spoken_pieces(input);
@@ -43,8 +44,10 @@ SpeechRequest read_request(Parameters& given, const SpeechModel& model) {
   if (given.choice("stream_by", {"pieces", "chunks"}) == "chunks") options.streaming = Streaming::kChunks;
 
   // A stream of one piece would come no sooner than the whole, whose header can state its length.
-  if (!given["stream"].boolean_or(request.pieces.size() > 1 || options.streaming == Streaming::kChunks)) request.delivery = Delivery::kWhole;
-  const bool wants_events = given["stream_format"] ? given.choice("stream_format", {"audio", "sse"}) == "sse" : given["stream"].boolean_or(false);
+  if (!given["stream"].boolean_or(request.pieces.size() > 1 || options.streaming == Streaming::kChunks))
+    request.delivery = Delivery::kWhole;
+  const bool wants_events = given["stream_format"] ? given.choice("stream_format", {"audio", "sse"}) == "sse"
+                                                   : given["stream"].boolean_or(false);
   if (wants_events) request.delivery = Delivery::kEvents;
   given.only("instructions", R"("")");
   given.ignore({"model", "user"});
@@ -61,7 +64,8 @@ class SpeechService::Speech {
         delivery_(request.delivery),
         channel_(channel),
         writer_(*request.format, kSpeechRate, byte_sink()),
-        narration_(service.speaker_, voice_features(request.voice, service.loader_, /*offline=*/true, channel), request.voice.transcript, request.pieces, request.options,
+        narration_(service.speaker_, voice_features(request.voice, service.loader_, /*offline=*/true, channel),
+                   request.voice.transcript, request.pieces, request.options,
                    [this](std::span<const float> samples) { add(samples); }) {}
 
   void step() {
@@ -70,14 +74,18 @@ class SpeechService::Speech {
     flush();
     const Index in = narration_.text_tokens();
     const Index out = narration_.codes_made();
-    channel_.send(delivery_ != Delivery::kEvents ? held_ : event({{"type", "speech.audio.done"}, {"usage", {{"input_tokens", in}, {"output_tokens", out}, {"total_tokens", in + out}}}}));
+    channel_.send(delivery_ != Delivery::kEvents
+                      ? held_
+                      : event({{"type", "speech.audio.done"},
+                               {"usage", {{"input_tokens", in}, {"output_tokens", out}, {"total_tokens", in + out}}}}));
     channel_.close();
   }
 
  private:
   ByteSink byte_sink() {
     ByteSink sink{[this](std::string_view bytes) { held_ += bytes; }};
-    if (delivery_ == Delivery::kWhole) sink.overwrite = [this](Index offset, std::string_view bytes) { held_.replace(offset, bytes.size(), bytes); };
+    if (delivery_ == Delivery::kWhole)
+      sink.overwrite = [this](Index offset, std::string_view bytes) { held_.replace(offset, bytes.size(), bytes); };
     return sink;
   }
 
@@ -89,7 +97,8 @@ class SpeechService::Speech {
 
   void flush() {
     if (delivery_ == Delivery::kWhole || held_.empty()) return;
-    channel_.send(delivery_ == Delivery::kBytes ? held_ : event({{"type", "speech.audio.delta"}, {"audio", to_base64(held_)}}));
+    channel_.send(delivery_ == Delivery::kBytes ? held_
+                                                : event({{"type", "speech.audio.delta"}, {"audio", to_base64(held_)}}));
     held_.clear();
   }
 

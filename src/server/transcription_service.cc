@@ -17,7 +17,8 @@ constexpr const char* kName = "the recording";
 // A client's recording: what is wrong with it is the client's fault, and its header may understate its length.
 class Upload : public AudioSource {
  public:
-  Upload(std::string bytes, double most_minutes, Watcher& watcher) : bytes_(std::move(bytes)), most_minutes_(most_minutes) {
+  Upload(std::string bytes, double most_minutes, Watcher& watcher)
+      : bytes_(std::move(bytes)), most_minutes_(most_minutes) {
     blame_client([&] { media_ = open_media_bytes(bytes_, kName, watcher); });
     expect_length(media_->expected_seconds().value_or(0));
   }
@@ -30,15 +31,15 @@ class Upload : public AudioSource {
   }
 
  private:
-  static void blame_client(const std::function<void()>& work) try {
-    work();
-  } catch (const Error& error) {
+  static void blame_client(const std::function<void()>& work) try { work(); } catch (const Error& error) {
     throw ApiError(400, error.what(), "file");
   }
 
   void expect_length(double seconds) const {
     if (seconds <= 60 * most_minutes_) return;
-    throw ApiError(400, fmt::format("the recording is longer than this server's limit of {} minutes (--max-audio)", most_minutes_), "file", "audio_too_long");
+    throw ApiError(
+        400, fmt::format("the recording is longer than this server's limit of {} minutes (--max-audio)", most_minutes_),
+        "file", "audio_too_long");
   }
 
   std::string bytes_;
@@ -51,7 +52,10 @@ class Upload : public AudioSource {
 class TranscriptReply {
  public:
   TranscriptReply(std::string format, bool streams, bool with_subtitles, const std::string& file_name)
-      : format_(std::move(format)), streams_(streams), with_subtitles_(with_subtitles), json_(TranscriptFormat::kJson, file_name) {}
+      : format_(std::move(format)),
+        streams_(streams),
+        with_subtitles_(with_subtitles),
+        json_(TranscriptFormat::kJson, file_name) {}
 
   std::string add(const Segment& segment) {
     const std::size_t before = json_.whole_text().size();
@@ -60,7 +64,10 @@ class TranscriptReply {
     vtt_ += vtt_writer_.add(segment);
     if (!streams_) return "";
     const std::string_view added = std::string_view(json_.whole_text()).substr(before);
-    return event({{"type", "transcript.text.delta"}, {"delta", before == 0 ? trim(added) : added}, {"start", segment.start}, {"end", segment.end}});
+    return event({{"type", "transcript.text.delta"},
+                  {"delta", before == 0 ? trim(added) : added},
+                  {"start", segment.start},
+                  {"end", segment.end}});
   }
 
   std::string finish(const RecordingSummary& summary) const {
@@ -70,7 +77,9 @@ class TranscriptReply {
       if (with_subtitles_) done["subtitles"] = {{"srt", srt_}, {"vtt", vtt_}};
       return event(done);
     }
-    if (format_ == "json") return json_text({{"text", text}, {"usage", {{"type", "duration"}, {"seconds", std::lround(std::ceil(summary.seconds))}}}});
+    if (format_ == "json")
+      return json_text(
+          {{"text", text}, {"usage", {{"type", "duration"}, {"seconds", std::lround(std::ceil(summary.seconds))}}}});
     return format_ == "text" ? text + "\n" : format_ == "srt" ? srt_ : format_ == "vtt" ? vtt_ : json_.finish(summary);
   }
 
@@ -93,7 +102,8 @@ TranscribeOptions read_options(Parameters& given) {
     throw ApiError(400, error.what(), "language");
   }
   for (const Json& phrase : given["keywords"].one_or_many()) options.hot_words.push_back(phrase.string());
-  options.sampling = {.temperature = static_cast<float>(given.number("temperature", 0, 1).value_or(0)), .seed = std::random_device()()};
+  options.sampling = {.temperature = static_cast<float>(given.number("temperature", 0, 1).value_or(0)),
+                      .seed = std::random_device()()};
   for (const Json& granularity : given["timestamp_granularities"].one_or_many()) choice_of(granularity, {"segment"});
   given.only("chunking_strategy", R"("auto")");
   given.ignore({"model"});
@@ -122,21 +132,26 @@ Reply TranscriptionService::transcribe(Call& call) {
   Parameters given(form, {"temperature", "stream"});
   const std::string format = given.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
   const bool streams = given["stream"].boolean_or(false);
-  if (streams && format != "json" && format != "text") given["response_format"].reject("must be json or text in a stream");
+  if (streams && format != "json" && format != "text")
+    given["response_format"].reject("must be json or text in a stream");
   for (const Json& extra : given["include"].one_or_many()) {
     if (!streams || extra.string() != "subtitles") extra.reject("can only be subtitles, in a stream");
   }
-  auto job = std::make_shared<Job>(read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
+  auto job = std::make_shared<Job>(
+      read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
   given.refuse_the_rest();
   job->source = std::make_unique<Upload>(std::move(file.content), shared_.settings.audio_minutes, order.channel());
   submit(order, std::move(job));
   if (streams) return order.event_reply(call);
-  return order.whole_reply(call, format.ends_with("json") ? "application/json" : format == "vtt" ? "text/vtt; charset=utf-8" : "text/plain; charset=utf-8");
+  return order.whole_reply(call, format.ends_with("json") ? "application/json"
+                                 : format == "vtt"        ? "text/vtt; charset=utf-8"
+                                                          : "text/plain; charset=utf-8");
 }
 
 std::string TranscriptionService::words_in(std::span<const float> samples, const Call& call) {
   const Order order(worker_);
-  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, ""), std::vector(samples.begin(), samples.end()));
+  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, ""),
+                                   std::vector(samples.begin(), samples.end()));
   job->source = std::make_unique<HeldAudio>(job->samples);
   submit(order, std::move(job));
   return std::string(trim(order.whole_reply(call, "").body));
@@ -145,7 +160,8 @@ std::string TranscriptionService::words_in(std::span<const float> samples, const
 void TranscriptionService::submit(const Order& order, std::shared_ptr<Job> job) {
   order.submit([this, job = std::move(job)](Channel& channel) -> Step {
     const auto on_segment = [&](const Segment& segment) { channel.send(job->reply.add(segment)); };
-    return [&, transcription = std::shared_ptr(transcriber_.begin(*job->source, kName, job->options, on_segment, channel))] {
+    return [&, transcription =
+                   std::shared_ptr(transcriber_.begin(*job->source, kName, job->options, on_segment, channel))] {
       if (transcription->advance()) return;
       shared_.metrics.count("gloam_transcribed_seconds_total", "", transcription->summary().seconds);
       channel.send(job->reply.finish(transcription->summary()));

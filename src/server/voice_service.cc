@@ -9,7 +9,8 @@ namespace gloam::server {
 namespace {
 
 constexpr Index kMostFormBytes = 10'500'000;
-constexpr std::array kOpenAiVoices = {"alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage", "shimmer", "verse"};
+constexpr std::array kOpenAiVoices = {"alloy", "ash",  "ballad", "cedar", "coral",   "echo", "fable",
+                                      "marin", "nova", "onyx",   "sage",  "shimmer", "verse"};
 
 class WarningList : public Watcher {
  public:
@@ -27,14 +28,20 @@ auto in_store(const Action& action) try {
 }
 
 ToolJson record_of(const Voice& voice) {
-  return {{"name", voice.name}, {"created_at", voice.created_at}, {"consent", voice.consent}, {"ref_text", voice.transcript}, {"speaker_description", voice.description}, {"duration", voice.end - voice.start}};
+  return {{"name", voice.name},
+          {"created_at", voice.created_at},
+          {"consent", voice.consent},
+          {"ref_text", voice.transcript},
+          {"speaker_description", voice.description},
+          {"duration", voice.end - voice.start}};
 }
 
 std::string bytes_in(const Json& data_url) {
   constexpr std::string_view kEncoding = ";base64,";
   const std::string url = data_url.string();
   const std::size_t start = url.find(kEncoding);
-  if (!url.starts_with("data:") || start == std::string::npos) data_url.reject("should be a base64 data URL; gloam fetches no address");
+  if (!url.starts_with("data:") || start == std::string::npos)
+    data_url.reject("should be a base64 data URL; gloam fetches no address");
   std::optional<std::string> bytes = from_base64(std::string_view(url).substr(start + kEncoding.size()));
   if (!bytes) data_url.reject("is not valid base64");
   return std::move(*bytes);
@@ -46,7 +53,9 @@ Hearing VoiceService::hearing(const Call& call, bool checks) const {
   return [this, &call, checks](std::span<const float> samples, bool needed) -> std::optional<std::string> {
     if (recogniser_ != nullptr && (needed || checks)) return recogniser_->words_in(samples, call);
     if (!needed) return std::nullopt;
-    throw ApiError(400, "give ref_text, the exact words of a recording of at most 30 s, or start the server with --asr MODEL", "ref_text");
+    throw ApiError(
+        400, "give ref_text, the exact words of a recording of at most 30 s, or start the server with --asr MODEL",
+        "ref_text");
   };
 }
 
@@ -73,7 +82,9 @@ Reply VoiceService::add(Call& call) const {
   VoiceStore::expect_name(name);
 
   WarningList watcher;
-  Voice voice = make_voice(std::move(sample.content), repair_utf8(sample.file_name.empty() ? "audio_sample" : sample.file_name), transcript, hearing(call, /*checks=*/true), watcher);
+  Voice voice =
+      make_voice(std::move(sample.content), repair_utf8(sample.file_name.empty() ? "audio_sample" : sample.file_name),
+                 transcript, hearing(call, /*checks=*/true), watcher);
   voice.consent = consent;
   voice.description = description;
   const Voice saved = in_store([&] { return store_.save(name, std::move(voice), watcher); });
@@ -81,16 +92,21 @@ Reply VoiceService::add(Call& call) const {
 }
 
 Reply VoiceService::remove(const std::string& name) const {
-  if (!in_store([&] { return store_.remove(name); })) throw ApiError(404, fmt::format("there is no saved voice {:?}", name), "name");
+  if (!in_store([&] { return store_.remove(name); }))
+    throw ApiError(404, fmt::format("there is no saved voice {:?}", name), "name");
   return {json_text({{"success", true}, {"message", fmt::format("the voice {} was removed", name)}})};
 }
 
-Voice VoiceService::chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call, Watcher& watcher) const {
-  if (recording) return make_voice(bytes_in(recording), "ref_audio", transcript.string_or(""), hearing(call, /*checks=*/false), watcher);
+Voice VoiceService::chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call,
+                              Watcher& watcher) const {
+  if (recording)
+    return make_voice(bytes_in(recording), "ref_audio", transcript.string_or(""), hearing(call, /*checks=*/false),
+                      watcher);
   if (transcript) transcript.reject("goes with ref_audio; a saved voice has its own");
   std::string name = !voice || voice.is_string() ? voice.string_or("default") : voice["id"].string();
   if (!store_.has(name) && std::ranges::count(kOpenAiVoices, ascii_lower(name)) > 0) name = "default";
-  if (!store_.has(name) && ascii_lower(name) != "default") voice.reject("is not a saved voice; GET /v1/audio/voices lists them");
+  if (!store_.has(name) && ascii_lower(name) != "default")
+    voice.reject("is not a saved voice; GET /v1/audio/voices lists them");
   return store_.load(name);
 }
 

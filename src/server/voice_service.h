@@ -17,7 +17,8 @@ class VoiceService {
   Reply remove(const std::string& name) const;
 
   // By `voice`, or by `ref_audio` and `ref_text`.
-  Voice chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call, Watcher& watcher) const;
+  Voice chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call,
+                  Watcher& watcher) const;
 
  private:
   Hearing hearing(const Call& call, bool checks) const;

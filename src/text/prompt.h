@@ -18,7 +18,9 @@ class Prompt {
   // As a template would render it.
   std::string spelling() const;
 
-  bool ends_with(std::string_view control) const { return !parts_.empty() && parts_.back().is_control && parts_.back().spelling == control; }
+  bool ends_with(std::string_view control) const {
+    return !parts_.empty() && parts_.back().is_control && parts_.back().spelling == control;
+  }
 
   Tokens encode(const Tokenizer& tokenizer) const;
 

@@ -19,7 +19,8 @@ std::string StopStrings::add(std::string_view text) {
   }
   if (stopped_) return finish();
   std::string_view rest = held_;
-  while (!rest.empty() && std::ranges::none_of(stops_, [&](const std::string& stop) { return stop.starts_with(rest); })) rest.remove_prefix(1);
+  while (!rest.empty() && std::ranges::none_of(stops_, [&](const std::string& stop) { return stop.starts_with(rest); }))
+    rest.remove_prefix(1);
   std::string shown = held_.substr(0, held_.size() - rest.size());
   held_.erase(0, shown.size());
   return shown;

@@ -26,7 +26,10 @@ class ShapeCheck : public nlohmann::json_sax<ToolJson> {
   bool key(string_t& /*key*/) override { return ++keys_.back() <= kMaxKeys; }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const ToolJson::exception& /*error*/) override { return false; }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const ToolJson::exception& /*error*/) override {
+    return false;
+  }
 
  private:
   bool enter() {
@@ -76,7 +79,9 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
 
 ToolJson parse_tool_json(std::string_view text, std::string_view what) {
   ToolJson value = try_to_parse(text);
-  if (value.is_discarded()) fail("{} should be UTF-8 JSON, at most {} levels deep and with at most {} keys an object", what, kMaxDepth, kMaxKeys);
+  if (value.is_discarded())
+    fail("{} should be UTF-8 JSON, at most {} levels deep and with at most {} keys an object", what, kMaxDepth,
+         kMaxKeys);
   return value;
 }
 

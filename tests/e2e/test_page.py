@@ -86,9 +86,14 @@ def test_a_file_is_transcribed_played_and_subtitled(page, server, whisper_base):
         with page.expect_download() as download:
             page.get_by_role("link", name=name.upper()).click()
         assert download.value.suggested_filename == f"dusk.{name}"
-        assert Path(download.value.path()).read_text() == run("transcribe", "-m", whisper_base, SAMPLE, "--format", name).stdout
+        assert (
+            Path(download.value.path()).read_text()
+            == run("transcribe", "-m", whisper_base, SAMPLE, "--format", name).stdout
+        )
     assert plain_words(" ".join(page.locator(".segments span").all_inner_texts())) == DUSK_WORDS
-    assert page.locator("canvas").evaluate("c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)")
+    assert page.locator("canvas").evaluate(
+        "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(Boolean)"
+    )
     last = page.locator(".segments button").last
     last.click()
     expect(last).to_have_attribute("aria-current", "true")
@@ -98,7 +103,9 @@ def test_a_file_is_transcribed_played_and_subtitled(page, server, whisper_base):
 
 def test_a_dropped_file_that_is_no_sound_and_then_the_microphone(page, server):
     page.goto(server.url)
-    dropped = page.evaluate_handle("name => { const d = new DataTransfer(); d.items.add(new File(['x'], name)); return d }", MARKUP)
+    dropped = page.evaluate_handle(
+        "name => { const d = new DataTransfer(); d.items.add(new File(['x'], name)); return d }", MARKUP
+    )
     expect(button(page, "Record")).to_be_visible()
     page.dispatch_event(".drop", "drop", {"dataTransfer": dropped})
     expect(status(page)).to_have_attribute("data-kind", "error")
@@ -119,7 +126,9 @@ def test_chat_from_the_keyboard(page, server):
 
 
 def test_reasoning_is_folded_and_text_is_never_markup(page, tmp_path):
-    with serving("--chat", scripted(tmp_path, ["<think>", "Hm", "</think>", "<b>x", "<|user|>"]), "--api-key", "k") as server:
+    with serving(
+        "--chat", scripted(tmp_path, ["<think>", "Hm", "</think>", "<b>x", "<|user|>"]), "--api-key", "k"
+    ) as server:
         page.goto(server.url)
         for key in ("wrong", "k"):
             page.get_by_label("API key").fill(key)
@@ -154,7 +163,9 @@ def test_a_voice_is_recorded_and_speaks(page, server):
     expect(status(page)).to_have_text("Speaking…")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
-    same = server.client.audio.speech.create(model="", input="Good evening, and welcome.", voice="ada", response_format="pcm")
+    same = server.client.audio.speech.create(
+        model="", input="Good evening, and welcome.", voice="ada", response_format="pcm"
+    )
     with wave.open(str(download.value.path())) as file:
         assert (file.getframerate(), file.readframes(10**7)) == (24000, same.content)
     expect(status(page)).to_be_empty()
@@ -166,7 +177,8 @@ def test_talk_speaks_a_sentence_before_the_next_is_written(page, server):
         const real = fetch;
         window.fetch = async (path, options) => !path.endsWith("completions") ? real(path, options) : new Response(
             new ReadableStream({ start(stream) {
-                window.write = (content) => stream.enqueue(`data: ${JSON.stringify({choices: [{delta: {content}}]})}\\n\\n`);
+                window.write = (content) =>
+                    stream.enqueue(`data: ${JSON.stringify({choices: [{delta: {content}}]})}\\n\\n`);
                 window.end = () => stream.close();
             }}).pipeThrough(new TextEncoderStream()));
     """)

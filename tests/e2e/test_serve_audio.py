@@ -50,7 +50,9 @@ def test_each_format_holds_what_the_command_gives(server, whisper_base):
     openai.types.audio.TranscriptionVerbose.model_validate(verbose)
     assert all(verbose[key] == expected[key] for key in ("segments", "language", "duration"))
     for name in ("srt", "vtt"):
-        assert hear(server, response_format=name) == run("transcribe", "-m", whisper_base, SAMPLE, "--format", name).stdout
+        assert (
+            hear(server, response_format=name) == run("transcribe", "-m", whisper_base, SAMPLE, "--format", name).stdout
+        )
 
 
 def test_a_streamed_transcript(server, tmp_path):
@@ -87,7 +89,10 @@ def test_recordings_in_one_batch_keep_their_own_words(server, speech):
     ],
 )
 def test_wrong_transcription_requests(server, fields, param):
-    assert server.refusal(400, "POST", TRANSCRIPTIONS, form(**{"file": SAMPLE.read_bytes(), **fields}), FORM)["param"] == param
+    assert (
+        server.refusal(400, "POST", TRANSCRIPTIONS, form(**{"file": SAMPLE.read_bytes(), **fields}), FORM)["param"]
+        == param
+    )
 
 
 def test_a_recording_past_the_limit_whatever_its_header_says(server, tmp_path):
@@ -99,21 +104,32 @@ def test_a_recording_past_the_limit_whatever_its_header_says(server, tmp_path):
 def test_glm_asr(glm_asr):
     with serving("--asr", glm_asr.folder) as server:
         assert hear(server).text == transcripts(glm_asr.folder, SAMPLE)[0]["text"]
-        assert "prompt" in server.refusal(400, "POST", TRANSCRIPTIONS, form(file=SAMPLE.read_bytes(), prompt="a"), FORM)["message"]
+        assert (
+            "prompt"
+            in server.refusal(400, "POST", TRANSCRIPTIONS, form(file=SAMPLE.read_bytes(), prompt="a"), FORM)["message"]
+        )
 
 
 def test_speech_is_the_commands_in_every_delivery(server, glm_tts):
     expected = as_pcm(spoken(glm_tts, "Hello.", "--seed", 3, "--speed", 2)[0])
     assert say(server, seed=3, speed=2) == say(server, seed=3, speed=2, stream=True, stream_format="audio") == expected
-    *deltas, done = [json.loads(block[6:]) for block in say(server, seed=3, speed=2, stream_format="sse").split(b"\n\n")[:-1]]
+    *deltas, done = [
+        json.loads(block[6:]) for block in say(server, seed=3, speed=2, stream_format="sse").split(b"\n\n")[:-1]
+    ]
     assert b"".join(base64.b64decode(event["audio"]) for event in deltas) == expected
-    assert (deltas[0]["type"], done["type"], done["usage"]["input_tokens"] > 0) == ("speech.audio.delta", "speech.audio.done", True)
+    assert (deltas[0]["type"], done["type"], done["usage"]["input_tokens"] > 0) == (
+        "speech.audio.delta",
+        "speech.audio.done",
+        True,
+    )
 
 
 @pytest.mark.parametrize("name", [None, "opus", "aac", "flac", "wav"])
 def test_a_long_text_streams_in_every_format(server, tmp_path, name):
     request = {"model": "tts-1", "input": " ".join(PIECES), "voice": "nova", "extra_body": {"max_new_tokens": 25}}
-    with server.client.audio.speech.with_streaming_response.create(**request, response_format=name or openai.omit) as response:
+    with server.client.audio.speech.with_streaming_response.create(
+        **request, response_format=name or openai.omit
+    ) as response:
         response.stream_to_file(tmp_path / "sound")
     assert response.headers["Transfer-Encoding"] == "chunked"
     assert (response.headers["Content-Type"] == "audio/mpeg") == (name is None)
@@ -132,12 +148,24 @@ def test_others_in_the_batch_do_not_change_the_chunks(server):
 def test_voices(server, voices):
     usual = say(server)
     other = (SAMPLE.read_bytes(), "a transcript that has nothing to do with what the speaker in the recording says")
-    saved = json.loads(server.ask("POST", VOICES, form(name="Alloy", consent="c1", audio_sample=other[0], ref_text=other[1]), FORM).body)
+    saved = json.loads(
+        server.ask(
+            "POST", VOICES, form(name="Alloy", consent="c1", audio_sample=other[0], ref_text=other[1]), FORM
+        ).body
+    )
     assert (saved["success"], saved["voice"]["name"], saved["voice"]["consent"]) == (True, "alloy", "c1")
     assert "seems not to match" in saved["warnings"][0]
-    assert json.loads(server.ask("GET", VOICES).body) == {"voices": ["default", "alloy"], "uploaded_voices": [saved["voice"]]}
+    assert json.loads(server.ask("GET", VOICES).body) == {
+        "voices": ["default", "alloy"],
+        "uploaded_voices": [saved["voice"]],
+    }
     assert "alloy" in run("voices", "list", env=voices).stdout
-    assert usual != say(server) == say(server, voice={"id": "alloy"}) == say(server, voice="echo", ref_audio=DATA_URL, ref_text=other[1])
+    assert (
+        usual
+        != say(server)
+        == say(server, voice={"id": "alloy"})
+        == say(server, voice="echo", ref_audio=DATA_URL, ref_text=other[1])
+    )
     assert json.loads(server.ask("DELETE", f"{VOICES}/alloy").body)["success"]
     server.refusal(404, "DELETE", f"{VOICES}/alloy")
     assert say(server) == usual

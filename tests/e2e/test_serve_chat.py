@@ -154,12 +154,16 @@ def test_a_prompt_beyond_the_context(server, words):
 
 
 @pytest.mark.parametrize("device", ["cpu", "onnx:cpu"])
-def test_a_later_turn_reuses_the_earlier(smollm2, device):
-    with serving("--chat", smollm2, "--device", device) as server:
+def test_a_later_turn_reuses_the_earlier(smollm2, reference, device):
+    with serving("--chat", smollm2, "--device", device, "--precision", "f32") as server:
         first = chat(server)
-        second = chat(server, [*QUESTION, first.choices[0].message, *user("And of Spain?")])
+        messages = [*QUESTION, first.choices[0].message.to_dict(), *user("And of Spain?")]
+        second = chat(server, messages, max_tokens=20)
     assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.total_tokens
-    assert "Madrid" in second.choices[0].message.content
+    model, tokenizer = reference
+    ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")["input_ids"]
+    expected = model.generate(ids, do_sample=False, max_new_tokens=20)[0, ids.shape[1] :]
+    assert second.choices[0].message.content == tokenizer.decode(expected, skip_special_tokens=True)
 
 
 def test_sharing_a_batch_and_a_prefix_changes_no_answer(glm5):
@@ -180,12 +184,18 @@ def test_sharing_a_batch_and_a_prefix_changes_no_answer(glm5):
 @both_ways
 def test_reasoning_content_and_calls(tmp_path, ask):
     call = ["<tool_call>", "f", "<arg_key>", "n", "</arg_key>", "<arg_value>", "7", "</arg_value>", "</tool_call>"]
-    with serving("--chat", scripted(tmp_path, ["<think>", "Hm", "</think>", "天!", *call, "<|observation|>"])) as server:
+    with serving(
+        "--chat", scripted(tmp_path, ["<think>", "Hm", "</think>", "天!", *call, "<|observation|>"])
+    ) as server:
         choice = ask(server, tools=[WEATHER], stop="Hm").choices[0]
         without = ask(server, tools=[WEATHER], tool_choice="none", max_tokens=30).choices[0].message
     [made] = choice.message.tool_calls
     assert (choice.message.reasoning_content, choice.message.content) == ("Hm", "天!")
-    assert (made.function.name, json.loads(made.function.arguments), choice.finish_reason) == ("f", {"n": 7}, "tool_calls")
+    assert (made.function.name, json.loads(made.function.arguments), choice.finish_reason) == (
+        "f",
+        {"n": 7},
+        "tool_calls",
+    )
     assert not without.tool_calls
 
 

@@ -28,7 +28,9 @@ def server(smollm2, whisper_tiny, glm_tts):
 
 @pytest.fixture(scope="module")
 def long_recording(tmp_path_factory):
-    return form(file=write_wav(tmp_path_factory.mktemp("long") / "a.wav", np.tile(read_audio(SAMPLE), 250)).read_bytes())
+    return form(
+        file=write_wav(tmp_path_factory.mktemp("long") / "a.wav", np.tile(read_audio(SAMPLE), 250)).read_bytes()
+    )
 
 
 @contextlib.contextmanager
@@ -87,7 +89,11 @@ def random_request(dice, clip):
     words = " ".join(dice.choices(PIECES[0].split(), k=dice.randint(1, 60)))
     return dice.choice(
         [
-            (CHAT, {"messages": user(words), "max_tokens": dice.randint(1, 40), "stream": stream, "logprobs": True}, {}),
+            (
+                CHAT,
+                {"messages": user(words), "max_tokens": dice.randint(1, 40), "stream": stream, "logprobs": True},
+                {},
+            ),
             (TEXT, {"prompt": PIECES[1] + words, "stream": stream, "stop": "e"}, {}),
             (SPEECH, {"input": words, "max_new_tokens": 20, "stream": stream, "response_format": "opus"}, {}),
             (TRANSCRIPTIONS, form(file=clip, stream=stream), FORM),
@@ -120,13 +126,29 @@ def misbehave(server, dice, clip):
 @pytest.mark.parametrize("seconds", [20, pytest.param(600, marks=pytest.mark.real)])
 def test_a_mixed_load(glm5, whisper_tiny, glm_tts, tmp_path, seconds):
     clip = write_wav(tmp_path / "clip.wav", read_audio(SAMPLE)[: 2 * RATE]).read_bytes()
-    models = ["--chat", glm5, "--asr", whisper_tiny, "--tts", glm_tts, "--batch", 3, "--queue", 2, "--kept-tokens", 4000]
+    models = [
+        "--chat",
+        glm5,
+        "--asr",
+        whisper_tiny,
+        "--tts",
+        glm_tts,
+        "--batch",
+        3,
+        "--queue",
+        2,
+        "--kept-tokens",
+        4000,
+    ]
     with serving(*models, env={"GLOAM_VOICES": tmp_path / "voices"}) as server, ThreadPoolExecutor(10) as pool:
         end = time.monotonic() + seconds
 
         def client(seed):
             dice = random.Random(seed)
-            return [misbehave(server, dice, clip) for _ in itertools.takewhile(lambda now: now < end, iter(time.monotonic, 0))]
+            return [
+                misbehave(server, dice, clip)
+                for _ in itertools.takewhile(lambda now: now < end, iter(time.monotonic, 0))
+            ]
 
         clients, sizes = pool.map(client, range(10)), []
         while time.monotonic() < end:
@@ -135,7 +157,9 @@ def test_a_mixed_load(glm5, whisper_tiny, glm_tts, tmp_path, seconds):
         outcomes = collections.Counter(itertools.chain(*clients))
         wait_until(lambda: [server.load(task) for task in ("chat", "asr", "tts")] == [[0, 0]] * 3)
         half = len(sizes) // 2
-        print(outcomes, f"peak {max(sizes[:half]) / 1e6:.0f} MB in the first half, {max(sizes[half:]) / 1e6:.0f} MB after")
+        print(
+            outcomes, f"peak {max(sizes[:half]) / 1e6:.0f} MB in the first half, {max(sizes[half:]) / 1e6:.0f} MB after"
+        )
         assert {200, 400} <= set(outcomes) <= {200, 400, 429, "leaves", "cut"}
         assert 'status="5' not in server.ask("GET", "/metrics").body.decode()
         # The short form ends while the buffers are still reaching their working size.

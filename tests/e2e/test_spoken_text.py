@@ -10,7 +10,9 @@ from speaking import pieces
 
 # Upstream's own results, wherever they are right.
 AS_UPSTREAM = {
-    "For homework, please finish Exercise 3 on Page 45.": "for homework, please finish exercise three on page forty five.",
+    "For homework, please finish Exercise 3 on Page 45.": (
+        "for homework, please finish exercise three on page forty five."
+    ),
     "Wow! Isn't that well-known?": "wow. isn't that well known?",
     "你好吗？他说：“好！”": "你好吗?他说，好。",
     "这是GLM-TTS模型": "这是glm tts模型。",

@@ -33,7 +33,8 @@ std::byte* PagePool::take(Index bytes) {
 
 void PagePool::give_back(Index bytes, std::vector<std::byte*>& pages) {
   std::vector<std::byte*>& spare = spare_[bytes];
-  std::copy_if(pages.rbegin(), pages.rend(), std::back_inserter(spare), [&](std::byte* page) { return !leave_to_others(page); });
+  std::copy_if(pages.rbegin(), pages.rend(), std::back_inserter(spare),
+               [&](std::byte* page) { return !leave_to_others(page); });
   pages.clear();
 }
 
@@ -73,7 +74,8 @@ std::unique_ptr<Cache> CpuCache::fork(Index length) const {
   for (std::size_t index = 0; index < operations_.size(); ++index) {
     KeyPages& theirs = other->operations_[index];
     theirs.page_bytes = operations_[index].page_bytes;
-    for (std::byte* page : std::span(operations_[index].pages).first(ceil_div(other->length_, kBlockKeys))) theirs.pages.push_back(pool_.share(page));
+    for (std::byte* page : std::span(operations_[index].pages).first(ceil_div(other->length_, kBlockKeys)))
+      theirs.pages.push_back(pool_.share(page));
   }
   other->own_pages_from(other->length_);
   return other;

@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
+#include <unordered_map>
 #include "base/memory.h"
 #include "graph/program.h"
-#include <unordered_map>
 
 namespace gloam::cpu {
 

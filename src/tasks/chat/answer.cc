@@ -21,7 +21,8 @@ Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
                  show(stops_.finish());
                  sink_.reply.on_tool_call(call);
                }}) {
-  if (!options_.must_call.empty()) forced_call_.emplace(model.tokenizer(), options_.must_call, options_.starts_in_reasoning);
+  if (!options_.must_call.empty())
+    forced_call_.emplace(model.tokenizer(), options_.must_call, options_.starts_in_reasoning);
 }
 
 Request Answer::request(Tokens prompt) {
@@ -30,7 +31,8 @@ Request Answer::request(Tokens prompt) {
           .sampling = options_.sampling,
           .eos = options_.ends,
           .steer = [this](std::span<const TokenId> /*generated*/, std::span<float> logits) { steer(logits); },
-          .on_token = [this](std::span<const TokenId> generated, std::span<const float> logits) { return take(generated.back(), logits); }};
+          .on_token = [this](std::span<const TokenId> generated,
+                             std::span<const float> logits) { return take(generated.back(), logits); }};
 }
 
 bool Answer::finish(const Generation& generation) {
@@ -43,7 +45,8 @@ void Answer::steer(std::span<float> logits) const {
   // The head is padded with rows that stand for no token.
   std::ranges::fill(logits.subspan(std::min(model_.tokenizer().size(), std::ssize(logits))), kNever);
   for (const auto& [token, bias] : options_.bias) logits[token] += bias;
-  for (const auto& [token, uses] : uses_) logits[token] -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(uses);
+  for (const auto& [token, uses] : uses_)
+    logits[token] -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(uses);
   if (options_.most_calls == 0 && !model_.tags().empty()) logits[model_.tokenizer().require("<tool_call>")] = kNever;
   if (forced_call_) forced_call_->steer(logits, options_.ends);
 }

@@ -57,7 +57,13 @@ TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink
     messages.push_back({open_calls().empty() ? "user" : "tool", text});
   }
   const Prompt prompt = model_.format().render(messages, settings_);
-  Answer answer(model_, {.max_tokens = max_tokens_, .sampling = sampling_, .ends = model_.ends_of_turn(), .starts_in_reasoning = prompt.ends_with("<think>"), .tools = settings_.tools}, {sink});
+  Answer answer(model_,
+                {.max_tokens = max_tokens_,
+                 .sampling = sampling_,
+                 .ends = model_.ends_of_turn(),
+                 .starts_in_reasoning = prompt.ends_with("<think>"),
+                 .tools = settings_.tools},
+                {sink});
   ++sampling_.seed;  // Each turn draws afresh.
 
   try {

@@ -40,7 +40,8 @@ bool Narration::advance(Watcher& watcher) {
     const Chunking chunk = kChunkings.at(std::min(utterance.chunks_spoken, kChunkings.size() - 1));
     // Other narrations' steps may have brought more than a chunk, and that must not change the sound.
     const Index end = utterance.codes_spoken + chunk.codes;
-    if (options_.streaming == Streaming::kChunks && std::ssize(utterance.codes) >= end + (utterance.finish == Finish::kLength ? 1 : 0)) {
+    if (options_.streaming == Streaming::kChunks &&
+        std::ssize(utterance.codes) >= end + (utterance.finish == Finish::kLength ? 1 : 0)) {
       speak(utterance, end, chunk.look_ahead, watcher);
       return true;
     }
@@ -90,9 +91,9 @@ void Narration::speak(Utterance& utterance, Index codes, Index look_ahead, Watch
   if (modulation_.rows == 0) modulation_ = speaker_.flow.modulation(voice_, options_.steps, watcher);
   const std::uint64_t seed = options_.sampling.seed;
   FlowHistory* history = options_.streaming == Streaming::kChunks ? &utterance.history : nullptr;
-  const Matrix mel =
-      at_speed(speaker_.flow.solve(voice_, modulation_, std::span(utterance.codes).first(codes), seeded_noise(seed + 1), watcher, history),
-               options_.speed);
+  const Matrix mel = at_speed(speaker_.flow.solve(voice_, modulation_, std::span(utterance.codes).first(codes),
+                                                  seeded_noise(seed + 1), watcher, history),
+                              options_.speed);
   const std::vector<float> source = speaker_.vocoder.source(mel, seeded_noise(seed + 2), watcher);
   std::vector<float> sound = speaker_.vocoder.filter(mel, source, utterance.samples_given, watcher);
 

@@ -43,7 +43,8 @@ class GlmAsrProtocol : public Protocol {
                  .encode(tokenizer);
   }
 
-  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& watcher) override {
+  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
+                                          Watcher& watcher) override {
     if (!context.empty()) fail<UsageError>("GLM-ASR takes no prompt; give names and terms as keywords instead");
     if (language != nullptr && !std::exchange(warned_, true)) {
       watcher.warn("GLM-ASR cannot be told the language, so that only labels the result");

@@ -33,7 +33,8 @@ class Protocol {
 
   // A copy for one recording. Without a language, a model that can will detect it. `context` is text that might have
   // come before, whose words and style the model then follows.
-  virtual std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& watcher) = 0;
+  virtual std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
+                                                  Watcher& watcher) = 0;
   virtual const Language* language() const = 0;
 
   virtual Tokens prompt(Index audio_rows) const = 0;

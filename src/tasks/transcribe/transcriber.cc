@@ -51,15 +51,18 @@ RecordingSummary Transcriber::transcribe(AudioSource& source, const std::string&
   return transcription->summary();
 }
 
-std::unique_ptr<Transcription> Transcriber::begin(AudioSource& source, const std::string& name, const TranscribeOptions& options, SegmentSink on_segment, Watcher& watcher) {
-  Recogniser recogniser{.hear = [this, &watcher](std::span<const float> samples) { return engine_.hear(samples, watcher); },
-                        .scheduler = scheduler_,
-                        .protocol = protocol_->for_recording(options.chosen_language(), trim(options.context), watcher),
-                        .hot_words = {options.hot_words, tokenizer_},
-                        .batch = batch_,
-                        .max_tokens = options.max_tokens,
-                        .in_waves = in_waves_,
-                        .sampling = options.sampling};
+std::unique_ptr<Transcription> Transcriber::begin(AudioSource& source, const std::string& name,
+                                                  const TranscribeOptions& options, SegmentSink on_segment,
+                                                  Watcher& watcher) {
+  Recogniser recogniser{
+      .hear = [this, &watcher](std::span<const float> samples) { return engine_.hear(samples, watcher); },
+      .scheduler = scheduler_,
+      .protocol = protocol_->for_recording(options.chosen_language(), trim(options.context), watcher),
+      .hot_words = {options.hot_words, tokenizer_},
+      .batch = batch_,
+      .max_tokens = options.max_tokens,
+      .in_waves = in_waves_,
+      .sampling = options.sampling};
   return std::make_unique<Transcription>(std::move(recogniser), source, name, std::move(on_segment), watcher);
 }
 

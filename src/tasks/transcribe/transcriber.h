@@ -32,7 +32,8 @@ class Transcriber {
                               Watcher& watcher);
 
   // One recording, with its own options, to be advanced by the caller. All that are in hand share one batch.
-  std::unique_ptr<Transcription> begin(AudioSource& source, const std::string& name, const TranscribeOptions& options, SegmentSink on_segment, Watcher& watcher);
+  std::unique_ptr<Transcription> begin(AudioSource& source, const std::string& name, const TranscribeOptions& options,
+                                       SegmentSink on_segment, Watcher& watcher);
 
  private:
   TranscribeOptions options_;

@@ -21,7 +21,8 @@ constexpr std::chrono::seconds kLiveInputDelay{2};
 
 }  // namespace
 
-Transcription::Transcription(Recogniser recogniser, AudioSource& source, std::string name, SegmentSink sink, Watcher& watcher)
+Transcription::Transcription(Recogniser recogniser, AudioSource& source, std::string name, SegmentSink sink,
+                             Watcher& watcher)
     : recogniser_(std::move(recogniser)),
       name_(std::move(name)),
       watcher_(watcher),
@@ -65,7 +66,8 @@ RecordingSummary Transcription::summary() const {
 
 // However full others have made the batch, each recording has a place in it.
 bool Transcription::has_room() const {
-  return decoding_ == 0 || (recogniser_.scheduler.pending() < recogniser_.batch && !(recogniser_.in_waves && batch_begun_));
+  return decoding_ == 0 ||
+         (recogniser_.scheduler.pending() < recogniser_.batch && !(recogniser_.in_waves && batch_begun_));
 }
 
 void Transcription::read_piece() {
@@ -85,7 +87,9 @@ void Transcription::start(Place attempt) {
     attempt->piece.samples = std::vector<float>();
     return;
   }
-  Request request{.audio = recogniser_.hear(attempt->piece.samples), .max_tokens = recogniser_.max_tokens, .sampling = recogniser_.sampling};
+  Request request{.audio = recogniser_.hear(attempt->piece.samples),
+                  .max_tokens = recogniser_.max_tokens,
+                  .sampling = recogniser_.sampling};
   request.prompt = recogniser_.protocol->prompt(request.audio.rows);
   if (request.max_tokens == 0)
     request.max_tokens = kTokenCapBase + static_cast<Index>(kTokenCapPerSecond * seconds_of(samples));

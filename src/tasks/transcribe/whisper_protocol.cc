@@ -67,7 +67,8 @@ class WhisperProtocol : public Protocol {
     }
   }
 
-  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context, Watcher& /*watcher*/) override {
+  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
+                                          Watcher& /*watcher*/) override {
     auto copy = std::make_unique<WhisperProtocol>(*this);
     if (!multilingual_) copy->language_ = copy->languages_.data();
     if (language != nullptr) {
@@ -78,7 +79,8 @@ class WhisperProtocol : public Protocol {
     if (context.empty()) return copy;
     const Tokens words = tokenizer_.encode(fmt::format(" {}", context));
     copy->prompt_ = {tokenizer_.require("<|startofprev|>")};
-    copy->prompt_.insert(copy->prompt_.end(), words.end() - std::min(std::ssize(words), kMostContextTokens), words.end());
+    copy->prompt_.insert(copy->prompt_.end(), words.end() - std::min(std::ssize(words), kMostContextTokens),
+                         words.end());
     copy->prompt_.push_back(start_);
     return copy;
   }

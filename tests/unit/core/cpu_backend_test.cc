@@ -139,7 +139,7 @@ TEST(CpuBackend, AConvolutionPadsEachSequenceWithZeros) {
   const Weight weight = random_weight("w", 5, 9);
   graph.output("y", conv(graph.input("x", "frames", 3), {{weight}, /*taps=*/3, /*stride=*/2}));
   const std::array inputs = {random_matrix(5, 3, 9), random_matrix(4, 3, 10)};
-  Runner runner(graph, Precision::kInt8);
+  Runner runner(graph, Precision::kF32);
   runner.program().run(std::array{Sequence{{Feed(inputs[0])}}, Sequence{{Feed(inputs[1])}}}, runner.watcher);
   const Matrix weights(weight.read_all(), 9);
   for (const Index sequence : {0, 1}) {

@@ -22,7 +22,10 @@ Tokenizer letters() {
 // One segment a piece, which holds all its tokens.
 class WholePieces : public Protocol {
  public:
-  std::unique_ptr<Protocol> for_recording(const Language* /*language*/, std::string_view /*context*/, Watcher& /*watcher*/) override { return nullptr; }
+  std::unique_ptr<Protocol> for_recording(const Language* /*language*/, std::string_view /*context*/,
+                                          Watcher& /*watcher*/) override {
+    return nullptr;
+  }
   const Language* language() const override { return nullptr; }
   Tokens prompt(Index /*audio_rows*/) const override { return {1}; }
   bool is_word(TokenId /*token*/) const override { return true; }
@@ -47,7 +50,9 @@ class TranscriptionTest : public testing::Test {
     Scheduler scheduler(decoder, {});
     HeldAudio recording(samples);
     std::vector<Segment> segments;
-    Transcription transcription({hear, scheduler, std::make_unique<WholePieces>(), {{}, letters()}, batch, 0}, recording, "talk.wav", [&](const Segment& segment) { segments.push_back(segment); }, watcher);
+    Transcription transcription(
+        {hear, scheduler, std::make_unique<WholePieces>(), {{}, letters()}, batch, 0}, recording, "talk.wav",
+        [&](const Segment& segment) { segments.push_back(segment); }, watcher);
     while (transcription.advance()) watcher.poll();
     for (const std::vector<Index>& run : program.rows_run) widest = std::max(widest, std::ssize(run));
     return segments;

@@ -127,7 +127,8 @@ TEST(Worker, AnotherModelRunsDuringALongStep) {
   Worker other(turns, {});
   const auto endless = submit(busy, never_ends);
   wait_until([&] { return endless->wait_until_open(1ms); });
-  EXPECT_THAT([&] { wait_for_all(*submit(other, [](Channel& /*channel*/) { fail("it ran"); })); }, fails_with("it ran"));
+  EXPECT_THAT([&] { wait_for_all(*submit(other, [](Channel& /*channel*/) { fail("it ran"); })); },
+              fails_with("it ran"));
   endless->abandon();
 }
 
