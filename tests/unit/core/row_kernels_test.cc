@@ -48,6 +48,36 @@ TEST(RowKernels, NormsMatchTheirFormulas) {
   });
 }
 
+TEST(RowKernels, ModulationMatchesItsFormula) {
+  for_each_instruction_set([] {
+    for (const Index size : kAwkwardSizes) {
+      const std::vector<float> x = random_values(size, 5);
+      const std::vector<float> scale = random_values(size, 6);
+      const std::vector<float> shift = random_values(size, 7);
+      std::vector<float> out(size);
+      modulate(x.data(), size, scale.data(), shift.data(), 1e-2F, out.data());
+      const plain::Row normed = plain::normalize(x, std::vector<float>(size, 1), 1e-2, /*centred=*/true);
+      for (Index i = 0; i < size; ++i) EXPECT_NEAR(out[i], normed[i] * (1 + scale[i]) + shift[i], 1e-5);
+    }
+  });
+}
+
+TEST(RowKernels, TheVocodersActivationsMatchTheirFormulas) {
+  for_each_instruction_set([] {
+    for (const Index size : kAwkwardSizes) {
+      const std::vector<float> x = random_values(size, 8, 4);
+      std::vector<float> alpha = random_values(size, 9);
+      for (float& value : alpha) value = std::abs(value) + 0.1F;
+      std::vector<float> out(size);
+      scale_by_sign(x.data(), size, 2, 0.25F, out.data());
+      for (Index i = 0; i < size; ++i) EXPECT_EQ(out[i], x[i] * (x[i] > 0 ? 2 : 0.25F));
+      add_squared_sine(x.data(), size, alpha.data(), out.data());
+      for (Index i = 0; i < size; ++i)
+        EXPECT_NEAR(out[i], x[i] + std::pow(std::sin(double{alpha[i]} * x[i]), 2) / alpha[i], 1e-5);
+    }
+  });
+}
+
 TEST(RowKernels, RotationMatchesItsFormula) {
   for_each_instruction_set([] {
     for (const Pairing pairing : {Pairing::kHalves, Pairing::kAdjacent}) {
