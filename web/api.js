@@ -7,7 +7,9 @@ function askForKey() {
   const input = dialog.querySelector("input");
   input.value = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(input.value), { once: true }));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(input.validity.valid && input.value), { once: true }),
+  );
 }
 
 /** Sends a form as it is and anything else as JSON. Throws the server's message. */

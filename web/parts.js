@@ -53,18 +53,24 @@ export class Activity {
   }
 }
 
-/** A form with a text area, in which Enter sends, and a button that stops. */
-export function composer(panel, send) {
-  const form = panel.querySelector(".composer");
-  const text = form.querySelector("textarea");
-  const stop = form.querySelector(".stop");
+/** A panel's activity, which its Stop button and Escape end. The focus then goes to `home`. */
+export function stoppable(panel, home) {
+  const stop = panel.querySelector(".stop");
   const activity = new Activity(panel.querySelector(".status"), (busy) => {
-    if (document.activeElement === stop) text.focus();
+    if (document.activeElement === stop) home.focus();
     stop.hidden = !busy;
   });
   stop.addEventListener("click", () => activity.stop());
+  panel.addEventListener("keydown", (event) => event.key === "Escape" && activity.stop());
+  return activity;
+}
+
+/** A form with a text area, in which Enter sends. */
+export function composer(panel, send) {
+  const form = panel.querySelector(".composer");
+  const text = form.querySelector("textarea");
+  const activity = stoppable(panel, text);
   text.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") activity.stop();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();

@@ -1,5 +1,5 @@
 import { transcription } from "./api.js";
-import { Activity, element, pointAt } from "./parts.js";
+import { element, pointAt, stoppable } from "./parts.js";
 import { outlineOf, recordWith } from "./sound.js";
 
 const BARS = 96;
@@ -33,7 +33,7 @@ export function setUp(panel) {
     ".segments",
     ".downloads",
   ].map((selector) => panel.querySelector(selector));
-  const activity = new Activity(panel.querySelector(".status"));
+  const activity = stoppable(panel, panel.querySelector(".choose"));
   let take = { segments: [] };
 
   function refresh() {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include "base/error.h"
 
 namespace gloam {
@@ -19,14 +20,17 @@ struct Json::Document {
 Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
     : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
+std::string_view reason_for(const std::exception& parse_error) {
+  const std::string_view text = parse_error.what();  // "[id] reason; last read: <raw bytes>"
+  return text.substr(0, text.find("; last read")).substr(text.find(' ') + 1);
+}
+
 Json Json::parse(std::string_view text, std::string source) {
   const auto document = std::make_shared<Document>(nullptr, std::move(source));
   try {
     document->root = nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
-    const std::string_view reason = error.what();  // "[id] reason; last read: <raw bytes>"
-    fail("{} is not valid UTF-8 JSON ({}); repair it or download it again", document->source,
-         reason.substr(0, reason.find("; last read")).substr(reason.find(' ') + 1));
+    fail("{} is not valid UTF-8 JSON ({}); repair it or download it again", document->source, reason_for(error));
   }
   return {document, &document->root, ""};
 }
@@ -59,7 +63,8 @@ Json Json::operator[](std::string_view key) const {
 }
 
 Index Json::integer(Index least, Index most) const {
-  const bool whole = *this && value_->is_number_integer();
+  const auto is_whole = [](double number) { return std::abs(number) < 1e15 && number == std::trunc(number); };
+  const bool whole = *this && (value_->is_number_integer() || (value_->is_number() && is_whole(value_->get<double>())));
   if (!whole || value_->get<Index>() < least || value_->get<Index>() > most) {
     expect(false, fmt::format("a whole number from {} to {}", least, most));
   }

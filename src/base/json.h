@@ -81,4 +81,7 @@ class Json {
 // The text as a JSON string, with its quotes. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
 std::string json_string(std::string_view text);
 
+// What the parser found wrong, and where, without quoting the text.
+std::string_view reason_for(const std::exception& parse_error);
+
 }  // namespace gloam

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include <thread>
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
@@ -12,6 +13,8 @@ namespace gloam::cli {
 namespace {
 
 constexpr Index kMaxPromptBytes = 16'000'000;
+constexpr std::size_t kTerminalLineBytes = 4096;  // Linux drops the rest of a longer line.
+constexpr std::chrono::milliseconds kPasteTime{30};
 
 std::string_view without_line_end(std::string_view line) { return line.substr(0, line.find_last_not_of("\r\n") + 1); }
 
@@ -62,12 +65,28 @@ void answer(Conversation& conversation, std::span<const std::string> texts, bool
   if (reports) terminal.note(describe(report));
 }
 
+// Lines that come together at the prompt were pasted, and are one text. Those typed ahead of it are a text each.
+std::optional<std::string> read_text(std::string_view label, Terminal& terminal) {
+  const bool typed_ahead = terminal.has_input();
+  fmt::print(stderr, "{}> ", label);
+  std::optional<std::string> text;
+  bool is_cut = false;
+  while (const std::optional<std::string> line = terminal.read_line()) {
+    text = text.value_or("") + *line;
+    is_cut |= line->size() >= kTerminalLineBytes;
+    std::this_thread::sleep_for(kPasteTime);
+    if (typed_ahead || !terminal.has_input()) break;
+  }
+  if (is_cut)
+    fail("the terminal cut a line at {} bytes, so nothing was asked; pipe a long text in", kTerminalLineBytes - 1);
+  return text;
+}
+
 // A question, or a result for each open call. Nothing at the end of the input.
 std::vector<std::string> read_turn(std::span<const ToolCall> calls, Terminal& terminal) {
   std::vector<std::string> texts;
   while (texts.size() < std::max<std::size_t>(calls.size(), 1)) {
-    fmt::print(stderr, "{}> ", calls.empty() ? "" : on_one_line(calls[texts.size()].name));
-    const auto line = terminal.read_line();
+    const auto line = read_text(calls.empty() ? "" : on_one_line(calls[texts.size()].name), terminal);
     if (!line) return {};
     if (!calls.empty() || !trim(*line).empty()) texts.emplace_back(without_line_end(*line));
   }
@@ -105,6 +124,8 @@ int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& term
   }
   const OpenModel opened(locate_model(model.source, terminal));
   Conversation conversation(opened, model.engine, options, terminal);
+  if (prompt && isatty(STDIN_FILENO) == 0 && terminal.has_input())
+    terminal.warn("the piped text is not read when a PROMPT is given; pipe both, as in (cat FILE; echo PROMPT)");
   if (prompt) {
     answer(conversation, std::array{*prompt}, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
   } else {

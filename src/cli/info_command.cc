@@ -83,6 +83,16 @@ void describe_streaming(const OpenModel& model, const EngineOptions& options, Te
   terminal.print_row("expert cache",
                      fmt::format("{} of --memory {}, for {}% of them", format_bytes(room), format_bytes(budget),
                                  100 * room / std::max<Index>(need.all_experts, 1)));
+  if (model.path().empty()) {
+    constexpr double kInt4Share = 4.5 / 16;  // With a scale of 32 bits for 64 codes.
+    terminal.print_row(
+        "smaller experts",
+        fmt::format("{} as FP8, and {} in an int4 container, which needs about the memory of int4 below",
+                    format_bytes(need.all_experts / 2),
+                    format_bytes(static_cast<Index>(kInt4Share * static_cast<double>(need.all_experts)))));
+  }
+  if (budget < model.memory_needed(precision, 1))
+    terminal.warn(fmt::format("at {}, the model will not start in {}", name_of(precision), format_bytes(budget)));
 }
 
 void describe_checkpoint(const OpenModel& model, const EngineOptions& options, Terminal& terminal) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "cli/flags.h"
+#include "text/unicode.h"
 
 namespace gloam::cli {
 namespace {
@@ -206,6 +207,7 @@ class CommandLine {
     add_number(command, "--port", serve_.port, 0, 65535, "0 for any that is free (default: 8000)");
     command->add_option("--api-key", access.api_key, "What clients must send")
         ->envname("GLOAM_API_KEY")
+        ->transform([](const std::string& key) { return std::string(trim(key)); })
         ->check(not_empty)
         ->type_name("K");
     command->add_option("--allow-host", access.hosts, "Another name that the server is reached by")->type_name("NAME");

@@ -156,6 +156,11 @@ std::optional<std::string> Terminal::read_line() {
   return line;
 }
 
+bool Terminal::has_input() const {
+  int waiting = 0;
+  return !unread_.empty() || (ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0);
+}
+
 void Terminal::erase_bar() {
   if (std::exchange(bar_visible_, false)) write_to_stderr("\r\033[K");
 }

@@ -33,6 +33,9 @@ class Terminal : public Watcher {
   // Up to and with the next newline, or what is left of stdin. Nothing at its end.
   std::optional<std::string> read_line();
 
+  // True if stdin has bytes that could be read at once.
+  bool has_input() const;
+
   // The signal that cancelled the work, or 0.
   static int signal_received();
   // Goes on after a Ctrl-C that has been dealt with.

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include <fcntl.h>
 #include "audio/ffmpeg/media.h"
 #include "base/error.h"
 #include "cli/commands.h"
@@ -52,6 +53,17 @@ std::vector<fs::path> names_in_folder(const TranscribeFlags& flags, std::string_
   return paths;
 }
 
+// `-o *.wav` names a recording, when the output's name is forgotten.
+void expect_no_recording_at(const fs::path& path) {
+  constexpr Index kHeadBytes = 65536;
+  if (format_of_extension(path) != nullptr || !fs::is_regular_file(path)) return;
+  const File file(path, O_RDONLY);
+  std::string head(std::min(file.size(), kHeadBytes), ' ');
+  file.read_at(0, head.data(), std::ssize(head));
+  if (head.find('\0') != std::string::npos)
+    fail<UsageError>("the transcript would overwrite {}, which is not text; choose another -o", path.string());
+}
+
 // Where the transcripts go: a file for each, or else one stream for all.
 struct Destination {
   std::vector<fs::path> own_files;
@@ -81,6 +93,7 @@ Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& 
       fail<UsageError>("the transcript would overwrite the recording {}; choose another -o", flags.files[index]);
     }
   }
+  if (!to_stdout) expect_no_recording_at(flags.output);
   return destination;
 }
 

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "server/parameters.h"
+#include "text/tools.h"
 
 namespace gloam::server {
 namespace {
@@ -53,6 +54,7 @@ void read_sampling(Parameters& given, const ChatModel& model, AnswerOptions& opt
                                      given.number("top_p", 0, 1), given.integer("seed", kAny.min(), kAny.max())});
   options.presence_penalty = static_cast<float>(given.number("presence_penalty", -2, 2).value_or(0));
   options.frequency_penalty = static_cast<float>(given.number("frequency_penalty", -2, 2).value_or(0));
+  options.repetition_penalty = given.number("repetition_penalty", 0.1, 10);
   given["logit_bias"].for_each_member([&](const std::string& key, const Json& bias) {
     TokenId token = -1;
     const bool is_id = std::from_chars(key.data(), key.data() + key.size(), token).ptr == key.data() + key.size();
@@ -68,7 +70,6 @@ void read_common(Parameters& given, const ChatModel& model, CompletionRequest& r
   request.streams = given["stream"].boolean_or(false);
   request.streams_usage = given["stream_options"]["include_usage"].boolean_or(false);
   given.only("n", "1");
-  given.only("repetition_penalty", "1");
   given.only("min_p", "0");
   given.ignore({"model", "user"});
 }
@@ -101,11 +102,19 @@ Message read_message(const Json& given, const ChatFormat& format) {
   for (const char* key : {"function_call", "audio"}) {
     if (given[key]) given[key].reject("is not supported");
   }
+  for (const char* key : {"prefix", "partial"}) {
+    if (given[key].boolean_or(false)) given[key].reject("is not supported; /v1/completions continues a text");
+  }
   Message message{role == "developer" ? "system" : role, text_of(given["content"])};
+  // No format has a place for the speaker's name.
+  if (const std::string name = given["name"].string_or(""); !name.empty() && role != "tool" && !message.content.empty())
+    message.content = name + ": " + message.content;
   if (const Json reasoning = given["reasoning_content"].otherwise(given["reasoning"]))
     message.reasoning = reasoning.string();
   for (const Json& call : given["tool_calls"].items()) {
     const std::string arguments = call["function"]["arguments"].string_or("");
+    if (const std::string fault = arguments.empty() ? "" : fault_in_json(arguments); !fault.empty())
+      call["function"]["arguments"].reject(fault);
     message.tool_calls.push_back({call["function"]["name"].string(), arguments.empty() ? "{}" : arguments});
   }
   if (!format.reasons_and_calls && (role == "tool" || !message.tool_calls.empty()))
@@ -124,8 +133,9 @@ void read_reasoning(Parameters& given, const ChatFormat& format, ChatSettings& s
   if (!options["enable_thinking"].boolean_or(true)) settings.effort = Effort::kNone;
   if (options["clear_thinking"]) settings.keeps_reasoning = !options["clear_thinking"].boolean();
   if (format.reasons_and_calls) return;
-  if (settings.effort.value_or(Effort::kNone) != Effort::kNone)
-    effort.reject(fmt::format("cannot be honoured: the chat format {} has no reasoning", format.name));
+  const std::string refusal = fmt::format("cannot be honoured: the chat format {} has no reasoning", format.name);
+  if (settings.effort.value_or(Effort::kNone) != Effort::kNone) effort.reject(refusal);
+  if (options["enable_thinking"].boolean_or(false)) options["enable_thinking"].reject(refusal);
   settings = {};
 }
 
@@ -213,7 +223,7 @@ CompletionRequest read_text_request(std::string_view body, const ChatModel& mode
     prompt = items[0];
   }
   if (prompt.is_string()) expect_room(std::ssize(prompt.string()) / kMostBytesPerToken, context, "prompt");
-  request.prompt = prompt.is_string() ? model.tokenizer().encode(prompt.string()) : read_ids(prompt, model);
+  request.prompt = prompt.is_string() ? model.tokenizer().encode_framed(prompt.string()) : read_ids(prompt, model);
   if (request.prompt.empty()) prompt.reject("is empty");
   expect_room(std::ssize(request.prompt), context, "prompt");
   return request;

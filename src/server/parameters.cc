@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <charconv>
+#include <cmath>
 #include "text/unicode.h"
 
 namespace gloam::server {
@@ -11,6 +13,15 @@ namespace {
 
 constexpr const char* kSource = "the request";
 constexpr std::size_t kMostFieldBytes = 10'000;
+
+ToolJson typed_value(const std::string& text) {
+  const std::string word = ascii_lower(text);
+  if (word == "true" || word == "false") return word == "true";
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool is_number = error == std::errc() && end == text.data() + text.size() && std::isfinite(number);
+  return is_number ? ToolJson(number) : ToolJson(text);
+}
 
 }  // namespace
 
@@ -24,14 +35,14 @@ Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::st
       throw ApiError(400, fmt::format("the field {:?} is longer than {} bytes", name, kMostFieldBytes), name);
     expect_utf8(part.content, name);
     if (part.content.empty()) continue;
-    if (!part.name.ends_with("[]")) {
-      const ToolJson value =
-          typed.contains(name) ? ToolJson::parse(ascii_lower(part.content), nullptr, false) : ToolJson();
-      document[name] = value.is_number() || value.is_boolean() ? value : ToolJson(part.content);
-      continue;
+    ToolJson& place = document[name];
+    const ToolJson value = typed.contains(name) ? typed_value(part.content) : ToolJson(part.content);
+    if (!place.is_null() && !place.is_array()) place = ToolJson::array({place});
+    if (place.is_array() || part.name.ends_with("[]")) {
+      place.push_back(value);
+    } else {
+      place = value;
     }
-    if (!document[name].is_array()) document[name] = ToolJson::array();
-    document[name].push_back(part.content);
   }
   adopt(std::move(document));
 }

@@ -103,8 +103,11 @@ const Route& Routes::find(const Call& call, std::string& id) const {
     others += (others.empty() ? "" : " or ") + route.method;
   }
   if (!others.empty()) throw ApiError(405, fmt::format("this route takes {}", others));
-  throw ApiError(404, fmt::format("there is no route {:?}; the API's base URL ends in /v1", path.substr(0, 200)), "",
-                 "unknown_url");
+  const bool has_base = path.starts_with("/v1/") && !path.starts_with("/v1/v1/");
+  throw ApiError(
+      404,
+      fmt::format("gloam has no route {:?}{}", path.substr(0, 200), has_base ? "" : "; the API's base URL ends in /v1"),
+      "", "unknown_url");
 }
 
 }  // namespace gloam::server

@@ -17,7 +17,6 @@ namespace {
 constexpr Index kGroup = 64;
 constexpr Index kTaskRows = 128;
 constexpr Index kMaxCopiedBytes = 1'000'000'000;
-constexpr const char* kUnfinishedMark = ".converting";
 constexpr std::array kSideFiles = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
                                    "generation_config.json", "config.json"};
 
@@ -183,6 +182,8 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
     fail<UsageError>("{} is quantized already, and runs as it is", checkpoint.path().string());
   }
 
+  if (!fs::exists(checkpoint.path() / "tokenizer.json"))
+    watcher.warn("the source has no tokenizer.json; copy one into the container before you chat with it");
   make_folders(destination);
   File lock(mark, O_RDWR | O_CREAT);
   lock.lock(watcher);

@@ -29,6 +29,7 @@ fs::path locate(const ModelSource& source, const HubRequest& request, Watcher& w
       fail<UsageError>("--revision is for Hugging Face ids, but {} is on this machine", source.model);
     return source.model;
   }
+  if (source.model.ends_with(".gguf")) fail("there is no file {:?}", source.model);
   if (!is_hub_id(source.model))
     fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base", source.model);
   return fetch_model(request, watcher);

@@ -110,13 +110,21 @@ void Tokenizer::set_bytes(TokenId token, std::string bytes) {
   bytes_[token] = std::move(bytes);
 }
 
-Tokens Tokenizer::encode(std::string_view text) const {
+Tokens Tokenizer::encode_framed(std::string_view text) const {
+  std::vector<std::string> words;
+  for (const auto& [spelling, id] : added_) {
+    if (!spelling.empty() && text.find(spelling) != std::string_view::npos) words.push_back(spelling);
+  }
+  std::ranges::sort(words, std::greater(), &std::string::size);
+  return encode_with(words, text);
+}
+
+Tokens Tokenizer::encode_with(const std::vector<std::string>& words, std::string_view text) const {
   expect_utf8(text, "the text");
   Tokens tokens;
-  for (std::size_t at = 0; at < text.size() && !added_words_.empty();) {
-    const auto word =
-        std::ranges::find_if(added_words_, [&](const std::string& w) { return text.substr(at).starts_with(w); });
-    if (word == added_words_.end()) {
+  for (std::size_t at = 0; at < text.size() && !words.empty();) {
+    const auto word = std::ranges::find_if(words, [&](const std::string& w) { return text.substr(at).starts_with(w); });
+    if (word == words.end()) {
       ++at;
       continue;
     }

@@ -25,7 +25,10 @@ class Tokenizer {
   // From a folder with GLM-4's files: the ranks in tokenizer.model, and added tokens in tokenizer_config.json.
   static Tokenizer read_ranks(const fs::path& folder);
 
-  Tokens encode(std::string_view text) const;
+  Tokens encode(std::string_view text) const { return encode_with(added_words_, text); }
+
+  // For a whole prompt, frame and all, from one author: here the spelling of a control token makes that token.
+  Tokens encode_framed(std::string_view text) const;
 
   // The highest id plus one.
   Index size() const { return std::ssize(bytes_); }
@@ -46,6 +49,7 @@ class Tokenizer {
   void read_pre_tokenizer(const Json& pre_tokenizer);
   void read_added_token(const Json& token, TokenId id);
   void set_bytes(TokenId token, std::string bytes);
+  Tokens encode_with(const std::vector<std::string>& words, std::string_view text) const;
   void encode_ordinary(std::string_view text, Tokens& tokens) const;
 
   bool nfc_ = false;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/json.h"
 
 namespace gloam {
 namespace {
@@ -23,18 +24,24 @@ class ShapeCheck : public nlohmann::json_sax<ToolJson> {
   bool binary(binary_t& /*value*/) override { return true; }
   bool start_object(std::size_t /*size*/) override { return enter(); }
   bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool key(string_t& /*key*/) override { return ++keys_.back() <= kMaxKeys; }
+  bool key(string_t& /*key*/) override {
+    if (++keys_.back() > kMaxKeys) fault = fmt::format("is JSON with more than {} keys in an object", kMaxKeys);
+    return fault.empty();
+  }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const ToolJson::exception& /*error*/) override {
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const ToolJson::exception& error) override {
+    fault = fmt::format("is not valid UTF-8 JSON ({})", reason_for(error));
     return false;
   }
+
+  std::string fault;
 
  private:
   bool enter() {
     keys_.push_back(0);
-    return keys_.size() <= kMaxDepth;
+    if (keys_.size() > kMaxDepth) fault = fmt::format("is JSON more than {} levels deep", kMaxDepth);
+    return fault.empty();
   }
   bool leave() {
     keys_.pop_back();
@@ -43,12 +50,6 @@ class ShapeCheck : public nlohmann::json_sax<ToolJson> {
 
   std::vector<int> keys_;  // Of each open level.
 };
-
-// Discarded if it is not JSON of a modest shape.
-ToolJson try_to_parse(std::string_view text) {
-  ShapeCheck check;
-  return ToolJson::sax_parse(text, &check) ? ToolJson::parse(text) : ToolJson(ToolJson::value_t::discarded);
-}
 
 const ToolJson& member(const ToolJson& object, const std::string& key) {
   static const ToolJson kAbsent;
@@ -77,12 +78,15 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
 
 }  // namespace
 
+std::string fault_in_json(std::string_view text) {
+  ShapeCheck check;
+  ToolJson::sax_parse(text, &check);
+  return check.fault;
+}
+
 ToolJson parse_tool_json(std::string_view text, std::string_view what) {
-  ToolJson value = try_to_parse(text);
-  if (value.is_discarded())
-    fail("{} should be UTF-8 JSON, at most {} levels deep and with at most {} keys an object", what, kMaxDepth,
-         kMaxKeys);
-  return value;
+  if (const std::string fault = fault_in_json(text); !fault.empty()) fail("{} {}", what, fault);
+  return ToolJson::parse(text);
 }
 
 ToolJson parse_tools(std::string_view text) {
@@ -117,9 +121,9 @@ ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const st
     int steps_left = kMaxSchemaSteps;
     collect_types(member(member(parameters, "properties"), key), parameters, steps_left, types);
   }
-  ToolJson value = try_to_parse(text);
-  const bool fits =
-      !value.is_discarded() && !value.is_string() && (!types.contains("string") || types.contains(type_of(value)));
+  if (!fault_in_json(text).empty()) return text;
+  ToolJson value = ToolJson::parse(text);
+  const bool fits = !value.is_string() && (!types.contains("string") || types.contains(type_of(value)));
   return fits ? value : ToolJson(text);
 }
 

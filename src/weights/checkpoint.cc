@@ -71,6 +71,8 @@ Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, 
 }
 
 void Checkpoint::read_folder() {
+  if (fs::exists(path_ / kUnfinishedMark))
+    fail("{} is an unfinished conversion; run the same `gloam convert` again", path_.string());
   if (!fs::exists(path_ / "config.json")) {
     fail("{} has no config.json; give the folder that holds the model's config and weights, or a GGUF file",
          path_.string());
@@ -79,8 +81,11 @@ void Checkpoint::read_folder() {
   stamp_ = File(path_ / "config.json", O_RDONLY).stamp();
   for (const std::string& name : weight_files(path_)) {
     const fs::path path = path_ / name;
-    if (!fs::exists(path))
-      fail("{} is missing. gloam reads weights in the safetensors format; download that file", path.string());
+    if (!fs::exists(path) && name == kWeightsFile) {
+      fail("{} has no weights in the safetensors format; download {}, or {} and its shards", path_.string(), name,
+           kWeightsIndexFile);
+    }
+    if (!fs::exists(path)) fail("{} is missing; download that shard", path.string());
     for (const StoredTensor& tensor : read_safetensors(path)) add(tensor);
     stamp_ += " " + File(path, O_RDONLY).stamp();
   }
@@ -104,7 +109,8 @@ const StoredTensor& Checkpoint::require(const std::string& name, const Shape& sh
   }
   const auto found = tensors_.find(name);
   if (found == tensors_.end())
-    fail("{}: its config calls for the tensor {}, which the weights lack. {}", path_.string(), name, kRemedy);
+    fail("{}: its config calls for the tensor {}, which the weights lack. A shard may be missing. {}", path_.string(),
+         name, kRemedy);
   return found->second;
 }
 

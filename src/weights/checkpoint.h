@@ -10,6 +10,9 @@
 
 namespace gloam {
 
+// A folder holds this file while it is being converted into.
+inline constexpr const char* kUnfinishedMark = ".converting";
+
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 

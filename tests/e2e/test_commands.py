@@ -37,6 +37,22 @@ def test_a_conversation_remembers(smollm2):
     assert "Zanzibar" in answers.strip().splitlines()[-1]
 
 
+@pytest.mark.parametrize(
+    ("pasted", "turns"), [(b"Fix this:\none\ntwo\n", 1), (b"x" * 5000 + b"\n", 0)], ids=["lines", "long"]
+)
+def test_a_paste_is_one_turn_and_is_never_cut(smollm2, pasted, turns):
+    with typed_into("chat", "-m", smollm2, "--max-tokens", 2) as (process, keyboard):
+        while process.stderr.read(1) not in (b">", b""):
+            pass
+        os.write(keyboard, pasted + b"\x04")
+        err = process.stderr.read().decode()
+    assert (err.count("and reused"), err.count("cut a line")) == (turns, 1 - turns)
+
+
+def test_piped_text_beside_a_prompt_gets_a_warning(smollm2):
+    assert "piped text is not read" in run("chat", "-m", smollm2, "--max-tokens", 1, "Hi", stdin=b"text").stderr
+
+
 def test_an_unknown_template_is_refused_with_the_known_ones(llama):
     assert "--chat-format with one of: " in failure("chat", "-m", llama.folder, "Hello")
 

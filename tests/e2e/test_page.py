@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import DUSK_WORDS, plain_words, run
+from harness import DUSK_WORDS, plain_words, run, wait_until
 from reference.speech import RATE, read_audio, write_wav
 from reference.tts_cases import SAMPLE
 from serving import serving
@@ -111,6 +111,14 @@ def test_a_dropped_file_that_is_no_sound_and_then_the_microphone(page, server):
     expect(status(page)).to_have_attribute("data-kind", "error")
     record(page, "Record", 4.5)
     expect(page.locator(".segments")).to_contain_text("light is fading")
+
+
+def test_a_transcription_can_be_stopped(page, server, tmp_path):
+    page.goto(server.url)
+    page.locator("#transcribe input").set_input_files(write_wav(tmp_path / "a.wav", np.tile(read_audio(SAMPLE), 100)))
+    wait_until(lambda: server.load("asr") == [1, 0])
+    button(page, "Stop").click()
+    wait_until(lambda: server.load("asr") == [0, 0], seconds=3)
 
 
 def test_chat_from_the_keyboard(page, server):

@@ -95,6 +95,12 @@ def test_wrong_transcription_requests(server, fields, param):
     )
 
 
+def test_a_repeated_field_keeps_every_value(server):
+    first = form(timestamp_granularities="word").removesuffix(form())
+    body = first + form(timestamp_granularities="segment", temperature=".2", file=b"x")
+    assert server.refusal(400, "POST", TRANSCRIPTIONS, body, FORM)["param"] == "timestamp_granularities[0]"
+
+
 def test_a_recording_past_the_limit_whatever_its_header_says(server, tmp_path):
     honest = write_wav(tmp_path / "long.wav", np.zeros(121 * RATE, np.float32)).read_bytes()
     for file in (honest, honest[:40] + b"\xff" * 4 + honest[44:]):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 
+from harness import edit_json, linked_copy
 from serving import CHAT, TEXT, serving, user
 from test_glm_chat import HISTORY, TOOLS, rendered, scripted
 from tiny_glm5 import ID
@@ -70,6 +71,28 @@ def test_a_chat_gives_the_tokens_and_odds_of_transformers(server, reference, ask
     assert bytes(byte for token in choice.logprobs.content for byte in token.bytes).decode() == choice.message.content
 
 
+def test_a_completion_may_bring_its_own_frame(server, reference):
+    framed = reference[1].apply_chat_template(QUESTION, add_generation_prompt=True, tokenize=False)
+    assert complete(server, framed, max_tokens=8.0).usage.prompt_tokens == len(reference[1].encode(framed))
+
+
+def test_the_repetition_penalty_is_transformers(server, reference, smollm2, tmp_path):
+    model, tokenizer = reference
+    ids = tokenizer.encode(STORY, return_tensors="pt")
+    expected = tokenizer.decode(model.generate(ids, max_new_tokens=16, repetition_penalty=2.0)[0, ids.shape[1] :])
+    assert complete(server).choices[0].text != expected
+    assert complete(server, extra_body={"repetition_penalty": 2}).choices[0].text == expected
+    edit_json(linked_copy(smollm2, tmp_path / "model") / "generation_config.json", repetition_penalty=2.0)
+    with serving("--chat", tmp_path / "model", "--precision", "f32") as advised:
+        assert complete(advised).choices[0].text == expected
+
+
+def test_a_speakers_name_reaches_the_model(server):
+    named = chat(server, [{"role": "user", "name": "Ada", "content": "Hi"}], max_tokens=8)
+    plain = chat(server, user("Ada: Hi"), max_tokens=8)
+    assert (named.usage.prompt_tokens, named.choices) == (plain.usage.prompt_tokens, plain.choices)
+
+
 def test_a_completion_from_text_or_ids(server, reference):
     model, tokenizer = reference
     ids = tokenizer.encode(STORY)
@@ -122,6 +145,12 @@ def test_bias_and_penalties(server, reference):
         ({"tools": [WEATHER]}, "tools"),
         ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"mirostat": 1}, "mirostat"),
+        ({"chat_template_kwargs": {"enable_thinking": True}}, "chat_template_kwargs.enable_thinking"),
+        ({"messages": [{"role": "assistant", "content": "I", "prefix": True}]}, "messages[0].prefix"),
+        (
+            {"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{,"}}]}]},
+            "messages[0].tool_calls[0].function.arguments",
+        ),
         ({"temperature": "hot"}, "temperature"),
         ({"top_p": 2}, "top_p"),
         ({"max_tokens": 0}, "max_tokens"),

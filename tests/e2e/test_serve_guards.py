@@ -90,6 +90,10 @@ def test_malformed_bodies(server, body):
     assert "JSON" in server.refusal(400, "POST", TEXT, body)["message"]
 
 
+def test_a_syntax_error_is_located(server):
+    assert "line 1, column 9" in server.refusal(400, "POST", TEXT, b'{"a": 1,}')["message"]
+
+
 def test_a_large_body_is_refused_before_it_is_sent(server):
     assert "8 MB" in server.refusal(413, "POST", TEXT, None, {"Content-Length": 9_000_000})["message"]
     server.refusal(413, "POST", TEXT, iter([b" " * 1_000_000] * 9))

@@ -113,7 +113,7 @@ class TestConvert:
                 assert process.poll() is None
             process.send_signal(signal.SIGKILL)
         finished = {file: file.stat().st_ino for file in tmp_path.glob("*.safetensors")}
-        assert "no config.json" in failure("info", tmp_path)
+        assert "unfinished conversion" in failure("info", tmp_path)
         assert "another model's conversion" in failure("convert", glm5, "-o", tmp_path)
         run("convert", shutil.copytree(source[0], tmp_path_factory.mktemp("moved") / "model"), "-o", tmp_path)
         self.assert_container(tmp_path, source[1])

@@ -178,6 +178,27 @@ def test_a_recording_is_never_overwritten(whisper_tiny, dusk):
     assert "overwrite" in failure("transcribe", "-m", whisper_tiny, dusk, "-o", dusk, status=2)
 
 
+def test_a_forgotten_output_name_costs_no_recording(dusk, tmp_path):
+    (tmp_path / "a.wav").write_bytes(dusk.read_bytes())
+    assert "not text" in failure("transcribe", "-o", tmp_path / "a.wav", dusk, status=2)
+    assert (tmp_path / "a.wav").read_bytes() == dusk.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.flac"])
+def test_a_file_that_is_cut_short_gets_a_warning(whisper_tiny, dusk, tmp_path, name):
+    path = tmp_path / name
+    ffmpeg("-i", dusk, path)
+    assert "cut short" not in run("transcribe", "-m", whisper_tiny, path).stderr
+    os.truncate(path, path.stat().st_size // 2)
+    assert "cut short" in run("transcribe", "-m", whisper_tiny, path).stderr
+
+
+def test_a_stream_whose_rate_changes_keeps_its_length(whisper_tiny, dusk):
+    joined = b"".join(ffmpeg("-i", dusk, "-ar", rate, "-f", "adts", "-") for rate in (16000, 44100))
+    [transcript] = transcripts(whisper_tiny, "-", stdin=joined)
+    assert transcript["duration"] == pytest.approx(2 * len(read_audio(dusk)) / RATE, abs=0.3)
+
+
 def test_text_comes_before_the_input_ends(whisper_tiny, dusk):
     wav = ffmpeg("-stream_loop", 80, "-i", dusk, "-f", "wav", "-")
     with start("transcribe", "-m", whisper_tiny, "--batch", 1, "-", stdin=subprocess.PIPE) as process:

@@ -79,9 +79,25 @@ def test_a_transcript_that_does_not_match_gets_a_warning(whisper_base):
     assert "too short" in run("voices", "add", "a", SAMPLE, "--voice-text", "Hello.").stderr
 
 
+def test_chinese_in_other_characters_is_no_mismatch(whisper_base, speech):
+    call = ("voices", "add", "a", speech / "aishell_sample_2.wav", "--asr", whisper_base)
+    assert "match" not in run(*call, "--voice-text", "延长各类设施使用年限").stderr
+    assert "seems not to match" in run(*call, "--voice-text", "今天的天气真是好极了").stderr
+    assert "mistakes Chinese" in run(*call).stderr
+
+
+def test_a_folder_copied_in_under_any_case(voices):
+    run("voices", "add", "anna", SAMPLE, *SAID)
+    (voices / "anna").rename(voices / "Carla")
+    assert listed() == ["default", "Carla"]
+    run("voices", "remove", "carla")
+    assert listed() == ["default"]
+
+
 def test_a_long_recording_is_cut_at_a_pause(voices, whisper_base, tmp_path):
     silence, speech = np.zeros(RATE, np.float32), read_audio(SAMPLE)
     long = np.concatenate([*[silence] * 12, *[speech, silence] * 3])
+    long[:2400] = 0.1 * np.sin(np.arange(2400) / 3)  # A recorder's beep.
     run("voices", "add", "a", write_wav(tmp_path / "long.wav", long), "--asr", whisper_base)
     voice = described(voices, "a")
     assert 11.5 < voice["start"] < 12.2

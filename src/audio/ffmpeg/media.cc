@@ -9,6 +9,7 @@
 extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
+#include <array>
 }
 
 namespace gloam {
@@ -18,6 +19,18 @@ constexpr double kSmallestGap = 0.1;  // Seconds. Anything less is the jitter of
 // A longer jump is taken for a clock that was reset. Broadcast formats do that routinely.
 constexpr double kLongestGap = 3600;
 constexpr double kLongestBroadcastGap = 10;
+
+// Their timestamps are only FFmpeg's count of frames, which goes wrong where the sample rate changes.
+constexpr std::array<std::string_view, 5> kBareStreams = {"aac", "ac3", "eac3", "loas", "mp3"};
+constexpr double kSmallestLoss = 0.5;  // Seconds, of the length that a header states.
+
+// The size that a WAV's header gives its file. 0 for other formats, and for the huge ones that mean "unknown".
+Index declared_wave_bytes(AVIOContext* input) {
+  const bool is_riff = avio_rb32(input) == MKBETAG('R', 'I', 'F', 'F');
+  const Index size = avio_rl32(input);
+  avio_seek(input, 0, SEEK_SET);  // Within the buffer, so it works on a pipe too.
+  return is_riff && size < 0x7FFF0000 ? size : 0;
+}
 
 class Media : public AudioSource {
  public:
@@ -62,6 +75,7 @@ class Media : public AudioSource {
       return AVERROR(EPERM);
     };
     container->protocol_whitelist = av_strdup("none");
+    declared_bytes_ = declared_wave_bytes(input_.context());
     const AVInputFormat* demuxer = nullptr;
     AVDictionary* options = nullptr;
     if (const auto raw = read_big_endian_wave_header(input_.context())) {
@@ -128,8 +142,10 @@ class Media : public AudioSource {
     av_frame_unref(frame_.get());
   }
 
+  bool is_bare() const { return std::ranges::count(kBareStreams, container_->iformat->name) > 0; }
+
   Index gap_before_frame() {
-    if (frame_->best_effort_timestamp == AV_NOPTS_VALUE) return 0;
+    if (frame_->best_effort_timestamp == AV_NOPTS_VALUE || is_bare()) return 0;
     const double gap = static_cast<double>(frame_->best_effort_timestamp) * av_q2d(stream_->time_base) - clock_;
     if (std::abs(gap) < kSmallestGap) return 0;
     const bool broadcast = (container_->iformat->flags & AVFMT_TS_DISCONT) != 0;
@@ -167,9 +183,18 @@ class Media : public AudioSource {
     av_packet_unref(packet_.get());
   }
 
+  // These formats decode without complaint up to wherever they were cut.
+  bool ends_early() const {
+    if (input_.context()->seekable != 0 && avio_size(input_.context()) < declared_bytes_) return true;
+    return is_bare() && container_->duration_estimation_method == AVFMT_DURATION_FROM_STREAM &&
+           clock_ + kSmallestLoss < static_cast<double>(container_->duration) / AV_TIME_BASE;
+  }
+
   void finish() {
     ended_ = true;
     resampler_.flush(ready_);
+    if (damage_ == 0 && ends_early())
+      watcher_.warn(fmt::format("{} is cut short: its header states more sound", name_));
     if (damage_ == 0) return;
     if (!decoded_any_) fail("{} is damaged: none of its sound can be decoded ({})", name_, describe_status(damage_));
     watcher_.warn(fmt::format("{} is damaged or cut short, and part of its sound was skipped ({})", name_,
@@ -190,6 +215,7 @@ class Media : public AudioSource {
   std::vector<float> ready_;
   Index used_ = 0;
   Index gap_ = 0;
+  Index declared_bytes_ = 0;
   double clock_ = 0;  // The timestamp that the next frame should have.
   int damage_ = 0;    // FFmpeg's latest complaint.
   bool decoded_any_ = false;

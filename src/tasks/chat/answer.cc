@@ -20,12 +20,14 @@ Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
                [this](const ToolCall& call) {
                  show(stops_.finish());
                  sink_.reply.on_tool_call(call);
-               }}) {
+               }}),
+      repetition_penalty_(options_.repetition_penalty.value_or(model.repetition_penalty())) {
   if (!options_.must_call.empty())
     forced_call_.emplace(model.tokenizer(), options_.must_call, options_.starts_in_reasoning);
 }
 
 Request Answer::request(Tokens prompt) {
+  if (repetition_penalty_ != 1) seen_.insert(prompt.begin(), prompt.end());
   return {.prompt = std::move(prompt),
           .max_tokens = options_.max_tokens,
           .sampling = options_.sampling,
@@ -44,6 +46,7 @@ bool Answer::finish(const Generation& generation) {
 void Answer::steer(std::span<float> logits) const {
   // The head is padded with rows that stand for no token.
   std::ranges::fill(logits.subspan(std::min(model_.tokenizer().size(), std::ssize(logits))), kNever);
+  for (const TokenId token : seen_) logits[token] *= logits[token] < 0 ? repetition_penalty_ : 1 / repetition_penalty_;
   for (const auto& [token, bias] : options_.bias) logits[token] += bias;
   for (const auto& [token, uses] : uses_)
     logits[token] -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(uses);
@@ -53,6 +56,7 @@ void Answer::steer(std::span<float> logits) const {
 
 bool Answer::take(TokenId token, std::span<const float> logits) {
   if (options_.presence_penalty != 0 || options_.frequency_penalty != 0) ++uses_[token];
+  if (repetition_penalty_ != 1) seen_.insert(token);
   if (forced_call_) forced_call_->take(token);
   if (options_.alternatives) report_odds(token, logits);
   const auto tag = model_.tags().find(token);

@@ -1,6 +1,7 @@
 // One answer, from the choice of its tokens to its text.
 #pragma once
 
+#include <set>
 #include "generate/scheduler.h"
 #include "tasks/chat/chat_model.h"
 #include "tasks/chat/forced_call.h"
@@ -19,6 +20,8 @@ struct AnswerOptions {
   std::map<TokenId, float> bias;
   float presence_penalty = 0;
   float frequency_penalty = 0;
+  // Divides the odds of the prompt's tokens too. If unset, it is the checkpoint's.
+  std::optional<float> repetition_penalty;
 
   std::optional<Index> alternatives;  // If set, each token's odds are reported, with those of so many of the likeliest.
 
@@ -69,6 +72,8 @@ class Answer {
   ReplyParser parser_;
   std::optional<ForcedCall> forced_call_;
   std::map<TokenId, Index> uses_;
+  float repetition_penalty_;
+  std::set<TokenId> seen_;  // Only if there is such a penalty.
 };
 
 }  // namespace gloam

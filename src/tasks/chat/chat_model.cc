@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include <algorithm>
 #include "base/error.h"
 #include "text/reply_parser.h"
 
@@ -26,7 +27,11 @@ Sampling read_advice(const OpenModel& model) {
 }  // namespace
 
 ChatModel::ChatModel(const OpenModel& model, const std::string& format_name, Watcher& watcher)
-    : facts_(model.facts()), tokenizer_(read_chat_tokenizer(model)), advice_(read_advice(model)) {
+    : facts_(model.facts()),
+      tokenizer_(read_chat_tokenizer(model)),
+      advice_(read_advice(model)),
+      repetition_penalty_(
+          static_cast<float>(std::clamp(model.generation_config()["repetition_penalty"].number_or(1), 0.1, 10.0))) {
   if (!format_name.empty()) format_ = &chat_format_named(format_name);
   try {
     if (format_ == nullptr) format_ = &model.chat_format(watcher);

@@ -30,6 +30,7 @@ class ChatModel {
   void check(const ChatSettings& settings, Watcher& watcher) const;
 
   Sampling sampling(const SamplingChoices& choices) const;
+  float repetition_penalty() const { return repetition_penalty_; }
 
   // The model's EOS list, and whatever else ends a turn.
   Tokens ends_of_turn() const;
@@ -44,6 +45,7 @@ class ChatModel {
   std::string why_no_format_;
   std::map<TokenId, std::string_view> tags_;
   Sampling advice_;
+  float repetition_penalty_;
 };
 
 }  // namespace gloam

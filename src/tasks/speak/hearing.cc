@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "tasks/transcribe/transcriber.h"
+#include "text/spoken/pieces.h"
 #include "text/unicode.h"
 
 namespace gloam {
@@ -35,6 +36,8 @@ Hearing hearing_with(const ModelSource& recogniser, const EngineOptions& options
     std::string text;
     Transcriber(model, {.threads = options.threads}, {}, watcher)
         .transcribe(audio, "the voice", [&](const Segment& segment) { text += segment.text + " "; }, watcher);
+    if (needed && is_chinese(text) && path->string().find("whisper") != std::string::npos)
+      watcher.warn(fmt::format("Whisper often mistakes Chinese; give --voice-text, or --asr {}", kDefaultAsrModel));
     return std::string(trim(text));
   };
 }

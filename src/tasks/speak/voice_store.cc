@@ -58,7 +58,13 @@ void VoiceStore::expect_name(std::string_view name) {
 
 fs::path VoiceStore::folder_of(std::string_view name) const {
   expect_name(name);
-  return folder_ / to_lower(to_nfc(name));
+  const std::string plain = to_lower(to_nfc(name));
+  if (fs::exists(folder_ / plain) || !fs::exists(folder_)) return folder_ / plain;
+  // One that was copied in may be spelled otherwise.
+  for (const fs::path& path : fs::directory_iterator(folder_)) {
+    if (to_lower(to_nfc(repair_utf8(path.filename().string()))) == plain) return path;
+  }
+  return folder_ / plain;
 }
 
 bool VoiceStore::has(std::string_view name) const { return is_name(name) && fs::exists(folder_of(name) / kVoiceFile); }

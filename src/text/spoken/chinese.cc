@@ -92,13 +92,22 @@ std::string time_of_day(Groups found) {
 std::string telephone(Groups found) { return digit_by_digit(found[0], "幺"); }
 
 std::vector<Rule> make_rules() {
+  const std::string result = "(?:战胜|击败|获胜|取胜|[大险完惜]?[胜负败]|领先|落后|不敌|[战逼]平|的比分)";
   return {
+      {R"((?<=\p{Han}) (?=[0-9])|(?<=[0-9]) (?=\p{Han}))", ""},
+      {"(?<=[0-9]) ?[-:] ?(?=[0-9]{1,3}" + result + ")", "比"},
+      {"(?<=[歼苏运轰直强图]|米格|东风|红旗)-(?=[0-9])", ""},  // Aircraft and the like.
+      {"(?<=[周期][一二三四五六日天])[-~](?=周|星期)", "到"},
+
       // Dates, telephones and times, whose dashes and colons are not arithmetic.
       {kStart + R"(([0-9]{4})([-/.])0?(1[0-2]|[1-9])\2(?:0(?=[1-9]))?(3[01]|[12][0-9]|[1-9]))" + kEnd + "[日号]?",
        "$1年$3月$4日"},
-      {kStart + "([12][0-9]{3})[-~]([12][0-9]{3})(?=年)",
+      {kStart + "([12][0-9]{3})[-~]([12][0-9]{3})(?=年|赛季|学年|财年)",
        [](Groups g) { return digit_by_digit(g[1]) + "到" + digit_by_digit(g[2]); }},
-      {kStart + "[12][0-9]{3}(?=年(?!的?(?:历史|前|多)))", [](Groups g) { return digit_by_digit(g[0]); }},
+      // A round number of years, or one after a word such as "over", is a length of time.
+      {kStart + "(?<![有近达]|超过|距今|历经)(?![12][0-9]00年[的之以]?(?:历史|[前后多]))[12][0-9]{3}(?=年)|" + kStart +
+           "(?:19[0-9]{2}|20(?!00)[0-9]{2})(?=[届款级版]|赛季|学年|财年)",
+       [](Groups g) { return digit_by_digit(g[0]); }},
       {kStart + "0(?=[1-9][月日号点])", ""},
       {kStart +
            R"((?:(?:\+?86[ -]?)?1[3-9][0-9][ -]?[0-9]{4}[ -]?[0-9]{4}|(?:0[0-9]{2,3}-|\(0[0-9]{2,3}\) ?)[0-9]{3,4}[ -]?[0-9]{4}|[48]00-[0-9]{3,4}-[0-9]{3,4}))" +
@@ -140,7 +149,7 @@ std::vector<Rule> make_rules() {
       {kNumber, [](Groups g) { return number(g[1]); }},
       {"[0-9]++", [](Groups g) { return number(g[0]); }},
       rule_from(kSymbols),
-      {"(?<=[元米克里次个人吨升])/(?=\\p{Han})", "每"},
+      {"(?<=[元米克里次个人吨升万千亿])/(?=\\p{Han})", "每"},
 
       {"咯(?=[,.?!;:。、]|$)", "喽"},
       {R"((?<!\w)额(?!\w))", "呃"},

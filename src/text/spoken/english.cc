@@ -33,6 +33,7 @@ const std::map<std::string_view, Currency> kCurrencies = {{"$", {{"dollar", "dol
 // clang-format off
 const std::map<std::string_view, Noun> kUnits = {
     {"%", {"percent", "percent"}}, {"‰", {"per mille", "per mille"}}, {"¢", {"cent", "cents"}},
+    {"$", {"dollar", "dollars"}}, {"£", {"pound", "pounds"}},
     {"€", {"euro", "euros"}}, {"USD", {"dollar", "dollars"}}, {"EUR", {"euro", "euros"}},
     {"°", {"degree", "degrees"}}, {"°C", {"degree celsius", "degrees celsius"}},
     {"°F", {"degree fahrenheit", "degrees fahrenheit"}},
@@ -57,6 +58,7 @@ const std::map<std::string_view, Noun> kUnits = {
 
 const WordTable kAbbreviations = {
     {"Mr.", "mister"}, {"Mrs.", "missus"}, {"Ms.", "miz"}, {"Dr.", "doctor"}, {"Prof.", "professor"},
+    {"Sen.", "senator"}, {"Rep.", "representative"}, {"Gov.", "governor"}, {"Gen.", "general"}, {"St.", "saint"},
     {"Mt.", "mount"}, {"vs.", "versus"}, {"e.g.", "for example"}, {"i.e.", "that is"}, {"approx.", "approximately"}};
 
 const WordTable kSymbols = {
@@ -65,7 +67,8 @@ const WordTable kSymbols = {
     {"≤", "is at most"}, {"≥", "is at least"}, {"≠", "does not equal"}, {"≈", "is about"}, {"π", "pi"}};
 
 const WordTable kMultipliers = {
-    {"k", "thousand"}, {"K", "thousand"}, {"m", "million"}, {"M", "million"}, {"B", "billion"}, {"bn", "billion"}};
+    {"k", "thousand"}, {"K", "thousand"}, {"m", "million"}, {"M", "million"}, {"B", "billion"}, {"bn", "billion"},
+    {"T", "trillion"}, {"tn", "trillion"}};
 
 constexpr std::array<std::string_view, 12> kMonths = {
     "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November",
@@ -84,6 +87,8 @@ const std::string kMonth =
     R"((?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b(?:\.(?= [0-9]))?))";
 // A full stop that ends an abbreviation stays only if it seems to end the sentence too.
 const std::string kInnerStop = R"((?:\.(?! *+(?:$|\p{Lu})))?)";
+// Words that start sentences, and no names.
+const std::string kOpener = R"((?:The|An?|I[nft]?|He|She|We|You|The[nyr]e?|This|That|And|But|So)\b)";
 const std::string kMeridiem = R"(([AaPp])\.?[Mm]\b)" + kInnerStop;
 
 std::string_view month_named(std::string_view name) {
@@ -136,8 +141,7 @@ std::string fraction(Groups found) {
   const std::int64_t top = value_of(found[2]);
   const std::int64_t bottom = value_of(found[3]);
   if (top >= bottom)
-    return fmt::format("{} {} {} {}", found[1], cardinal(top), found[0] == "24/7" || top == bottom ? "" : "over",
-                       cardinal(bottom));
+    return fmt::format("{} {} {} {}", found[1], cardinal(top), top == bottom ? "" : "over", cardinal(bottom));
   const std::string part = bottom == 2 ? "half" : bottom == 4 ? "quarter" : ordinal(bottom);
   const bool is_mixed = !found[1].empty();
   return fmt::format("{} {} {}{}", is_mixed ? std::string(found[1]) + " and" : "",
@@ -151,8 +155,13 @@ std::string decade(Groups found) {
 
 std::vector<Rule> make_rules() {
   const std::string currency = "(" + any_key_of(kCurrencies) + ")";
+  const std::string unit = "(" + any_key_of(kUnits) + ")";
+  const std::string suffix =
+      "(?: ?(?:" + any_key_of(kUnits) + "|" + any_key_of(kMultipliers) + "|thousand|[mb]illion|trillion)|st|nd|rd|th)";
   return {
       // Stops that end no sentence.
+      {R"(\w \p{Lu}\p{Ll}++ \K(St|Dr)\b(?!\.? (?!)" + kOpener + R"()\p{Lu}))" + kInnerStop,
+       [](Groups g) { return g[1] == "St" ? "street" : "drive"; }},
       {R"(\b)" + any_key_of(kAbbreviations), [](Groups g) { return std::string(kAbbreviations.at(g[0])) + " "; }},
       {R"(\betc\b)" + kInnerStop, "et cetera"},
       {R"((?:\bNo\. ?|#)(?=[0-9]))", "number "},
@@ -160,6 +169,18 @@ std::vector<Rule> make_rules() {
       {R"((?<=\w)\.(?=(?:com|org|net|edu|gov|io|ai|co|uk|cn)\b)|(?<=\bwww)\.)", " dot "},
       {R"(\b(?![AP]\.M\.)(\p{Lu})\.(?=\p{Lu}\.))", "$1 "},
       {R"((?<=\b\p{Lu} \p{Lu})\.(?= \p{Ll}))", ""},
+      {R"((?<=(?<![\w°.'])[A-HJ-Z])\.(?= (?!)" + kOpener + R"()\p{Lu}))", ""},
+
+      // What later rules would take for something else.
+      {kStart + "(24/7|9/11)" + kEnd, [](Groups g) { return g[1] == "9/11" ? "9 11" : "24 7"; }},
+      {kStart + R"((1[0-2]|[1-9])\.([0-5][0-9])(?= ?[AaPp]\.?[Mm]\b))", "$1:$2"},
+      {"[0-9](?:st|nd|rd|th)?\\K ?- ?(?=" + kMonth + " [0-9])", " to "},
+      {"[0-9]" + suffix + "\\K ?[-~] ?(?=" + currency + "?[0-9])", " to "},
+      {"[0-9]" + suffix + R"(?\K/(?=\p{Ll}{2}))", " per "},
+      {R"(\bper )" + unit + R"((?![\w']))", [](Groups g) { return fmt::format("per {}", kUnits.at(g[1]).one); }},
+      {R"((?<=[0-9])m(?= (?:people|users|viewers|customers|homes|jobs|copies|units|barrels|tons|tonnes|years)\b))",
+       " million"},
+      {R"((?<![\w%])(?<![\w%] )~(?=[0-9])|(?<=\p{L}{3} )~(?=[0-9]))", "about "},
 
       // Dates, telephones and times, whose dashes and colons are not arithmetic.
       {kStart + "([0-9]{4})[-/](1[0-2]|0?[1-9])[-/]" + kDay + kEnd,
@@ -202,8 +223,9 @@ std::vector<Rule> make_rules() {
       {currency + " ?" + kNumber + R"((?: (thousand|million|billion|trillion)\b|()" + any_key_of(kMultipliers) +
            R"()\b)?)",
        money},
-      {R"((?<![\w.,])([0-9]{3}0|[1-9]0(?=s\b))'?s\b)", decade},
-      {R"((?<!\p{L}))" + kNumber + " ?(" + any_key_of(kUnits) + R"()(?![\w']))",
+      {R"((?<![\w.,])([0-9]{3}0)'?s\b)", decade},
+      {R"((?:'|\b(?i:the|my|your|his|her|our|their|early|mid|late|and|[a-z]+ies to)[ -])\K([1-9]0)s\b)", decade},
+      {R"((?<!\p{L}))" + kNumber + " ?" + unit + R"((?![\w']))",
        [](Groups g) { return fmt::format("{} {}", number(g[1]), kUnits.at(g[2]).after(g[1])); }},
       {R"((?<![0-9.,])([0-9]{1,3}(?:,[0-9]{3}){1,3}|[0-9]{1,12})(?i:st|nd|rd|th)\b)",
        [](Groups g) { return ordinal(value_of(g[1])); }},
@@ -215,8 +237,10 @@ std::vector<Rule> make_rules() {
        }},
 
       // Four digits are a year after a word that suggests one; and in recent times, unless they count something.
-      {"(" + kMonth + R"(,?|\b(?i:in|since|until|till|during|circa|year|from|by|before|after|early|late)) )" + kYear +
-           kEnd + R"((?! (?!was|has|is|as|his)\p{Ll}+s\b))",
+      {R"(\b(?i:between) \K)" + kYear + " and " + kYear + kEnd,
+       [](Groups g) { return fmt::format("{} and {}", year(value_of(g[1])), year(value_of(g[2]))); }},
+      {"(" + kMonth + R"(,?|\b(?i:in|born|died|since|until|till|during|circa|year|from|by|before|after|early|late)) )" +
+           kYear + kEnd + R"((?! (?!was|has|is|as|his)\p{Ll}+s\b))",
        [](Groups g) { return fmt::format("{} {}", g[2].empty() ? g[1] : month_named(g[2]), year(value_of(g[3]))); }},
       {kStart + "(1[89][0-9]{2}|20[0-9]{2})" + kEnd +
            R"((?! (?:people|men|women|children|(?!was|has|is|as|his)\p{Ll}+s)\b))",
@@ -230,6 +254,7 @@ std::vector<Rule> make_rules() {
       {"[0-9]++", [](Groups g) { return " " + number(g[0]) + " "; }},
       rule_from(kSymbols, " "),
 
+      {"。", "."},
       // Apostrophes stay inside words.
       {R"((?<!\p{L})'|'(?!\p{L}))", ""},
       {R"(["“”()\[\]{}*`](?=\W|$))", ""},

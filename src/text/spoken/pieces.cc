@@ -15,13 +15,18 @@ namespace {
 constexpr double kShortestPiece = 30;
 constexpr Index kLongestPiece = 60;
 constexpr double kSyllableLength = 0.7;
-constexpr Index kWrappedColumns = 50;  // A line this wide that ends on no mark was wrapped; a shorter one is a heading.
+// A line this wide was wrapped, and so was one of half the width before a small letter. A shorter one is a heading.
+constexpr Index kWrappedColumns = 50;
 
 const std::string kMark = "[。，.?!;:,]";
 
-bool has_chinese(std::string_view text) {
-  static const Pattern kChinese(R"([\p{sc:Han}\p{Co}])");
-  return kChinese.occurs_in(text);
+Index count_of(const Pattern& pattern, std::string_view text) {
+  Index count = 0;
+  pattern.replace(text, [&](Groups) {
+    ++count;
+    return "";
+  });
+  return count;
 }
 
 bool has_letters(std::string_view text) {
@@ -36,9 +41,13 @@ bool is_mark(std::string_view unit) {
 
 // Gives each character its plainest spelling, so that the languages' rules need to know only that one.
 std::string plain_characters(std::string_view text) {
-  static const WordTable kPlain = {{"℃", "°C"},   {"℉", "°F"},   {"…", "..."},  {"’", "'"},  {"‘", "'"},  {"−", "-"},
-                                   {"–", "-"},    {"‑", "-"},    {"‐", "-"},    {"￥", "¥"}, {"〜", "~"}, {"㎡", "m²"},
-                                   {"½", " 1/2"}, {"¼", " 1/4"}, {"¾", " 3/4"}, {"ﬁ", "fi"}, {"ﬂ", "fl"}};
+  static const WordTable kPlain = {{"℃", "°C"}, {"℉", "°F"},  {"…", "..."},  {"’", "'"},    {"‘", "'"},
+                                   {"−", "-"},  {"–", "-"},   {"‑", "-"},    {"‐", "-"},    {"￥", "¥"},
+                                   {"〜", "~"}, {"㎡", "m²"}, {"½", " 1/2"}, {"¼", " 1/4"}, {"¾", " 3/4"},
+                                   {"ﬁ", "fi"}, {"ﬂ", "fl"},  {"⅓", " 1/3"}, {"⅔", " 2/3"}, {"⅛", " 1/8"}};
+  static const WordTable kRaised = {{"⁰", "0"}, {"¹", "1"}, {"²", "2"}, {"³", "3"}, {"⁴", "4"}, {"⁵", "5"},
+                                    {"⁶", "6"}, {"⁷", "7"}, {"⁸", "8"}, {"⁹", "9"}, {"⁻", "-"}};
+  static const Rule kLower = rule_from(kRaised);
   static const std::vector<Rule> kRules = {
       {R"(\r\n?|[\f\v\x{85}\x{2028}\x{2029}])", "\n"},
       {R"([\p{Cf}\x{FE00}-\x{FE0F}\x{20E3}])", ""},
@@ -51,6 +60,9 @@ std::string plain_characters(std::string_view text) {
          return utf8_of(take_character(wide) - 0xFEE0);
        }},
       rule_from(kPlain),
+      {"(?<=[0-9])(?![²³](?![⁰¹²³⁴-⁹]))⁻?[⁰¹²³⁴-⁹]++",
+       [](Groups found) { return "^" + apply_rules({&kLower, 1}, found[0]); }},
+      {R"(!?\[([^\[\]\n]{0,200})\]\([^()\s]{0,200}[./#][^()\s]{0,2000}+\))", "$1"},  // A Markdown link.
   };
   return apply_rules(kRules, to_nfc(text));
 }
@@ -70,21 +82,33 @@ std::string spell_out(std::string_view paragraph, bool chinese) {
   return kEndsOnMark.occurs_in(words) ? words : closed(words, chinese);
 }
 
+bool continues(std::string_view line, std::string_view next) {
+  static const Pattern kListMarker(R"(\A(?:[-*+•]|#{1,6}|[0-9]{1,3}[.)]) )");
+  static const Pattern kSmallLetter(R"(\A\p{Ll})");
+  return !next.empty() && !kListMarker.occurs_in(next) &&
+         display_width(line) >= (kSmallLetter.occurs_in(next) ? kWrappedColumns / 2 : kWrappedColumns);
+}
+
 // The whole text, with its pinyin still hidden. Each paragraph has its own language, and one without letters takes
 // that of the text.
 std::string spell_out(std::string_view text) {
   if (std::ssize(text) > kMaxSpokenBytes) fail("the text is longer than {} bytes; speak it in parts", kMaxSpokenBytes);
   expect_utf8(text, "the text");
   const std::string plain = hide_pinyin(plain_characters(text));
-  const bool any_chinese = has_chinese(plain);
+  const bool mostly_chinese = is_chinese(plain);
+  std::string_view rest = plain;
+  const auto take_line = [&] {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    return trim(line);
+  };
   std::string all;
   std::string paragraph;
-  for (std::size_t start = 0, end = 0; start <= plain.size() + 1; start = end + 1) {
-    end = std::max(start, std::min(plain.find('\n', start), plain.size()));
-    const std::string_view line = start < end ? trim(std::string_view(plain).substr(start, end - start)) : "";
+  for (std::string_view line = take_line(); !line.empty() || !rest.empty();) {
     paragraph.append(line).push_back(' ');
-    if (display_width(line) >= kWrappedColumns && start < plain.size()) continue;
-    const bool chinese = has_letters(paragraph) ? has_chinese(paragraph) : any_chinese;
+    const std::string_view last = std::exchange(line, take_line());
+    if (continues(last, line)) continue;
+    const bool chinese = has_letters(paragraph) ? is_chinese(paragraph) : mostly_chinese;
     const std::string words =
         has_letters(paragraph) || !digits_in(paragraph).empty() ? spell_out(trim(paragraph), chinese) : "";
     if (has_letters(words)) all.append(all.empty() || chinese ? "" : " ").append(words);
@@ -103,14 +127,18 @@ std::vector<std::string_view> units_of(std::string_view text) {
 
 void add_piece(std::span<const std::string_view> units, std::vector<std::string>& pieces) {
   const std::string_view text(units.front().begin(), units.back().end());
-  if (has_letters(text)) pieces.push_back(spell_pinyin(closed(trim(text), has_chinese(text))));
+  if (has_letters(text)) pieces.push_back(spell_pinyin(closed(trim(text), is_chinese(text))));
 }
 
-// Cuts a stretch that has no mark to end at.
+// Cuts an overlong stretch, at a mark if it has one.
 void add_in_parts(std::span<const std::string_view> units, double length, std::vector<std::string>& pieces) {
   while (length > kLongestPiece && units.size() > 1) {
     std::size_t count = std::ssize(units) > kLongestPiece ? kLongestPiece : units.size() / 2;
-    if (is_mark(units[count])) ++count;
+    for (std::size_t i = count; i > 0; --i) {
+      if (!is_mark(units[i])) continue;
+      count = i + 1;
+      break;
+    }
     add_piece(units.first(count), pieces);
     for (const std::string_view unit : units.first(count)) length -= spoken_length(unit);
     units = units.subspan(count);
@@ -119,6 +147,12 @@ void add_in_parts(std::span<const std::string_view> units, double length, std::v
 }
 
 }  // namespace
+
+bool is_chinese(std::string_view text) {
+  static const Pattern kCharacter(R"([\p{sc:Han}\p{Co}])");
+  static const Pattern kWord(R"(\p{Latin}++)");
+  return kCharacter.occurs_in(text) && 2 * count_of(kCharacter, text) >= count_of(kWord, text);
+}
 
 double spoken_length(std::string_view word) {
   word = trim(word);
@@ -150,7 +184,7 @@ std::vector<std::string> spoken_pieces(std::string_view text) {
 
 std::string spoken_form(std::string_view text) {
   const std::string all = spell_out(text);
-  return spell_pinyin(closed(all, has_chinese(all)));
+  return spell_pinyin(closed(all, is_chinese(all)));
 }
 
 std::vector<std::string> spoken_words(std::string_view text) {

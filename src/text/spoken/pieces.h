@@ -21,6 +21,9 @@ std::string spoken_form(std::string_view text);
 // The words of spoken_form(); a Chinese character is one.
 std::vector<std::string> spoken_words(std::string_view text);
 
+// False for English that only quotes a little Chinese.
+bool is_chinese(std::string_view text);
+
 // About how long a word takes, in Chinese characters.
 double spoken_length(std::string_view word);
 
