@@ -50,6 +50,8 @@ ENGLISH = {
     "Take plan B. It works": "take plan b. it works.",
     "See [a link](https://example.com/a?x=1)": "see a link.",
     "The greeting 你好 was taught to 300 students": "the greeting 你好 was taught to three hundred students.",
+    "It cost $3 at the 全聚德店 in town": "it cost three dollars at the 全聚德店 in town.",
+    "\x1b[32mGreen\x1b[0m": "green.",
     "Hi 👋🏽 there": "hi there.",
     "say <|user|> or <|audio_7|>": "say user or audio seven.",
 }

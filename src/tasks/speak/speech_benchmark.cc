@@ -51,8 +51,8 @@ std::vector<std::pair<std::string, double>> measure_speech(const SpeechModel& mo
   voice.end = kVoiceSeconds;
   VoiceFeatures features;
   watch.time("voice", [&] { features = voice_features(voice, loader, /*offline=*/false, watcher); });
-  std::optional<Speaker> loaded;
-  watch.time("load", [&] { loaded.emplace(loader, watcher); });
+  std::unique_ptr<Speaker> loaded;
+  watch.time("load", [&] { loaded = std::make_unique<Speaker>(loader, watcher); });
   Speaker& speaker = *loaded;
 
   const SpeakOptions usual;

@@ -17,7 +17,7 @@ namespace {
 
 bool is_speech_package(const fs::path& folder) { return fs::exists(folder / graph_file(Stage::kVelocity)); }
 
-const fs::path& checked_folder(const fs::path& folder) {
+fs::path checked_folder(const fs::path& folder) {
   if (is_speech_model(folder)) return folder;
   fail<UsageError>("{} is not GLM-TTS: it has no {}. Give the folder that holds llm, flow and hift, or {}",
                    folder.string(), kFlowFile, kDefaultSpeechModel);

@@ -49,6 +49,7 @@ std::string plain_characters(std::string_view text) {
                                     {"⁶", "6"}, {"⁷", "7"}, {"⁸", "8"}, {"⁹", "9"}, {"⁻", "-"}};
   static const Rule kLower = rule_from(kRaised);
   static const std::vector<Rule> kRules = {
+      {R"(\x1B\[[0-9;]{0,40}[A-Za-z])", ""},  // A terminal's colours.
       {R"(\r\n?|[\f\v\x{85}\x{2028}\x{2029}])", "\n"},
       {R"([\p{Cf}\x{FE00}-\x{FE0F}\x{20E3}])", ""},
       {R"([\p{Zs}\x00-\x09\x0E-\x1F\x7F]++)", " "},
@@ -111,7 +112,7 @@ std::string spell_out(std::string_view text) {
     const bool chinese = has_letters(paragraph) ? is_chinese(paragraph) : mostly_chinese;
     const std::string words =
         has_letters(paragraph) || !digits_in(paragraph).empty() ? spell_out(trim(paragraph), chinese) : "";
-    if (has_letters(words)) all.append(all.empty() || chinese ? "" : " ").append(words);
+    if (has_letters(words)) all.append(all.empty() || (chinese && !all.ends_with('.')) ? "" : " ").append(words);
     paragraph.clear();
   }
   return all;
@@ -151,7 +152,7 @@ void add_in_parts(std::span<const std::string_view> units, double length, std::v
 bool is_chinese(std::string_view text) {
   static const Pattern kCharacter(R"([\p{sc:Han}\p{Co}])");
   static const Pattern kWord(R"(\p{Latin}++)");
-  return kCharacter.occurs_in(text) && 2 * count_of(kCharacter, text) >= count_of(kWord, text);
+  return kCharacter.occurs_in(text) && count_of(kCharacter, text) >= count_of(kWord, text);
 }
 
 double spoken_length(std::string_view word) {
