@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+
 #include "base/error.h"
 
 namespace gloam {

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include <csignal>
-
 #include <thread>
+
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
@@ -72,7 +72,7 @@ std::optional<std::string> read_text(std::string_view label, Terminal& terminal)
   std::optional<std::string> text;
   bool is_cut = false;
   while (const std::optional<std::string> line = terminal.read_line()) {
-    text = text.value_or("") + *line;
+    text = std::move(text).value_or("") + *line;
     is_cut |= line->size() >= kTerminalLineBytes;
     std::this_thread::sleep_for(kPasteTime);
     if (typed_ahead || !terminal.has_input()) break;
@@ -124,9 +124,9 @@ int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& term
   }
   const OpenModel opened(locate_model(model.source, terminal));
   Conversation conversation(opened, model.engine, options, terminal);
-  if (prompt && isatty(STDIN_FILENO) == 0 && terminal.has_input())
-    terminal.warn("the piped text is not read when a PROMPT is given; pipe both, as in (cat FILE; echo PROMPT)");
   if (prompt) {
+    if (isatty(STDIN_FILENO) == 0 && terminal.has_input())
+      terminal.warn("the piped text is not read when a PROMPT is given; pipe both, as in (cat FILE; echo PROMPT)");
     answer(conversation, std::array{*prompt}, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
   } else {
     converse(conversation, terminal);

@@ -1,9 +1,10 @@
+#include <fcntl.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
-#include <fcntl.h>
 #include "audio/ffmpeg/media.h"
 #include "base/error.h"
 #include "cli/commands.h"

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-
 #include <charconv>
 #include <cmath>
+
 #include "text/unicode.h"
 
 namespace gloam::server {

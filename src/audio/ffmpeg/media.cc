@@ -1,6 +1,7 @@
 #include "audio/ffmpeg/media.h"
 
 #include <algorithm>
+#include <array>
 
 #include "audio/ffmpeg/big_endian_wave.h"
 #include "audio/ffmpeg/resampler.h"
@@ -9,7 +10,6 @@
 extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
-#include <array>
 }
 
 namespace gloam {

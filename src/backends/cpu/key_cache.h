@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 #include <vector>
 
-#include <unordered_map>
 #include "base/memory.h"
 #include "graph/program.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+
 #include "generate/scheduler.h"
 #include "tasks/chat/chat_model.h"
 #include "tasks/chat/forced_call.h"

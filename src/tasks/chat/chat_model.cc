@@ -1,8 +1,8 @@
 #include "tasks/chat/chat_model.h"
 
+#include <algorithm>
 #include <random>
 
-#include <algorithm>
 #include "base/error.h"
 #include "text/reply_parser.h"
 

@@ -36,7 +36,7 @@ Hearing hearing_with(const ModelSource& recogniser, const EngineOptions& options
     std::string text;
     Transcriber(model, {.threads = options.threads}, {}, watcher)
         .transcribe(audio, "the voice", [&](const Segment& segment) { text += segment.text + " "; }, watcher);
-    if (needed && is_chinese(text) && path->string().find("whisper") != std::string::npos)
+    if (needed && is_chinese(text) && model.facts().family == Family::kWhisper)
       watcher.warn(fmt::format("Whisper often mistakes Chinese; give --voice-text, or --asr {}", kDefaultAsrModel));
     return std::string(trim(text));
   };
