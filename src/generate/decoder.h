@@ -37,8 +37,8 @@ class Decoder {
 
   void run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer& tracer = {});
 
-  // [logit rows, vocabulary] of a chunk of the last run.
-  std::span<float> logits(Index chunk) { return decoder_.output(chunk).values; }
+  // One of the logit rows of a chunk of the last run.
+  Logits& logits(Index chunk, Index row) { return decoder_.logits(chunk, row); }
   // [rows, hidden], for the drafter.
   Rows states(Index chunk) { return decoder_.output(chunk, 1); }
 

@@ -1,6 +1,7 @@
 #include "generate/drafter.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gloam {
 namespace {
@@ -32,8 +33,9 @@ Tokens Drafter::follow(Cache& cache, std::span<const TokenId> next_tokens, Rows 
   program_.run({&sequence, 1}, watcher);
   Tokens drafts;
   while (std::ssize(drafts) < wanted) {
-    const std::span<const float> logits = program_.output(0).values;
-    drafts.push_back(static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin()));
+    const auto [token, logit] = program_.logits(0, 0).best();
+    if (std::isnan(logit)) break;
+    drafts.push_back(token);
     if (std::ssize(drafts) == wanted) break;
     const Matrix own_state(program_.output(0, 1).values, states.channels);
     sequence = {{Feed(std::span(drafts).last(1)), Feed(own_state)}, &cache, 1, /*continues_draft=*/true};

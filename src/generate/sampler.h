@@ -5,10 +5,8 @@
 #include <deque>
 #include <functional>
 #include <optional>
-#include <span>
-#include <vector>
 
-#include "base/types.h"
+#include "graph/logits.h"
 
 namespace gloam {
 
@@ -37,33 +35,16 @@ class Sampler {
   explicit Sampler(const Sampling& settings);
   Sampler(const Sampling& settings, Uniform uniform) : settings_(settings), uniform_(std::move(uniform)) {}
 
-  // Among equal logits, the lowest id ranks first.
-  TokenId choose(std::span<const float> logits);
+  // Throws if the best logit is not finite.
+  TokenId choose(Logits& logits);
 
  private:
-  struct Candidate {
-    float weight;
-    TokenId id;
-  };
-
-  void weigh(std::span<const float> logits, float temperature);
-  double total_weight() const;
-  void keep_most_likely();
-  TokenId draw();
-
   Sampling settings_;
   Uniform uniform_;
   std::deque<TokenId> recent_;
-  std::vector<Candidate> candidates_;
 };
 
 // The same seed gives the same numbers everywhere.
 Sampler::Uniform seeded_uniform(std::uint64_t seed);
-
-// The highest value. It is NaN if any is.
-float maximum(std::span<const float> values);
-
-// log(sum(exp(values))).
-float log_sum_exp(std::span<const float> values);
 
 }  // namespace gloam

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <utility>
 
 #include "base/error.h"
@@ -120,8 +119,7 @@ std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
   const Index rows = chunks_[chunk].logit_rows;
   for (Index row = 0; row < rows; ++row, ++valid_rows, ++job.result.accepted) {
     if (!decoder_.rereads_audio()) job.request.audio = {};
-    const std::span<float> logits = decoder_.logits(chunk);
-    finish = extend(job, logits.subspan(row * logits.size() / rows, logits.size() / rows));
+    finish = extend(job, decoder_.logits(chunk, row));
     if (finish || row + 1 == rows || job.tokens.back() != drafts[row]) break;
   }
   prefix.cache->trim(valid_rows);
@@ -144,15 +142,10 @@ void Scheduler::draft(Job& job, Index chunk, Index first_row, bool goes_on) {
   job.drafts = std::ssize(drafts);
 }
 
-std::optional<Finish> Scheduler::extend(Job& job, std::span<float> logits) const {
+std::optional<Finish> Scheduler::extend(Job& job, Logits& logits) const {
   const Request& request = job.request;
-  if (!std::isfinite(maximum(logits))) {
-    fail("the model's output is not finite, so its weights are probably damaged; delete them, and download them again");
-  }
   // Only a prompt may hold placeholders: there are no audio rows for more.
-  if (const auto placeholder = decoder_.tokens().audio_placeholder; placeholder && *placeholder < std::ssize(logits)) {
-    logits[*placeholder] = -std::numeric_limits<float>::infinity();
-  }
+  if (const auto placeholder = decoder_.tokens().audio_placeholder) logits.forbid(*placeholder);
   if (request.steer) request.steer(job.generated(), logits);
   TokenId token = job.sampler.choose(logits);
   if (const Tokens& stood_for = decoder_.tokens().of_logits; !stood_for.empty()) token = stood_for.at(token);

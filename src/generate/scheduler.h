@@ -37,9 +37,9 @@ struct Request {
   Prefix* prefix = nullptr;   // For requests without audio. It is updated, and must outlive the request.
 
   // Changes the logits before each choice.
-  std::function<void(std::span<const TokenId> generated, std::span<float> logits)> steer;
+  std::function<void(std::span<const TokenId> generated, Logits& logits)> steer;
   // Sees each token but the EOS, with the logits that it was chosen from. Returning false ends the request.
-  std::function<bool(std::span<const TokenId> generated, std::span<const float> logits)> on_token;
+  std::function<bool(std::span<const TokenId> generated, Logits& logits)> on_token;
   // May submit further requests.
   std::function<void(Generation)> on_finish;
 };
@@ -103,7 +103,7 @@ class Scheduler {
   Index take_results();
   std::optional<Finish> take_result(Job& job, Index chunk);
   void draft(Job& job, Index chunk, Index first_row, bool goes_on);
-  std::optional<Finish> extend(Job& job, std::span<float> logits) const;
+  std::optional<Finish> extend(Job& job, Logits& logits) const;
 
   Decoder& decoder_;
   BatchLimits limits_;

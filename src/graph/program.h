@@ -9,6 +9,7 @@
 
 #include "base/types.h"
 #include "base/watcher.h"
+#include "graph/logits.h"
 
 namespace gloam {
 
@@ -74,6 +75,15 @@ class Program {
 
   // The rows that the last run gave one of its sequences. The caller may change them; the next run overwrites them.
   virtual Rows output(Index sequence, int index = 0) = 0;
+
+  // One row of the first output, valid until the next call or run.
+  virtual Logits& logits(Index sequence, Index row) {
+    const Rows rows = output(sequence);
+    return logits_.over(rows.values.subspan(row * rows.channels, rows.channels));
+  }
+
+ private:
+  HostLogits logits_;
 };
 
 }  // namespace gloam

@@ -59,9 +59,10 @@ Matrices sampler(StageLoader& /*loader*/, Matrices& in, Watcher& /*watcher*/) {
                           .top_p = given.at(2),
                           .repetition = Sampling::Repetition{static_cast<Index>(given.at(3)), given.at(4) / 100.0}};
   Sampler sampler(settings, [next = in["uniforms"].values.begin()]() mutable { return *next++; });
-  const Matrix& logits = in["logits"];
+  Matrix& logits = in["logits"];
   Tokens choices(logits.rows);
-  for (Index row = 0; row < logits.rows; ++row) choices[row] = sampler.choose({logits.row(row), logits.row(row + 1)});
+  for (Index row = 0; row < logits.rows; ++row)
+    choices[row] = sampler.choose(HostLogits().over({logits.row(row), logits.row(row + 1)}));
   return {{"choices", column_of(choices)}};
 }
 

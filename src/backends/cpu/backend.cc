@@ -93,7 +93,7 @@ class CpuProgram : public Program {
   }
 
   void trace(const PlannedStep& step, const Tracer& tracer) const {
-    for (const int value : outputs_of(step)) {
+    for (const int value : access_of(step).writes) {
       const ValueInfo& info = graph_.values()[value];
       if (!info.name.empty())
         tracer(info.name, {frame_.row(value, 0), frame_.row(value, frame_.rows(value))}, info.channels);

@@ -26,7 +26,7 @@ void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryN
   const Graph& graph = *run.graph;
   const std::vector<Index> space_rows = rows_of_spaces(graph, run.input_rows);
   const auto rows = [&](int value) { return space_rows[graph.values()[value].space]; };
-  for (const int value : plan.first_value_in_slot) need.working += rows(value) * graph.values()[value].channels * 4;
+  for (const int value : plan.slots.first_value) need.working += rows(value) * graph.values()[value].channels * 4;
   Index scratch = 0;
   Index passing_keys = 0;
   for (const PlannedStep& step : plan.steps) {

@@ -1,14 +1,8 @@
 #include "tasks/chat/answer.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace gloam {
-namespace {
-
-constexpr float kNever = -std::numeric_limits<float>::infinity();
-
-}  // namespace
 
 Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
     : model_(model),
@@ -32,9 +26,9 @@ Request Answer::request(Tokens prompt) {
           .max_tokens = options_.max_tokens,
           .sampling = options_.sampling,
           .eos = options_.ends,
-          .steer = [this](std::span<const TokenId> /*generated*/, std::span<float> logits) { steer(logits); },
+          .steer = [this](std::span<const TokenId> /*generated*/, Logits& logits) { steer(logits); },
           .on_token = [this](std::span<const TokenId> generated,
-                             std::span<const float> logits) { return take(generated.back(), logits); }};
+                             Logits& logits) { return take(generated.back(), logits); }};
 }
 
 bool Answer::finish(const Generation& generation) {
@@ -43,18 +37,18 @@ bool Answer::finish(const Generation& generation) {
   return generation.finish != Finish::kLength || stops_.stopped();
 }
 
-void Answer::steer(std::span<float> logits) const {
+void Answer::steer(Logits& logits) const {
   // The head is padded with rows that stand for no token.
-  std::ranges::fill(logits.subspan(std::min(model_.tokenizer().size(), std::ssize(logits))), kNever);
-  for (const TokenId token : seen_) logits[token] *= logits[token] < 0 ? repetition_penalty_ : 1 / repetition_penalty_;
-  for (const auto& [token, bias] : options_.bias) logits[token] += bias;
+  logits.forbid(model_.tokenizer().size(), logits.size());
+  for (const TokenId token : seen_) logits.penalize(token, repetition_penalty_);
+  for (const auto& [token, bias] : options_.bias) logits.add(token, bias);
   for (const auto& [token, uses] : uses_)
-    logits[token] -= options_.presence_penalty + options_.frequency_penalty * static_cast<float>(uses);
-  if (options_.most_calls == 0 && !model_.tags().empty()) logits[model_.tokenizer().require("<tool_call>")] = kNever;
+    logits.add(token, -options_.presence_penalty - options_.frequency_penalty * static_cast<float>(uses));
+  if (options_.most_calls == 0 && !model_.tags().empty()) logits.forbid(model_.tokenizer().require("<tool_call>"));
   if (forced_call_) forced_call_->steer(logits, options_.ends);
 }
 
-bool Answer::take(TokenId token, std::span<const float> logits) {
+bool Answer::take(TokenId token, Logits& logits) {
   if (options_.presence_penalty != 0 || options_.frequency_penalty != 0) ++uses_[token];
   if (repetition_penalty_ != 1) seen_.insert(token);
   if (forced_call_) forced_call_->take(token);
@@ -68,14 +62,11 @@ bool Answer::take(TokenId token, std::span<const float> logits) {
   return !stops_.stopped() && std::ssize(message().tool_calls) < std::max<Index>(options_.most_calls, 1);
 }
 
-void Answer::report_odds(TokenId token, std::span<const float> logits) const {
-  Tokens likeliest(std::min(options_.alternatives.value_or(0), std::ssize(logits)));
-  const auto likelier = [&](TokenId a, TokenId b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; };
-  std::ranges::partial_sort_copy(std::views::iota(0, static_cast<TokenId>(logits.size())), likeliest, likelier);
-  const float total = log_sum_exp(logits);
-  std::vector<TokenOdds> odds = {{token, logits[token] - total}};
-  for (const TokenId other : likeliest) {
-    if (logits[other] > kNever) odds.push_back({other, logits[other] - total});
+void Answer::report_odds(TokenId token, Logits& logits) const {
+  const float total = logits.log_sum_exp();
+  std::vector<TokenOdds> odds = {{token, logits.at(token) - total}};
+  for (const auto [other, logit] : logits.likeliest(options_.alternatives.value_or(0))) {
+    if (logit > Logits::kNever) odds.push_back({other, logit - total});
   }
   sink_.on_odds(odds);
 }

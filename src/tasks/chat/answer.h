@@ -61,9 +61,9 @@ class Answer {
   const Message& message() const { return parser_.message(); }
 
  private:
-  void steer(std::span<float> logits) const;
-  bool take(TokenId token, std::span<const float> logits);
-  void report_odds(TokenId token, std::span<const float> logits) const;
+  void steer(Logits& logits) const;
+  bool take(TokenId token, Logits& logits);
+  void report_odds(TokenId token, Logits& logits) const;
   void show(const std::string& content) const;
 
   const ChatModel& model_;

@@ -1,7 +1,6 @@
 #include "tasks/chat/forced_call.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "text/reply_parser.h"
 
@@ -27,20 +26,15 @@ Tokens ForcedCall::choices() const {
   return tokens;
 }
 
-void ForcedCall::steer(std::span<float> logits, const Tokens& ends) const {
-  constexpr float kNever = -std::numeric_limits<float>::infinity();
+void ForcedCall::steer(Logits& logits, const Tokens& ends) const {
   if (place_ == Place::kDone) return;
-  std::vector<std::pair<TokenId, float>> kept;
-  for (const TokenId token : choices()) kept.emplace_back(token, logits[token]);
-  if (place_ == Place::kReasoning || place_ == Place::kKey || place_ == Place::kValue) {
-    for (const std::string_view tag : kReplyTags) logits[tokenizer_->require(tag)] = kNever;
-    for (const TokenId token : ends) {
-      if (token < std::ssize(logits)) logits[token] = kNever;
-    }
-  } else {
-    std::ranges::fill(logits, kNever);
+  const Tokens wanted = choices();
+  if (place_ != Place::kReasoning && place_ != Place::kKey && place_ != Place::kValue) return logits.allow_only(wanted);
+  Tokens unwanted = ends;
+  for (const std::string_view tag : kReplyTags) unwanted.push_back(tokenizer_->require(tag));
+  for (const TokenId token : unwanted) {
+    if (std::ranges::count(wanted, token) == 0) logits.forbid(token);
   }
-  for (const auto& [token, logit] : kept) logits[token] = logit;
 }
 
 void ForcedCall::take(TokenId token) {

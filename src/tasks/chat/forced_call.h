@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/logits.h"
 #include "text/tokenizer.h"
 
 namespace gloam {
@@ -14,7 +15,7 @@ class ForcedCall {
   ForcedCall(const Tokenizer& tokenizer, const std::vector<std::string>& names, bool starts_in_reasoning);
 
   // Rules out the tokens that cannot come next. `ends` are those that would end the answer.
-  void steer(std::span<float> logits, const Tokens& ends) const;
+  void steer(Logits& logits, const Tokens& ends) const;
   void take(TokenId token);
 
  private:

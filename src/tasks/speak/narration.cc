@@ -73,12 +73,11 @@ void Narration::begin_piece() {
                   .max_tokens = options_.max_codes > 0 ? options_.max_codes : bound(options_.most_codes_per_token),
                   .sampling = options_.sampling,
                   .prefix = &prefix_};
-  request.steer = [least = bound(options_.least_codes_per_token)](std::span<const TokenId> generated,
-                                                                  std::span<float> logits) {
-    if (std::ssize(generated) < least) logits[0] = -std::numeric_limits<float>::infinity();  // End-of-audio.
+  request.steer = [least = bound(options_.least_codes_per_token)](std::span<const TokenId> generated, Logits& logits) {
+    if (std::ssize(generated) < least) logits.forbid(0);  // End-of-audio.
   };
   request.on_token = [&utterance, first = speaker_.model.tokens().first_code](std::span<const TokenId> generated,
-                                                                              std::span<const float> /*logits*/) {
+                                                                              Logits& /*logits*/) {
     utterance.codes.push_back(generated.back() - first);
     return true;
   };

@@ -62,10 +62,8 @@ std::vector<std::pair<std::string, double>> measure_speech(const SpeechModel& mo
   Request request{.prompt = SpeechContext(model.tokens(), text, features.codes).prompt_for(text),
                   .max_tokens = kCodes,
                   .sampling = usual.sampling};
-  request.steer = [](std::span<const TokenId> /*generated*/, std::span<float> logits) {
-    logits[0] = -std::numeric_limits<float>::infinity();
-  };
-  request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
+  request.steer = [](std::span<const TokenId> /*generated*/, Logits& logits) { logits.forbid(0); };
+  request.on_token = [&](std::span<const TokenId> generated, Logits& /*logits*/) {
     codes.push_back(generated.back() - model.tokens().first_code);
     return true;
   };

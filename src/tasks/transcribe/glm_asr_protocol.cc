@@ -65,7 +65,7 @@ class GlmAsrProtocol : public Protocol {
 
   bool is_word(TokenId /*token*/) const override { return true; }
 
-  void steer(std::span<const TokenId> /*generated*/, std::span<float> /*logits*/, Decoding& /*decoding*/) override {}
+  void steer(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
 
   Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
     const Loudness& loudness = decoding.loudness;

@@ -26,7 +26,7 @@ HotWords::HotWords(const std::vector<std::string>& phrases, const Tokenizer& tok
   }
 }
 
-void HotWords::bias(std::span<const TokenId> generated, std::span<float> logits) const {
+void HotWords::bias(std::span<const TokenId> generated, Logits& logits) const {
   std::map<TokenId, float> bonuses;  // Phrases that share a token do not add up.
   for (const auto& [tokens, only_at_start] : spellings_) {
     for (std::size_t said = 0; said < tokens.size() && said <= generated.size(); ++said) {
@@ -36,9 +36,7 @@ void HotWords::bias(std::span<const TokenId> generated, std::span<float> logits)
       bonus = std::max(bonus, said == 0 ? kStartBonus : kContinuationBonus);
     }
   }
-  for (const auto& [token, bonus] : bonuses) {
-    if (token < std::ssize(logits)) logits[token] += bonus;
-  }
+  for (const auto& [token, bonus] : bonuses) logits.add(token, bonus);
 }
 
 }  // namespace gloam

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/logits.h"
 #include "text/tokenizer.h"
 
 namespace gloam {
@@ -14,7 +15,7 @@ class HotWords {
  public:
   HotWords(const std::vector<std::string>& phrases, const Tokenizer& tokenizer);
 
-  void bias(std::span<const TokenId> generated, std::span<float> logits) const;
+  void bias(std::span<const TokenId> generated, Logits& logits) const;
 
  private:
   struct Spelling {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audio/loudness.h"
+#include "graph/logits.h"
 #include "tasks/engine.h"
 #include "tasks/transcribe/languages.h"
 #include "tasks/transcribe/segment.h"
@@ -43,7 +44,7 @@ class Protocol {
   virtual bool is_word(TokenId token) const = 0;
 
   // Rules out the tokens that cannot come next. Pieces reach their first token in the recording's order.
-  virtual void steer(std::span<const TokenId> generated, std::span<float> logits, Decoding& decoding) = 0;
+  virtual void steer(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) = 0;
 
   virtual Reading read(std::span<const TokenId> generated, const Decoding& decoding) const = 0;
 };

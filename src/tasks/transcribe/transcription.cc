@@ -93,11 +93,11 @@ void Transcription::start(Place attempt) {
   request.prompt = recogniser_.protocol->prompt(request.audio.rows);
   if (request.max_tokens == 0)
     request.max_tokens = kTokenCapBase + static_cast<Index>(kTokenCapPerSecond * seconds_of(samples));
-  request.steer = [this, attempt](std::span<const TokenId> generated, std::span<float> logits) {
+  request.steer = [this, attempt](std::span<const TokenId> generated, Logits& logits) {
     recogniser_.hot_words.bias(generated, logits);
     recogniser_.protocol->steer(generated, logits, attempt->decoding);
   };
-  request.on_token = [this, attempt](std::span<const TokenId> generated, std::span<const float> logits) {
+  request.on_token = [this, attempt](std::span<const TokenId> generated, Logits& logits) {
     return observe(*attempt, generated, logits);
   };
   request.on_finish = [this, attempt](Generation generation) { conclude(attempt, std::move(generation)); };
@@ -106,10 +106,10 @@ void Transcription::start(Place attempt) {
 }
 
 // False once the words have begun to loop.
-bool Transcription::observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const {
+bool Transcription::observe(Attempt& attempt, std::span<const TokenId> generated, Logits& logits) const {
   const TokenId token = generated.back();
   double& mean = attempt.decoding.mean_log_probability;
-  mean += (logits[token] - log_sum_exp(logits) - mean) / static_cast<double>(generated.size());
+  mean += (logits.at(token) - logits.log_sum_exp() - mean) / static_cast<double>(generated.size());
   if (!recogniser_.protocol->is_word(token)) return true;
   attempt.words.push_back(token);
   return !length_without_loop(attempt.words);

@@ -58,7 +58,7 @@ class Transcription {
   bool has_room() const;
   void read_piece();
   void start(Place attempt);
-  bool observe(Attempt& attempt, std::span<const TokenId> generated, std::span<const float> logits) const;
+  bool observe(Attempt& attempt, std::span<const TokenId> generated, Logits& logits) const;
   void conclude(Place attempt, Generation generation);
   void retry_in_halves(Place attempt);
   void cut_off_loop(const Attempt& attempt, Tokens& generated) const;

@@ -1,17 +1,14 @@
 // Whisper answers <|language|><|transcribe|>, and then segments of the form <|start|> words <|end|>.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
-#include "generate/sampler.h"
 #include "tasks/transcribe/protocol.h"
 #include "text/unicode.h"
 
 namespace gloam {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr Index kSamplesPerTimestamp = kSampleRate / 50;
 constexpr Index kMultilingualVocabulary = 51865;
 constexpr Index kMostContextTokens = 223;  // Half of the positions, less its marker.
@@ -27,16 +24,6 @@ constexpr Index kSpeechAfterOpenEnd = kSampleRate / 10;
 constexpr Index kSpeechAfterClosedEnd = kSampleRate;
 constexpr Index kLeastAdvance = kSampleRate;
 constexpr Index kLeadIn = kSampleRate / 2;
-
-void forbid(std::span<float> logits, Index first, Index end) {
-  end = std::min(end, std::ssize(logits));
-  if (first < end) std::ranges::fill(logits.subspan(first, end - first), kNever);
-}
-
-void force(std::span<float> logits, TokenId token) {
-  std::ranges::fill(logits, kNever);
-  logits[token] = 0;
-}
 
 class WhisperProtocol : public Protocol {
  public:
@@ -92,10 +79,10 @@ class WhisperProtocol : public Protocol {
 
   bool is_word(TokenId token) const override { return token < end_; }
 
-  void steer(std::span<const TokenId> generated, std::span<float> logits, Decoding& decoding) override {
-    if (generated.empty()) decoding.no_speech_probability = std::exp(logits[no_speech_] - log_sum_exp(logits));
+  void steer(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) override {
+    if (generated.empty()) decoding.no_speech_probability = std::exp(logits.at(no_speech_) - logits.log_sum_exp());
     if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits, decoding);
-    force(logits, generated.empty() ? choose_language(logits, decoding) : transcribe_);
+    logits.allow_only({generated.empty() ? choose_language(logits, decoding) : transcribe_});
   }
 
   Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
@@ -147,36 +134,36 @@ class WhisperProtocol : public Protocol {
   Index position_of(TokenId timestamp) const { return (timestamp - first_timestamp_) * kSamplesPerTimestamp; }
 
   // The first piece with speech in it settles the language of the recording.
-  TokenId choose_language(std::span<const float> logits, const Decoding& decoding) {
+  TokenId choose_language(Logits& logits, const Decoding& decoding) {
     if (language_ != nullptr) return language_->token;
     const auto likeliest =
-        std::ranges::max_element(languages_, {}, [&](LanguageToken entry) { return logits[entry.token]; });
+        std::ranges::max_element(languages_, {}, [&](LanguageToken entry) { return logits.at(entry.token); });
     if (decoding.no_speech_probability <= kNoSpeechThreshold) language_ = &*likeliest;
     return likeliest->token;
   }
 
-  void steer_transcript(std::span<const TokenId> said, std::span<float> logits, const Decoding& decoding) const {
-    for (const Index token : suppressed_) logits[token] = kNever;
-    forbid(logits, end_ + 1, first_timestamp_);
+  void steer_transcript(std::span<const TokenId> said, Logits& logits, const Decoding& decoding) const {
+    for (const Index token : suppressed_) logits.forbid(token);
+    logits.forbid(end_ + 1, first_timestamp_);
     if (said.empty()) {
-      forbid(logits, 0, first_timestamp_);
-      forbid(logits, first_timestamp_ + latest_first_timestamp_ + 1, std::ssize(logits));
+      logits.forbid(0, first_timestamp_);
+      logits.forbid(first_timestamp_ + latest_first_timestamp_ + 1, logits.size());
       return;
     }
     // Words follow an opening timestamp. Another timestamp, or the end, follows a closing one.
     const bool opened = is_timestamp(said.back()) && (said.size() == 1 || is_timestamp(said[said.size() - 2]));
     const bool closed = is_timestamp(said.back()) && !opened;
-    if (opened) forbid(logits, first_timestamp_, std::ssize(logits));
+    if (opened) logits.forbid(first_timestamp_, logits.size());
     if (opened && said.size() > 1 &&
         decoding.loudness.voiced_samples(position_of(said.back()), decoding.samples) >= kSpeechAfterOpenEnd) {
-      logits[end_] = kNever;
+      logits.forbid(end_);
     }
-    if (closed) forbid(logits, 0, end_);
+    if (closed) logits.forbid(0, end_);
     // Time never runs backwards, and a segment has some length.
-    forbid(logits, first_timestamp_, std::ranges::max(said) + (closed ? 0 : 1));
+    logits.forbid(first_timestamp_, std::ranges::max(said) + (closed ? 0 : 1));
     // The chance that a segment ends here is spread over many timestamps, so they compete as one.
-    if (log_sum_exp(logits.subspan(first_timestamp_)) > maximum(logits.first(first_timestamp_)))
-      forbid(logits, 0, first_timestamp_);
+    if (logits.log_sum_exp_of(first_timestamp_, logits.size()) > logits.best_of(0, first_timestamp_).logit)
+      logits.forbid(0, first_timestamp_);
   }
 
   const Tokenizer& tokenizer_;

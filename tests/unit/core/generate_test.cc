@@ -12,7 +12,8 @@ using testing::ElementsAre;
 // How often each token is drawn from the probabilities 0.1, 0.4, 0.2 and 0.3.
 std::vector<double> shares(const Sampling& settings) {
   constexpr int kDraws = 20000;
-  const std::array logits = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+  std::array values = {std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
+  HostLogits logits(values);
   Sampler sampler(settings);
   std::vector<double> result(logits.size());
   for (int draw = 0; draw < kDraws; ++draw) result[sampler.choose(logits)] += 1.0 / kDraws;
@@ -21,7 +22,22 @@ std::vector<double> shares(const Sampling& settings) {
 
 auto about(const std::vector<double>& expected) { return testing::Pointwise(testing::DoubleNear(0.015), expected); }
 
-TEST(Sampler, GreedyTakesTheFirstOfTheBest) { EXPECT_EQ(Sampler({}).choose(std::array{1.0F, 3.0F, 3.0F}), 1); }
+TEST(Sampler, GreedyTakesTheFirstOfTheBest) {
+  std::array values = {1.0F, 3.0F, 3.0F};
+  EXPECT_EQ(Sampler({}).choose(HostLogits().over(values)), 1);
+}
+
+TEST(Logits, EditsApplyInOrderAndOnlyWithinTheRow) {
+  std::array values = {4.0F, -4.0F, 1.0F, 2.0F, 3.0F};
+  HostLogits logits(values);
+  for (const TokenId token : {0, 1, 5}) logits.penalize(token, 2);
+  logits.add(0, 0.5);
+  logits.forbid(4, 99);
+  logits.allow_only({4, 1, 0, 1, 3});
+  EXPECT_THAT(values, ElementsAre(2.5, -8, Logits::kNever, 2, Logits::kNever));
+  EXPECT_EQ(logits.best_of(1, 5).token, 3);
+  EXPECT_FLOAT_EQ(logits.log_sum_exp_of(1, 5), std::log(std::exp(-8.0F) + std::exp(2.0F)));
+}
 
 TEST(Sampler, DrawsByTheShapedDistribution) {
   EXPECT_THAT(shares({.temperature = 1}), about({0.1, 0.4, 0.2, 0.3}));
@@ -131,7 +147,7 @@ TEST_F(SchedulerTest, OnlyTheLatestPrefixesAreKept) {
 
 TEST_F(SchedulerTest, OneRequestsFailureLeavesTheOthersWhole) {
   Scheduler scheduler(decoder, {});
-  submit(scheduler, {.prompt = {1}, .steer = [](auto /*generated*/, auto /*logits*/) { fail("broken"); }});
+  submit(scheduler, {.prompt = {1}, .steer = [](auto /*generated*/, Logits& /*logits*/) { fail("broken"); }});
   submit(scheduler, {.prompt = {17}});
   EXPECT_THAT([&] { scheduler.step(watcher); }, fails_with("broken"));
   scheduler.cancel(1);

@@ -76,6 +76,7 @@ void ScriptedProgram::run(std::span<const Sequence> batch, Watcher& watcher, con
     std::vector<float>& logits = logits_.emplace_back();
     for (Index end = cache.length() - sequence.chosen_rows + 1; end <= cache.length(); ++end) {
       const std::vector<float> row = script_(Tokens(cache.tokens.begin(), cache.tokens.begin() + end), cache.audio);
+      vocabulary_ = std::ssize(row);
       logits.insert(logits.end(), row.begin(), row.end());
     }
   }

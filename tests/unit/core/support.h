@@ -60,13 +60,14 @@ class ScriptedProgram : public Program {
 
   std::unique_ptr<Cache> new_cache() override;
   void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override;
-  Rows output(Index sequence, int /*index*/) override { return {logits_[sequence]}; }
+  Rows output(Index sequence, int /*index*/) override { return {logits_[sequence], vocabulary_}; }
 
   std::vector<std::vector<Index>> rows_run;  // [run][sequence]
 
  private:
   Script script_;
   std::vector<std::vector<float>> logits_;
+  Index vocabulary_ = 1;
 };
 
 // Logits that leave no doubt.

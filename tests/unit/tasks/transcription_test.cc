@@ -29,7 +29,7 @@ class WholePieces : public Protocol {
   const Language* language() const override { return nullptr; }
   Tokens prompt(Index /*audio_rows*/) const override { return {1}; }
   bool is_word(TokenId /*token*/) const override { return true; }
-  void steer(std::span<const TokenId> /*generated*/, std::span<float> /*logits*/, Decoding& /*decoding*/) override {}
+  void steer(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
   Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
     return {{{.end = seconds_of(decoding.samples), .text = "words", .tokens = {generated.begin(), generated.end()}}}};
   }
@@ -118,7 +118,7 @@ TEST(Repetition, ARefrainIsNotALoop) {
 TEST(HotWords, GoingOnWithAPhraseEarnsMoreThanStartingIt) {
   const HotWords hot_words({" ab ", ""}, letters());
   std::vector<float> logits(5);
-  hot_words.bias(Tokens{2, 4}, logits);
+  hot_words.bias(Tokens{2, 4}, HostLogits().over(logits));
   EXPECT_EQ(logits[2], 0) << "without its space, the phrase would stick to the word before";
   EXPECT_GT(logits[4], 0);
   EXPECT_GT(logits[3], logits[4]);

@@ -40,7 +40,7 @@ struct Counter {
     auto shared = std::make_shared<Channel>();
     worker.submit(shared, [this, first](Channel& channel) -> Step {
       Request request{.prompt = {1, 2, 3, 4, 5, first}};
-      request.on_token = [&](std::span<const TokenId> generated, std::span<const float> /*logits*/) {
+      request.on_token = [&](std::span<const TokenId> generated, Logits& /*logits*/) {
         channel.send(std::string(1, static_cast<char>(generated.back())));
         return true;
       };

@@ -1,0 +1,46 @@
+#include "graph/batch_layout.h"
+
+#include "base/error.h"
+
+namespace gloam {
+
+void BatchLayout::lay_out(std::span<const Sequence> batch) {
+  batch_ = batch;
+  for (int space = 0; space < std::ssize(starts_); ++space) {
+    std::vector<Index>& starts = starts_[space];
+    starts.assign(1, 0);
+    for (Index sequence = 0; sequence < std::ssize(batch); ++sequence)
+      starts.push_back(starts.back() + count_rows(space, sequence));
+  }
+  for (Index input = 0; input < std::ssize(graph_.inputs()); ++input) {
+    const int value = graph_.inputs()[input];
+    for (Index sequence = 0; sequence < std::ssize(batch); ++sequence) {
+      if (const Index given = batch[sequence].inputs.at(input).rows; given != rows(value, sequence))
+        fail("{} has {} rows where {} are needed", graph_.values()[value].name, given, rows(value, sequence));
+    }
+  }
+}
+
+Index BatchLayout::count_rows(int space, Index sequence) const {
+  const RowSpace& info = graph_.spaces()[space];
+  if (info.kind == RowSpace::Kind::kGiven) {
+    Index input = 0;
+    while (graph_.values()[graph_.inputs()[input]].space != space) ++input;
+    return batch_[sequence].inputs.at(input).rows;
+  }
+  if (info.kind == RowSpace::Kind::kSingle) return 1;
+  const Index parent_rows = starts_[info.parent][sequence + 1] - starts_[info.parent][sequence];
+  if (info.kind == RowSpace::Kind::kDerived) return info.derived_rows(parent_rows);
+  const Index chosen = batch_[sequence].chosen_rows;
+  if (chosen < 0 || chosen > parent_rows) fail("cannot choose {} of {} rows", chosen, parent_rows);
+  return chosen;
+}
+
+Index BatchLayout::position(int value, Index row) const {
+  const Index sequence = sequence_of(value, row);
+  const Cache* cache = batch_[sequence].cache;
+  const bool continues = cache != nullptr && graph_.values()[value].space == graph_.values()[graph_.inputs()[0]].space;
+  return (continues ? cache->length() : 0) + row - first_row(value, sequence);
+}
+
+}  // namespace gloam

@@ -1,0 +1,44 @@
+// Where each sequence's rows lie among the packed rows of one run.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/program.h"
+
+namespace gloam {
+
+class BatchLayout {
+ public:
+  explicit BatchLayout(const Graph& graph) : graph_(graph), starts_(graph.spaces().size()) {}
+
+  // Throws unless each input has as many rows as the others imply.
+  void lay_out(std::span<const Sequence> batch);
+
+  const Graph& graph() const { return graph_; }
+  std::span<const Sequence> batch() const { return batch_; }
+  // [space][sequence + 1]
+  const std::vector<std::vector<Index>>& starts() const { return starts_; }
+
+  Index channels(int value) const { return graph_.values()[value].channels; }
+  Index rows(int value) const { return starts_of(value).back(); }
+  Index first_row(int value, Index sequence) const { return starts_of(value)[sequence]; }
+  Index rows(int value, Index sequence) const { return first_row(value, sequence + 1) - first_row(value, sequence); }
+  Index sequence_of(int value, Index row) const {
+    return std::ranges::upper_bound(starts_of(value), row) - starts_of(value).begin() - 1;
+  }
+
+  // Of a row within its sequence, counting the rows of earlier runs.
+  Index position(int value, Index row) const;
+
+ private:
+  const std::vector<Index>& starts_of(int value) const { return starts_[graph_.values()[value].space]; }
+  Index count_rows(int space, Index sequence) const;
+
+  const Graph& graph_;
+  std::span<const Sequence> batch_;
+  std::vector<std::vector<Index>> starts_;
+};
+
+}  // namespace gloam

@@ -1,0 +1,24 @@
+// Lets values whose lives do not overlap share memory.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace gloam {
+
+// The values that one step touches.
+struct Access {
+  std::vector<int> reads;
+  std::vector<int> writes;
+};
+
+struct Slots {
+  std::vector<int> of_value;     // -1 for a value that no step writes.
+  std::vector<int> first_value;  // Of each slot.
+};
+
+// Values in one slot are all of the same size. What a step writes never shares with what it reads.
+Slots assign_slots(std::span<const Access> steps, std::size_t values, const std::function<bool(int, int)>& same_size);
+
+}  // namespace gloam
