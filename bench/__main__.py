@@ -3,7 +3,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import hearing, serving, speaking, thinking
+from bench import gpu, hearing, serving, speaking, thinking
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -17,6 +17,9 @@ CONTESTS: dict[str, Callable[[Setting], str]] = {
     "long-context": thinking.long_context,
     "speech": speaking.speech,
     "batching": serving.batching,
+    "gpu-encoder": gpu.encoder,
+    "gpu-decode": gpu.decode,
+    "gpu-speech": gpu.speech,
 }
 
 

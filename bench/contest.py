@@ -37,18 +37,23 @@ def timed(work: Callable[[], object]) -> Contender:
     return contender
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
 def contest(title: str, contenders: dict[str, Contender], rounds: int) -> str:
     """A table of median times. The first contender is gloam."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, contender in contenders.items():
             times[name].append(contender())
-            print(f"{title}: {name}: {times[name][-1]:.2f} s", file=sys.stderr, flush=True)
+            print(f"{title}: {name}: {duration(times[name][-1])}", file=sys.stderr, flush=True)
     ours = statistics.median(next(iter(times.values())))
     lines = [f"| {title} | Median | Range | Time against gloam's |", "|---|---|---|---|"]
     for name, seconds in times.items():
         median = statistics.median(seconds)
-        lines.append(f"| {name} | {median:.2f} s | {min(seconds):.2f}-{max(seconds):.2f} s | {median / ours:.2f}x |")
+        spread = f"{duration(min(seconds))} to {duration(max(seconds))}"
+        lines.append(f"| {name} | {duration(median)} | {spread} | {median / ours:.2f}x |")
     return "\n".join(lines)
 
 

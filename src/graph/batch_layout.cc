@@ -4,6 +4,15 @@
 
 namespace gloam {
 
+BatchLayout::BatchLayout(const Graph& graph) : graph_(graph), starts_(graph.spaces().size()) {
+  for (const Node& node : graph.nodes()) {
+    if (std::holds_alternative<op::Embed>(node.operation) || std::holds_alternative<op::AddPositions>(node.operation) ||
+        std::holds_alternative<op::Reflect>(node.operation)) {
+      choosy_nodes_.push_back(&node);
+    }
+  }
+}
+
 void BatchLayout::lay_out(std::span<const Sequence> batch) {
   batch_ = batch;
   for (int space = 0; space < std::ssize(starts_); ++space) {
@@ -18,6 +27,26 @@ void BatchLayout::lay_out(std::span<const Sequence> batch) {
       if (const Index given = batch[sequence].inputs.at(input).rows; given != rows(value, sequence))
         fail("{} has {} rows where {} are needed", graph_.values()[value].name, given, rows(value, sequence));
     }
+  }
+  for (const Node* node : choosy_nodes_) {
+    for (Index sequence = 0; sequence < std::ssize(batch); ++sequence) check(*node, sequence);
+  }
+}
+
+void BatchLayout::check(const Node& node, Index sequence) const {
+  const int x = node.inputs[0];
+  const Index count = rows(x, sequence);
+  if (const auto* embed = std::get_if<op::Embed>(&node.operation)) {
+    const Feed& feed = batch_[sequence].inputs.at(std::ranges::find(graph_.inputs(), x) - graph_.inputs().begin());
+    for (const TokenId id : std::span(static_cast<const TokenId*>(feed.data), count)) {
+      if (id < 0 || id >= embed->table.rows)
+        fail("token id {} is outside the model's vocabulary of {}", id, embed->table.rows);
+    }
+  } else if (const auto* add = std::get_if<op::AddPositions>(&node.operation)) {
+    if (const Index end = count > 0 ? position(x, first_row(x, sequence)) + count : 0; end > add->table.rows)
+      fail("position {} is beyond the {} of {}", end, add->table.rows, add->table.name);
+  } else if (count < 2) {
+    fail("a reflection needs two rows");
   }
 }
 

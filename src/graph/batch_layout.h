@@ -11,9 +11,9 @@ namespace gloam {
 
 class BatchLayout {
  public:
-  explicit BatchLayout(const Graph& graph) : graph_(graph), starts_(graph.spaces().size()) {}
+  explicit BatchLayout(const Graph& graph);
 
-  // Throws unless each input has as many rows as the others imply.
+  // Throws unless each input has as many rows as the others imply, and every operation can take them.
   void lay_out(std::span<const Sequence> batch);
 
   const Graph& graph() const { return graph_; }
@@ -35,8 +35,10 @@ class BatchLayout {
  private:
   const std::vector<Index>& starts_of(int value) const { return starts_[graph_.values()[value].space]; }
   Index count_rows(int space, Index sequence) const;
+  void check(const Node& node, Index sequence) const;
 
   const Graph& graph_;
+  std::vector<const Node*> choosy_nodes_;  // Those that cannot take just any rows.
   std::span<const Sequence> batch_;
   std::vector<std::vector<Index>> starts_;
 };

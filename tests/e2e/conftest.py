@@ -1,12 +1,13 @@
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 import transformers
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from harness import SHARED
+from harness import CUDA_CHECK, SHARED
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
 from reference.speech import ROOT, read_audio, write_wav
@@ -60,6 +61,15 @@ def whisper_base(published):
 @pytest.fixture(scope="session")
 def smollm2(published):
     return published("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    if not CUDA_CHECK.exists():
+        pytest.skip("needs a build with nvcc, and a GPU")
+    found = subprocess.run([CUDA_CHECK, "damaged logits"], capture_output=True, text=True)
+    if found.stdout.startswith("skipped: "):
+        pytest.skip(f"needs a GPU, and {found.stdout.removeprefix('skipped: ').strip()}")
 
 
 @pytest.fixture(scope="session")

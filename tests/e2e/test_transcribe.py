@@ -115,7 +115,7 @@ def test_a_failed_write_leaves_the_old_shared_file(whisper_tiny, dusk, tmp_path)
     assert (tmp_path / "all.json").read_bytes() == before
 
 
-@pytest.mark.parametrize("flag", [["--language", "klingon"], ["--device", "cuda"], ["--precision", "f16"]])
+@pytest.mark.parametrize("flag", [["--language", "klingon"], ["--device", "abacus"], ["--precision", "f16"]])
 def test_a_wrong_flag_is_refused_before_the_model_is_looked_for(dusk, flag):
     assert flag[1] in failure("transcribe", dusk, "--offline", *flag, status=2)
 

@@ -22,8 +22,6 @@ Step for_each_output_row(const Node& node, Body body) {
 Step make_step(const Node& node, const op::Embed& embed) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
     const TokenId id = *frame.row<TokenId>(node.inputs[0], row);
-    if (id < 0 || id >= embed.table.rows)
-      fail("token id {} is outside the model's vocabulary of {}", id, embed.table.rows);
     embed.table.read(id, {out, static_cast<std::size_t>(channels)});
   });
 }
@@ -53,8 +51,6 @@ Step make_step(const Node& node, const op::AddPositions& add) {
   return for_each_output_row(
       node, [&, table = add.table.read_all()](const Frame& frame, Index row, float* out, Index channels) {
         const Index position = frame.position(node.output, row);
-        if (position >= add.table.rows)
-          fail("position {} is beyond the {} of {}", position + 1, add.table.rows, add.table.name);
         finish(frame.row(node.inputs[0], row), channels, {.addend = &table[position * channels]}, out);
       });
 }
@@ -203,7 +199,6 @@ Step make_step(const Node& node, op::Reflect /*reflect*/) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
     const int x = node.inputs[0];
     const Index sequence = frame.sequence_of(node.output, row);
-    if (frame.rows(x, sequence) < 2) fail("a reflection needs two rows");
     const Index index = std::abs(row - frame.first_row(node.output, sequence) - 1);
     std::copy_n(frame.row(x, frame.first_row(x, sequence) + index), channels, out);
   });

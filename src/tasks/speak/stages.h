@@ -32,7 +32,8 @@ class StageLoader {
   EngineOptions options_;
   ThreadPool pool_;
   cpu::ExpertCache no_experts_;
-  std::shared_ptr<onnx::Runtime> runtime_;  // Null on the cpu device.
+  std::shared_ptr<onnx::Runtime> runtime_;  // Null unless ONNX Runtime runs the stages.
+  std::unique_ptr<cuda::Device> gpu_;
 };
 
 // The output for one sequence.

@@ -10,16 +10,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "core/random.h"
 #include "graph/program.h"
-#include "weights/weight.h"
 
 namespace gloam {
-
-// The same seed gives the same values.
-std::vector<float> random_values(Index count, unsigned seed, float spread = 1);
-Matrix random_matrix(Index rows, Index channels, unsigned seed, float spread = 1);
-// Scaled so that a product keeps its input's size. The name is the seed.
-Weight random_weight(const std::string& name, Index rows, Index columns);
 
 // Runs `body` with the kernels held to each instruction set that this machine has.
 void for_each_instruction_set(const std::function<void()>& body);
