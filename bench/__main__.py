@@ -1,45 +1,81 @@
 import argparse
+import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import gpu, hearing, serving, speaking, thinking
+from bench import accuracy, gpu, hearing, llama, report, serving, speaking, thinking, whisper
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
-CONTESTS: dict[str, Callable[[Setting], str]] = {
+# Each of these gives rows of the table.
+TABLE: dict[str, Callable[[Setting], str]] = {
     "encoder": hearing.encoder,
-    "whisper": hearing.whisper,
-    "footprint": hearing.footprint,
+    "transcription": hearing.transcription,
+    "whisper": lambda setting: whisper.transcription(setting, setting.recording),
+    "whisper-clip": lambda setting: whisper.transcription(setting, setting.clip),
+    "first-word": whisper.first_word,
+    "llama": llama.against_ik_llama,
     "prefill": partial(thinking.against_colibri, "prefill", 512, 2),
-    "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
-    "long-context": thinking.long_context,
     "speech": speaking.speech,
+}
+OTHERS: dict[str, Callable[[Setting], str]] = {
+    "word-error": accuracy.word_error,
+    "divergence": accuracy.divergence,
+    "neighbour": llama.beside_a_neighbour,
+    "footprint": hearing.footprint,
+    "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
+    "long-context": thinking.long_context,
     "batching": serving.batching,
     "gpu-encoder": gpu.encoder,
     "gpu-decode": gpu.decode,
     "gpu-speech": gpu.speech,
 }
+ONLY_AVX2 = {
+    "GLOAM_INSTRUCTIONS": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "CT2_FORCE_CPU_ISA": "AVX2",
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description="Compares gloam with its peers, as Markdown.")
+    add, sample = parser.add_argument, ROOT / "examples/dusk.flac"
+    add("contests", nargs="+", choices=["table", *TABLE, *OTHERS], help="table is all from encoder to speech")
+    add("--write", action="store_true", help="put the rows into docs/performance.md, and draw docs/speed.svg")
+    add("--threads", type=int, default=2)
+    add("--rounds", type=int, default=3, help="timed runs of each contender (default: 3)")
+    add("--avx2", action="store_true", help="hold gloam and the Python peers to AVX2; give such builds of the others")
+    add("--recording", type=Path, default=sample, help="a long one, in English, with a transcripts.tsv beside it")
+    add("--clip", type=Path, default=sample, help="a short one")
+    add("--work", type=Path, default=ROOT / "build/checkpoints", help="where models are made")
+    add("--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes")
+    add("--glm-tts", type=Path, help="a checkout of zai-org/GLM-TTS")
+    add("--llama-cpp", type=Path, help="the folder of ik_llama.cpp's llama-bench, llama-quantize and llama-perplexity")
+    add("--whisper-cpp", type=Path, help="the folder of whisper-cli and whisper-quantize")
+    add("--whisper-cpp-converter", type=Path, help="its models/convert-h5-to-ggml.py")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/run", description="Compares gloam with its peers, as Markdown.")
-    parser.add_argument("contests", nargs="+", choices=CONTESTS)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each contender (default: 3)")
-    parser.add_argument("--recording", type=Path, default=ROOT / "examples/dusk.flac", help="for whisper")
-    parser.add_argument("--work", type=Path, default=ROOT / "build/checkpoints", help="where models are made")
-    parser.add_argument(
-        "--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes"
-    )
-    parser.add_argument("--glm-tts", type=Path, help="a checkout of zai-org/GLM-TTS, for speech")
-    arguments = vars(parser.parse_args())
-    names = arguments.pop("contests")
+    arguments = vars(parse_arguments())
+    names = [each for name in arguments.pop("contests") for each in (TABLE if name == "table" else [name])]
+    writes = arguments.pop("write")
     setting = Setting(**arguments)
+    if setting.avx2 and not ONLY_AVX2.items() <= os.environ.items():  # Libraries read these as they load.
+        os.execve(sys.executable, sys.orig_argv, os.environ | ONLY_AVX2)
+    setting.work.mkdir(parents=True, exist_ok=True)
     print(describe_machine(setting))
     for name in names:
-        print(f"\n{CONTESTS[name](setting)}", flush=True)
+        print(f"\n{(TABLE | OTHERS)[name](setting)}", flush=True)
+        if writes and name in TABLE:
+            rows = report.merge_into(ROOT / "docs/performance.md", setting.rows)
+            (ROOT / "docs/speed.svg").write_text(report.chart(rows), encoding="utf-8")
+        setting.rows.clear()
 
 
 main()

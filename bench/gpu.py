@@ -75,7 +75,8 @@ def encoder(setting: Setting) -> str:
     model.audio_tower.layers = torch.nn.ModuleList(torch.compile(layer) for layer in plain_layers)
     contenders[f"{name}, compiled, CUDA graph"] = peer(recorded(network, mel.cuda()))
     model.audio_tower.layers = torch.nn.ModuleList(plain_layers)
-    return contest(f"GLM-ASR's encoder, random weights, {torch.cuda.get_device_name()}", contenders, setting.rounds)
+    title = f"GLM-ASR's encoder, random weights, {torch.cuda.get_device_name()}"
+    return str(contest(title, contenders, setting.rounds))
 
 
 def decode(setting: Setting) -> str:
@@ -115,7 +116,7 @@ def decode(setting: Setting) -> str:
     contenders[name] = warmed(partial(seconds_a_token, next_token), 1)
     contenders[f"{name}, compiled, CUDA graph"] = warmed(partial(seconds_a_token, compiled, static), 3)
     title = f"A token of GLM-ASR's decoder, random weights, {torch.cuda.get_device_name()}"
-    lines = [contest(title, contenders, setting.rounds), ""]
+    lines = [str(contest(title, contenders, setting.rounds)), ""]
     lines += [
         f"At {key}, gloam reads {statistics.median(share):.0%} as fast as a copy." for key, share in shares.items()
     ]
@@ -125,8 +126,7 @@ def decode(setting: Setting) -> str:
 def speech(setting: Setting) -> str:
     """The weights are loaded, and the voice is prepared."""
     folder = save_glm_tts(setting.work / "glm-tts-random", FULL)
-    call = ["bench", "-m", folder, "--device", "cuda", "--repeats", setting.rounds, "--json"]
-    figures = json.loads(setting.gloam(*call).stdout)
+    figures = setting.bench(folder, "--device", "cuda", "--repeats", setting.rounds)
     total = sum(figures[f"{stage}_s"] for stage in ("prefill", "decode", "flow", "vocoder"))
     lines = [f"| GLM-TTS, {SPOKEN_SECONDS} s of speech, random weights | Median |", "|---|---|"]
     lines += [f"| {stage.removesuffix('_s')} | {seconds:.3f} s |" for stage, seconds in figures.items()]

@@ -1,73 +1,111 @@
-"""The speech recognisers."""
+"""GLM-ASR, at full size with random weights."""
 
 import json
+import math
+import shutil
+import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 
-from bench.contest import Contender, Setting, contest, timed
-from reference.checkpoints import glm_asr_config, save_full_size_glm_asr
+from bench.contest import LIMIT, Contender, Setting, contest, timed
+from bench.llama import prefill_work, token_bytes
+from reference.checkpoints import RECITED_TOKENS, glm_asr_config, glm_asr_inputs, save_full_size_glm_asr
 from reference.speech import RATE, ROOT, read_audio, write_wav
+
+WINDOW = 30 * RATE
+# For one window: the layers' and the projector's products; attention's and the stem's.
+ENCODER_INT8 = 2 * 1500 * 32 * 12 * 1280**2 + 2 * 375 * 4096 * (5120 + 2048)
+ENCODER_BF16 = 4 * 1500**2 * 1280 * 32 + 2 * 3 * 1280 * (3000 * 128 + 1500 * 1280)
+
+
+def random_model(setting: Setting) -> Path:
+    torch.set_num_threads(setting.threads)
+    torch.set_grad_enabled(False)
+    return save_full_size_glm_asr(setting.work / "glm-asr-random")
+
+
+def onnx_runtime_encoder(setting: Setting, folder: Path) -> dict[str, Contender]:
+    """Its fastest form of int8, which has one scale for each channel, and one for all of a product's inputs."""
+    import onnxruntime
+    from onnxruntime import quantization
+
+    path = setting.work / "encoder-int8.onnx"
+    if not path.exists():
+        package = setting.work / "glm-asr-random-f32"
+        setting.gloam("export", folder, "--precision", "f32", "-o", package)
+        settings = {"op_types_to_quantize": ["MatMul"], "extra_options": {"DefaultTensorType": 1}}
+        quantization.quantize_dynamic(package / "audio_encoder/model.onnx", path, per_channel=True, **settings)
+        shutil.rmtree(package)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = setting.threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    run = partial(onnxruntime.InferenceSession(path, options).run, None)
+    mel = np.random.default_rng(0).standard_normal((1, 128, 3000), np.float32)
+    inputs = {"input_features": mel, "input_features_mask": np.ones((1, 3000), np.int64)}
+    run(inputs)
+    return {f"ONNX Runtime {onnxruntime.__version__}, int8": timed(partial(run, inputs))}
 
 
 def encoder(setting: Setting) -> str:
-    """gloam's time also covers the log-mel front end and the projector."""
-    folder = save_full_size_glm_asr(setting.work / "glm-asr-random")
-    torch.set_num_threads(setting.threads)
-    torch.set_grad_enabled(False)
+    """gloam's time also covers the log-mel front end."""
+    folder = random_model(setting)
     config = transformers.GlmAsrEncoderConfig(**glm_asr_config({}, {})["audio_config"])
-    call = ["bench", "-m", folder, "--stages", "encoder", "--repeats", 1, "--json"]
-    contenders = {"gloam, int8": lambda: float(json.loads(setting.gloam(*call).stdout)["encoder_s"])}
-    for name, dtype in (("bf16", torch.bfloat16), ("f32", torch.float32)):
-        model = transformers.GlmAsrEncoder(config).to(dtype).eval()
-        model(torch.randn(1, 128, 20, dtype=dtype))
-        contenders[f"PyTorch {torch.__version__}, {name}"] = timed(
-            partial(model, torch.randn(1, 128, 3000, dtype=dtype))
-        )
-    return contest("GLM-ASR's encoder, one window, random weights", contenders, setting.rounds)
-
-
-def whisper(setting: Setting) -> str:
-    """Both decode greedily, with timestamps. gloam is timed as a whole process, and the peer once it has loaded."""
-    import ctranslate2
-    import faster_whisper
-
-    source = Path(snapshot_download("openai/whisper-small", allow_patterns=["*.json", "*.txt", "model.safetensors"]))
-    converted = setting.work / "whisper-small-ct2"
-    if not (converted / "tokenizer.json").exists():
-        converter = ctranslate2.converters.TransformersConverter(str(source), copy_files=["tokenizer.json"])
-        converter.convert(str(converted), quantization="int8", force=True)
-    model = faster_whisper.WhisperModel(str(converted), "cpu", compute_type="int8", cpu_threads=setting.threads)
-
-    def peer(pipeline: Any, recording: Path, **options: object) -> None:
-        greedy = {"language": "en", "beam_size": 1, "temperature": 0, "condition_on_previous_text": False}
-        list(pipeline.transcribe(str(recording), without_timestamps=False, **greedy, **options)[0])
-
-    def ours(recording: Path) -> float:
-        return setting.gloam("transcribe", "-m", source, "--language", "en", recording).seconds
-
-    ours(ROOT / "examples/dusk.flac")
-    peer(model, ROOT / "examples/dusk.flac")
-    name = f"faster-whisper {faster_whisper.__version__}, int8"
-    batched = faster_whisper.BatchedInferencePipeline(model)
+    name, dtype = ("f32", torch.float32) if setting.avx2 else ("bf16", torch.bfloat16)  # The faster, in each case.
+    model = transformers.GlmAsrEncoder(config).to(dtype).eval()
+    model(torch.randn(1, 128, 20, dtype=dtype))
     contenders: dict[str, Contender] = {
-        "gloam, int8": partial(ours, setting.recording),
-        name: timed(partial(peer, model, setting.recording)),
-        f"{name}, batches of 8": timed(partial(peer, batched, setting.recording, batch_size=8)),
+        "gloam, int8": lambda: setting.bench(folder, "--stages", "encoder", "--repeats", 1)["encoder_s"],
+        LIMIT: setting.floor(int8=ENCODER_INT8, bf16=ENCODER_BF16),
+        f"PyTorch {torch.__version__}, {name}": timed(partial(model, torch.randn(1, 128, 3000, dtype=dtype))),
     }
-    return contest(f"Whisper small, {setting.recording.name}", contenders, setting.rounds)
+    if not setting.avx2:  # ONNX Runtime cannot be held to it.
+        contenders |= onnx_runtime_encoder(setting, folder)
+    return setting.publish(contest("GLM-ASR's encoder, one window", contenders, setting.rounds), "1.5x")
+
+
+def transcription(setting: Setting) -> str:
+    """The model recites three tokens for each second of a full window, and then ends."""
+    folder = random_model(setting)
+    samples = read_audio(setting.recording)
+    windows = math.ceil(len(samples) / WINDOW)
+    model = transformers.GlmAsrForConditionalGeneration.from_pretrained(folder, dtype=torch.bfloat16)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+
+    def ours() -> float:
+        run = setting.gloam("transcribe", "-m", folder, "--format", "json", setting.recording)
+        tokens = sum(len(segment["tokens"]) for segment in json.loads(run.stdout)["segments"])
+        if tokens % RECITED_TOKENS or tokens < windows * RECITED_TOKENS:
+            sys.exit(f"gloam gave {tokens} tokens for {windows} windows")
+        return run.seconds
+
+    def theirs() -> None:
+        each = [glm_asr_inputs(tokenizer, window) for window in np.array_split(samples, windows)]
+        batch = {key: torch.cat([inputs[key] for inputs in each]) for key in each[0]}
+        batch["input_features"] = batch["input_features"].bfloat16()
+        model.generate(**batch, min_new_tokens=RECITED_TOKENS, max_new_tokens=RECITED_TOKENS, do_sample=False)
+
+    setting.gloam("trace", "-m", folder, "--ids", 1, "-o", "/dev/null")  # Fills the cache of packed weights.
+    prefill = prefill_work(round(len(samples) / windows / RATE * 12.5))
+    floor = setting.floor(
+        int8=windows * (ENCODER_INT8 + prefill["int8"]),
+        bf16=windows * (ENCODER_BF16 + prefill["bf16"]),
+        memory=RECITED_TOKENS * token_bytes("int8"),
+    )
+    peer = f"transformers {transformers.__version__}, bf16, one batch"
+    contenders = {"gloam, int8": ours, LIMIT: floor, peer: timed(theirs)}
+    return setting.publish(contest(f"GLM-ASR, {len(samples) / RATE:.0f} s of audio", contenders, setting.rounds), "2x")
 
 
 def footprint(setting: Setting) -> str:
-    folder = save_full_size_glm_asr(setting.work / "glm-asr-random")
+    folder = random_model(setting)
     start = ["trace", "-m", folder, "--ids", 1, "-o", "/dev/null"]
     setting.gloam(*start)
     second_start = setting.gloam(*start).seconds
-    # Random weights never stop, and a clip this short is not tried again in halves.
+    # A clip this short is not tried again in halves when it reaches its cap.
     clip = write_wav(setting.work / "clip.wav", read_audio(ROOT / "examples/dusk.flac")[: 3 * RATE])
     peak = setting.gloam("transcribe", "-m", folder, clip, "--max-tokens", 8).peak_bytes
     package = setting.work / "glm-asr-random-onnx"

@@ -45,8 +45,7 @@ def batching(setting: Setting) -> str:
                 "gloam, all at once": lambda: seconds_for_all(CLIENTS),
                 "gloam, one at a time": lambda: seconds_for_all(1),
             }
-            return contest(
-                f"{CLIENTS} chats of {TOKENS} tokens, GLM-ASR's Llama shape, int8", contenders, setting.rounds
-            )
+            title = f"{CLIENTS} chats of {TOKENS} tokens, GLM-ASR's Llama shape, int8"
+            return str(contest(title, contenders, setting.rounds))
         finally:
             server.terminate()

@@ -1,8 +1,6 @@
 """GLM-TTS, against its own PyTorch modules."""
 
-import json
 import statistics
-import sys
 import time
 from collections import defaultdict
 
@@ -23,18 +21,17 @@ def speech(setting: Setting) -> str:
     """Both have loaded their weights and prepared the voice."""
     from reference.upstream_tts import Upstream
 
-    if not setting.glm_tts:
-        sys.exit("give --glm-tts")
+    checkout = setting.peer("glm_tts")
     folder = save_glm_tts(setting.work / "glm-tts-random", FULL)
     torch.set_num_threads(setting.threads)
-    upstream = Upstream(setting.glm_tts, folder, FULL)
+    upstream = Upstream(checkout, folder, FULL)
     recordings = (read_audio(SAMPLE, rate)[: VOICE_SECONDS * rate] for rate in (16000, SPEECH_RATE))
     voice = upstream.voice(*map(torch.from_numpy, recordings))
     our_times: dict[str, list[float]] = defaultdict(list)
     their_times: dict[str, list[float]] = defaultdict(list)
 
     def ours() -> float:
-        figures = json.loads(setting.gloam("bench", "-m", folder, "--repeats", 1, "--json").stdout)
+        figures = setting.bench(folder, "--repeats", 1)
         figures["llama_s"] = figures["prefill_s"] + figures["decode_s"]
         for stage in (*STAGES, "prefill", "voice", "first_chunk"):
             our_times[stage].append(figures[f"{stage}_s"])
@@ -54,7 +51,7 @@ def speech(setting: Setting) -> str:
         return moments[-1] - moments[0]
 
     contenders = {"gloam, default precision": ours, f"Upstream, PyTorch {torch.__version__}, f32": theirs}
-    lines = [contest("GLM-TTS, 10 s of speech, random weights", contenders, setting.rounds), ""]
+    lines = [setting.publish(contest("GLM-TTS, 10 s of speech", contenders, setting.rounds), "2.8x"), ""]
     lines += ["| Stage | gloam | Upstream |", "|---|---|---|"]
     for stage, seconds in our_times.items():
         peer = f"{statistics.median(their_times[stage]):.1f} s" if stage in STAGES else ""

@@ -1,18 +1,22 @@
 """GLM-5.2's streamed experts, against Colibri."""
 
 import json
+import mmap
 import os
 import random
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
-from bench.contest import Contender, Setting, contest
+from bench.contest import LIMIT, Contender, Setting, contest, timed
 from reference.glm5 import GLM_52, save_random_container
 from reference.processes import Measurement, measure
 
 GB_PER_LAYER = 2  # A layer's experts are 5.4 GB, which is over three times what this leaves for their cache.
 VOCABULARY_PER_LAYER = 2048  # So that the head keeps its share of a token's work.
 DECODED = 128
+EXPERT_BYTES = 19 << 20
+SAMPLED_EXPERTS = 200
 
 
 class Streaming:
@@ -28,6 +32,7 @@ class Streaming:
         }
         self.folder = save_random_container(setting.work / f"glm-5-random-{layers}", config)
         self.notes: dict[str, str] = {}
+        self.bytes_read = 0.0
         self.gloam("decode", 1)()  # Fills the cache of packed weights.
         self.notes.clear()
 
@@ -39,9 +44,28 @@ class Streaming:
             call = ["--stages", stage, f"--{stage}", tokens, "--context", context, "--memory", f"{self.budget}G"]
             run = self.setting.gloam("bench", "-m", self.folder, "--repeats", 1, "--json", *call)
             self.note(f"gloam, {stage} {tokens}" + f" after {context}" * (context > 1), run)
-            return tokens / float(json.loads(run.stdout)[f"{stage}_tok_s"])
+            figures = json.loads(run.stdout)
+            self.bytes_read = figures[f"{stage}_expert_bytes"]
+            return tokens / float(figures[f"{stage}_tok_s"])
 
         return contender
+
+    def disk(self) -> float:
+        """The seconds that direct reads, four at a time, take for as many bytes as gloam last read."""
+        path = max(self.folder.glob("*.safetensors"), key=lambda file: file.stat().st_size)
+        file = os.open(path, os.O_RDONLY | os.O_DIRECT)
+        blocks = random.Random(1).choices(range(path.stat().st_size // EXPERT_BYTES), k=SAMPLED_EXPERTS)
+
+        def read(reader: int) -> None:
+            with mmap.mmap(-1, EXPERT_BYTES, flags=mmap.MAP_PRIVATE) as buffer:
+                buffer.madvise(mmap.MADV_HUGEPAGE)
+                for block in blocks[reader::4]:
+                    os.preadv(file, [buffer], block * EXPERT_BYTES)
+
+        with ThreadPoolExecutor(4) as pool:
+            seconds = timed(lambda: list(pool.map(read, range(4))))()
+        os.close(file)
+        return seconds * self.bytes_read / (SAMPLED_EXPERTS * EXPERT_BYTES)
 
     def colibri(self, stage: str, tokens: int) -> Contender:
         """Its teacher-forced modes run given tokens: all at once, or one at a time after a prompt of two."""
@@ -73,7 +97,10 @@ def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> s
         sys.exit("give --colibri")
     streaming = Streaming(setting, layers)
     contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
-    table = contest(f"GLM-5.2 widths, {layers} layers, {stage} {tokens}", contenders, setting.rounds)
+    if stage == "decode":
+        contenders[LIMIT] = streaming.disk
+    outcome = contest(f"GLM-5.2's widths, streamed, {stage} {tokens}", contenders, setting.rounds)
+    table = setting.publish(outcome, "8x" if stage == "prefill" else "1.6x, or 90%")
     return f"{table}\n\n{streaming.footprints()}"
 
 

@@ -31,8 +31,8 @@ package_manager() {
   }
 }
 
-# ensure_environment NAME: .env/NAME holds what env/NAME.yml lists. Environments cannot be moved, so the stamp
-# includes the checkout's path.
+# ensure_environment NAME [OPTION...]: .env/NAME holds what env/NAME.yml lists. Environments cannot be moved, so the
+# stamp includes the checkout's path.
 ensure_environment() (
   local prefix=$root/.env/$1 recipe=$root/env/$1.yml manager stamp
   mkdir -p "$root/.env"
@@ -43,7 +43,7 @@ ensure_environment() (
   say "installing the $1 environment into .env/$1 (once)"
   rm -rf "$prefix"
   [ "$1" != build ] || rm -rf "$root/build"
-  quietly "$manager" env create --yes --prefix "$prefix" --file "$recipe" || return
+  quietly "$manager" env create --yes --prefix "$prefix" --file "$recipe" "${@:2}" || return
   echo "$stamp" >"$prefix/stamp"
 )
 

@@ -8,8 +8,11 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from safetensors.torch import save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+
+from reference.speech import RATE, Samples
 
 Config = dict[str, Any]
 Tensors = dict[str, Any]
@@ -30,6 +33,33 @@ GLM_ADDED = {
     "<|begin_of_audio|>": 3,
     "<|end_of_audio|>": 2,
 }
+
+
+RECITED_TOKENS = 90
+
+
+def download(name: str, revision: str | None = None) -> Path:
+    patterns = ["*.json", "*.jinja", "*.txt", "model*.safetensors"]
+    return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+
+
+def log_mel(samples: Samples, bins: int) -> tuple[Any, Any]:
+    """[windows, bins, 3000], and the mask of the frames that hold sound."""
+    windows = [samples[start : start + 30 * RATE] for start in range(0, len(samples), 30 * RATE)]
+    extractor = transformers.WhisperFeatureExtractor(feature_size=bins)
+    features = extractor(windows, sampling_rate=RATE, return_attention_mask=True, return_tensors="pt")
+    return features.input_features, features.attention_mask
+
+
+def glm_asr_inputs(tokenizer: Any, samples: Samples) -> Tensors:
+    features, mask = log_mel(samples, 128)
+    rows = sum((int(frames) + 1) // 2 // 4 for frames in mask.sum(1))
+    prompt = (
+        f"<|user|>\n<|begin_of_audio|>{'<|pad|>' * rows}<|end_of_audio|>"
+        "<|user|>\nPlease transcribe this audio into text<|assistant|>\n"
+    )
+    ids = torch.tensor([tokenizer.encode(prompt)])
+    return {"input_ids": ids, "input_features": features, "input_features_mask": mask}
 
 
 def glm_asr_config(audio: Config, text: Config, **root: object) -> Config:
@@ -141,14 +171,26 @@ def save_glm_tokenizer(folder: Path, vocabulary: int, special: Sequence[str] = (
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
+def teach_to_recite(tensors: Tensors, end: int) -> None:
+    """After the prompt's last token, a line break, it says RECITED_TOKENS words and ends, whatever it has heard.
+
+    Each of those tokens has an embedding that outweighs the layers, and that is the next one's row of the head.
+    """
+    chain = [sorted(pre_tokenizers.ByteLevel.alphabet()).index("Ċ"), *range(1000, 1000 + RECITED_TOKENS), end]
+    table = tensors["language_model.model.embed_tokens.weight"]
+    table[chain[:-1]] *= 32
+    tensors["language_model.lm_head.weight"][chain[1:]] = table[chain[:-1]] / 700
+
+
 def save_full_size_glm_asr(folder: Path) -> Path:
     """4.5 GB, in BF16. A folder that already holds it is left alone."""
     if not (folder / "tokenizer.json").exists():
-        config = glm_asr_config({}, {})
+        config = glm_asr_config({}, {}, tie_word_embeddings=False)
         with torch.device("meta"):
             shapes = published_glm_asr_tensors(new_glm_asr(config).state_dict())
         torch.manual_seed(0)
         tensors = {name: random_tensor(name, tuple(meta.shape)).bfloat16() for name, meta in shapes.items()}
+        teach_to_recite(tensors, config["text_config"]["eos_token_id"][0])
         save_checkpoint(folder, config, tensors)
         save_glm_tokenizer(folder, config["text_config"]["vocab_size"])
     return folder

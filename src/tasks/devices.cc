@@ -1,6 +1,9 @@
 #include "tasks/devices.h"
 
+#include <mutex>
+
 #include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/instructions.h"
 #include "backends/cuda/backend.h"
 #include "backends/cuda/loader.h"
 #include "backends/onnx/backend.h"
@@ -126,6 +129,8 @@ Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, Thr
 }  // namespace
 
 void expect_device(const EngineOptions& options) {
+  static std::once_flag once;
+  std::call_once(once, cpu::limit_instruction_sets);
   if (options.on_onnx()) return void(onnx::start_runtime(provider_of(options), 1, false));
   if (options.device != "cpu" && !options.on_cuda())
     fail<UsageError>("there is no device {:?}; give cpu, cuda, or onnx:PROVIDER, such as onnx:cuda", options.device);

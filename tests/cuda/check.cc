@@ -55,7 +55,8 @@ void expect(bool holds, std::string_view what) {
   if (!holds) throw std::logic_error(fmt::format("expected {}", what));
 }
 
-void expect_close(std::span<const float> actual, std::span<const float> expected, double tolerance, std::string_view what, Index channels) {
+void expect_close(std::span<const float> actual, std::span<const float> expected, double tolerance,
+                  std::string_view what, Index channels) {
   expect(actual.size() == expected.size(),
          fmt::format("{} values in {}, not {}", expected.size(), what, actual.size()));
   const double of_all = root_mean_square(expected);
@@ -96,7 +97,8 @@ void compare(Bench& bench, const Graph& graph, const Trial& trial) {
         expect_close(programs[0]->output(sequence, index).values, programs[1]->output(sequence, index).values,
                      trial.tolerance,
                      fmt::format("{} of {} at {}, run {} {}, sequence {}", graph.values()[graph.outputs()[index]].name,
-                                 graph.name(), name_of(trial.precision), run, trial.runs[run], sequence), graph.values()[graph.outputs()[index]].channels);
+                                 graph.name(), name_of(trial.precision), run, trial.runs[run], sequence),
+                     graph.values()[graph.outputs()[index]].channels);
       }
     }
   }

@@ -47,7 +47,8 @@ Checks logits_checks();
 void run_benchmarks(Bench& bench, std::span<const std::string> stages);
 
 void expect(bool holds, std::string_view what);
-void expect_close(std::span<const float> actual, std::span<const float> expected, double tolerance, std::string_view what, Index channels = 0);
+void expect_close(std::span<const float> actual, std::span<const float> expected, double tolerance,
+                  std::string_view what, Index channels = 0);
 void expect_failure(const std::function<void()>& work, std::string_view text);
 
 // The rows of each sequence's first input, for each run. Sequences keep their caches from run to run.

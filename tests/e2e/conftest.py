@@ -1,13 +1,13 @@
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 import transformers
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import hf_hub_download
 
 from harness import CUDA_CHECK, SHARED
+from reference.checkpoints import download
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
 from reference.speech import ROOT, read_audio, write_wav
@@ -40,8 +40,7 @@ def published():
 
     def fetch(name, revision=None):
         try:
-            patterns = ["*.json", "*.jinja", "*.txt", "model*.safetensors"]
-            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+            return download(name, revision)
         except OSError as error:
             pytest.skip(f"{name} cannot be downloaded: {str(error).splitlines()[0]}")
 

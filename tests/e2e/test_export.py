@@ -7,9 +7,9 @@ import torch
 
 from harness import GLM_ASR, WEATHER_TOKENS, correlation, largest_difference, run, trace, transcripts
 from packages import WHEEL_RUNTIME, CachedDecoder, Graph, export, run_workflow
-from reference.checkpoints import original_glm_asr, save_checkpoint
+from reference.checkpoints import log_mel, original_glm_asr, save_checkpoint
 from reference.speech import read_audio
-from tiny import EXACT, SOME_IDS, TinyGlmAsr, TinyLlama, TinyWhisper, log_mel
+from tiny import EXACT, SOME_IDS, TinyGlmAsr, TinyLlama, TinyWhisper
 
 PREFILLED = -3  # The rest go in one at a time, through the cache.
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 import transformers
 
-from gguf_files import Type, save_glm_gguf, save_llama_gguf
 from harness import correlation, edit_json, failure, largest_difference, probe, run, trace
+from reference.gguf_files import Type, save_glm_gguf, save_llama_gguf
 from reference.glm5 import as_colibri, as_fp8, tensor_shapes
 from tiny import EXACT, LLAMA3_ROPE, SOME_IDS, TinyLlama
 from tiny_glm5 import AWKWARD, TINY, flash_config, random_tensors, reference_logits, reference_model, save

@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from gguf_files import Type, save_glm_gguf
 from harness import edit_json, failure, linked_copy, probe, run, typed_into
+from reference.gguf_files import Type, save_glm_gguf
 from tiny_glm5 import ID, TINY, TOKENS, random_tensors, save
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer", "minimum": 0.5}}}

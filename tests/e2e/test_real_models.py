@@ -5,8 +5,8 @@ import torch
 import transformers
 
 from harness import GLM_ASR, WEATHER_TOKENS, plain_words, run, trace, transcripts
+from reference.checkpoints import log_mel
 from reference.speech import RATE, english_words, read_audio, read_table, word_errors
-from tiny import log_mel
 
 
 @pytest.fixture(scope="module")

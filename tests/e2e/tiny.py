@@ -6,13 +6,14 @@ import transformers
 from reference.checkpoints import (
     GLM_ADDED,
     glm_asr_config,
+    glm_asr_inputs,
+    log_mel,
     new_glm_asr,
     published_glm_asr_tensors,
     randomize,
     save_checkpoint,
     save_glm_tokenizer,
 )
-from reference.speech import RATE
 
 EXACT = 2e-4  # How far logits may differ at f32.
 VOCABULARY = 403
@@ -42,14 +43,6 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 64,
 }
 SOME_IDS = [(index * index * 31 + 7) % 380 for index in range(150)]
-
-
-def log_mel(samples, bins):
-    """[windows, bins, 3000], and the mask of the frames that hold sound."""
-    windows = [samples[start : start + 30 * RATE] for start in range(0, len(samples), 30 * RATE)]
-    extractor = transformers.WhisperFeatureExtractor(feature_size=bins)
-    features = extractor(windows, sampling_rate=RATE, return_attention_mask=True, return_tensors="pt")
-    return features.input_features, features.attention_mask
 
 
 class TinyLlama:
@@ -100,14 +93,7 @@ class TinyGlmAsr:
         self.placeholder = VOCABULARY - GLM_ADDED["<|pad|>"]
 
     def inputs(self, samples):
-        features, mask = log_mel(samples, 128)
-        rows = sum((int(frames) + 1) // 2 // 4 for frames in mask.sum(1))
-        prompt = (
-            f"<|user|>\n<|begin_of_audio|>{'<|pad|>' * rows}<|end_of_audio|>"
-            "<|user|>\nPlease transcribe this audio into text<|assistant|>\n"
-        )
-        ids = torch.tensor([self.tokenizer.encode(prompt)])
-        return {"input_ids": ids, "input_features": features, "input_features_mask": mask}
+        return glm_asr_inputs(self.tokenizer, samples)
 
     @torch.no_grad()
     def logits(self, samples):

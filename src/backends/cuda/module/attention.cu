@@ -132,8 +132,9 @@ __global__ void __launch_bounds__(kThreads, 4)
     int position = first + slot < seen ? first + slot : -1;
     if (selects && position >= 0) position = static_cast<int>(row_of(k.selection, row)[position]);
     const int source = max(position, 0);
-    const float score = across_lanes<Sum, kLanesPerKey>(keys.template partial_score<kWidth>(query, source) +
-                                                        rotated_keys.template partial_score<kWidth>(query + keys.size, source));
+    const float score =
+        across_lanes<Sum, kLanesPerKey>(keys.template partial_score<kWidth>(query, source) +
+                                        rotated_keys.template partial_score<kWidth>(query + keys.size, source));
     if (threadIdx.x % kLanesPerKey == 0) {
       scores[slot] = position >= 0 ? score : -INFINITY;
       positions[slot] = source;

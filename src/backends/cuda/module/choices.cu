@@ -23,7 +23,8 @@ __global__ void score_keys(const __grid_constant__ kernel::SelectKeys k) {
   const int stride = size | 1;  // Odd, so that lanes meet in no bank.
   float* keys = dynamic_shared<float>();
   for (int i = threadIdx.x; i < kWarp * size; i += kThreads)
-    keys[i / size * stride + i % size] = start_of(k.keys, span).from(Index{min(first + i / size, seen - 1)} * size)[i % size];
+    keys[i / size * stride + i % size] =
+        start_of(k.keys, span).from(Index{min(first + i / size, seen - 1)} * size)[i % size];
   __syncthreads();
 
   const int lane = threadIdx.x % kWarp;

@@ -127,7 +127,8 @@ std::string obstacle() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver)
-    return "the NVIDIA driver is for CUDA " + spelt(driver) + ", but gloam was built with CUDA " + spelt(CUDART_VERSION);
+    return "the NVIDIA driver is for CUDA " + spelt(driver) + ", but gloam was built with CUDA " +
+           spelt(CUDART_VERSION);
   if (status == cudaErrorNoDevice) return "the NVIDIA driver shows no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
   if (status != cudaSuccess) return std::string("the NVIDIA driver says: ") + cudaGetErrorString(status);
   const cudaDeviceProp properties = read_properties();

@@ -149,7 +149,10 @@ void launch_with(const Stream& stream, const kernel::FewRowsProduct& product) {
   const Index turns = ceil_div(product.epilogue.pairs, room * kWarps);
   const dim3 grid(blocks_for(product.epilogue.pairs, turns * kWarps), groups, product.epilogue.heads);
   const int pairs_ahead = std::min(knob("K_AHEAD", 14000) / (2 * product.weights.row_bytes), kWarp / 2);
-  if constexpr (kRows == 1) if (knob("K_OCC", 3) == 3) return start<few_rows<kForm, kRows, 3>>(stream, grid, kStagingThreads, shared_bytes, product, pairs_ahead, knob("K_LATE", 0));  // KNOB
+  if constexpr (kRows == 1)
+    if (knob("K_OCC", 3) == 3)
+      return start<few_rows<kForm, kRows, 3>>(stream, grid, kStagingThreads, shared_bytes, product, pairs_ahead,
+                                              knob("K_LATE", 0));  // KNOB
   start<few_rows<kForm, kRows>>(stream, grid, kStagingThreads, shared_bytes, product, pairs_ahead, knob("K_LATE", 0));
 }
 

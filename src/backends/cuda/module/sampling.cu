@@ -124,8 +124,8 @@ Order by_likelihood(const Stream& stream, const float* logits, int size) {
   TokenId* sorted_ids = ids + column;
   std::size_t spare_bytes = Stream::kWorkspaceBytes - 12 * column;
   start<number_tokens>(stream, blocks_for(size, kThreads), kThreads, 0, ids, size);
-  check(cub::DeviceRadixSort::SortPairsDescending(sorted_ids + column, spare_bytes, logits, sorted, ids, sorted_ids, size,
-                                                  0, 32, stream.handle));
+  check(cub::DeviceRadixSort::SortPairsDescending(sorted_ids + column, spare_bytes, logits, sorted, ids, sorted_ids,
+                                                  size, 0, 32, stream.handle));
   return {sorted, sorted_ids};
 }
 

@@ -55,8 +55,8 @@ void start(const Stream& stream, dim3 grid, dim3 block, Index shared_bytes, cons
   if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      grid, block, static_cast<std::size_t>(shared_bytes), stream.handle, &early, stream.overlaps_kernels ? 1U : 0U};
+  const cudaLaunchConfig_t config{grid,          block,  static_cast<std::size_t>(shared_bytes),
+                                  stream.handle, &early, stream.overlaps_kernels ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kFunction, arguments...));
 }
 

@@ -87,7 +87,7 @@ __device__ void mix(const Tile<kSize>& tile, Queries<kSize> (&groups)[kGroups]) 
     for (int g = 0; g < kGroups; ++g) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const float(&some)[4] = groups[g].scores[2 * n + i / 2];
+        const float (&some)[4] = groups[g].scores[2 * n + i / 2];
         weights[g][i] = packed(some[i % 2 * 2], some[i % 2 * 2 + 1]);
       }
     }
@@ -127,8 +127,9 @@ __global__ void __launch_bounds__(kThreads, 2) attend_in_tiles(const __grid_cons
       const Row query = row_of(k.queries, own.first + index).from(channel);
 #pragma unroll
       for (int c = 0; c < kSize / 8; ++c) {
-        groups[g].channels[c / 2][c % 2 * 2 + side] =
-            query.is_bf16 ? reinterpret_cast<const unsigned*>(query.data)[4 * c] : packed(query[8 * c], query[8 * c + 1]);
+        groups[g].channels[c / 2][c % 2 * 2 + side] = query.is_bf16
+                                                          ? reinterpret_cast<const unsigned*>(query.data)[4 * c]
+                                                          : packed(query[8 * c], query[8 * c + 1]);
       }
       groups[g].highest[side] = -INFINITY;  // Every query sees the first key.
       groups[g].seen[side] = keys_seen(k, {static_cast<int>(blockIdx.z), index, own}, span);

@@ -2,10 +2,14 @@
 
 import json
 import re
+from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
 import torch
+
+from reference.checkpoints import Config, Tensors
 
 Type = gguf.GGMLQuantizationType
 GLM_NAMES = {
@@ -22,7 +26,7 @@ GLM_NAMES = {
 }
 
 
-def encode(values, kind):
+def encode(values: Any, kind: Type) -> tuple[Any, Any]:
     """The bytes, and the values that they stand for. The package cannot make K blocks, so those are random."""
     if not kind.name.endswith("_K"):
         data = gguf.quantize(values, kind)
@@ -40,9 +44,18 @@ def encode(values, kind):
 
 
 class GgufFile:
-    def __init__(self, path, architecture, config, tokenizer_folder, pre, kind, **splitting):
+    def __init__(
+        self,
+        path: Path,
+        architecture: str,
+        config: Config,
+        tokenizer_folder: Path,
+        pre: str,
+        kind: Type,
+        **splitting: Any,
+    ) -> None:
         self.writer = writer = gguf.GGUFWriter(path, architecture, **splitting)
-        self.kind = kind
+        self.path, self.kind = path, kind
         layers = config["num_hidden_layers"] + config.get("num_nextn_predict_layers", 0)
         self.names = gguf.get_tensor_name_map(
             gguf.MODEL_ARCH.DEEPSEEK2 if "q_lora_rank" in config else gguf.MODEL_ARCH.LLAMA, layers
@@ -61,7 +74,7 @@ class GgufFile:
         ):
             add(token)
 
-    def add_tokenizer(self, tokenizer, pre, size):
+    def add_tokenizer(self, tokenizer: Config, pre: str, size: int) -> None:
         entries = {index: (token, gguf.TokenType.NORMAL) for token, index in tokenizer["model"]["vocab"].items()}
         for token in tokenizer["added_tokens"]:
             entries[token["id"]] = (
@@ -79,7 +92,7 @@ class GgufFile:
             [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
         )
 
-    def add(self, name, tensor):
+    def add(self, name: str, tensor: Any) -> Any:
         """Returns the values that were stored."""
         own = re.fullmatch(r"model\.layers\.(\d+)\.(.*)\.(weight|bias)", name)
         if own and own[2] in GLM_NAMES:
@@ -93,15 +106,17 @@ class GgufFile:
         self.writer.add_tensor(name, data, raw_dtype=kind)
         return torch.tensor(values)
 
-    def close(self):
+    def close(self) -> Path:
         self.writer.write_header_to_file()
         self.writer.write_kv_data_to_file()
         self.writer.write_tensors_to_file()
         self.writer.close()
-        return sorted(self.writer.format_shard_names(self.writer.path))[0]
+        return sorted(self.writer.format_shard_names(self.path))[0]
 
 
-def save_llama_gguf(path, folder, model, kind, pre="llama-bpe", template=None, divisors=None):
+def save_llama_gguf(
+    path: Path, folder: Path, model: Any, kind: Type, pre: str = "llama-bpe", template: str = "", divisors: Any = None
+) -> tuple[Path, Tensors]:
     """Returns the file and the values that it stands for."""
     config = model.config.to_dict()
     file = GgufFile(path, config["model_type"], config, folder, pre, kind)
@@ -111,7 +126,7 @@ def save_llama_gguf(path, folder, model, kind, pre="llama-bpe", template=None, d
         file.writer.add_chat_template(template)
     if divisors is not None:
         file.add("rope_freqs.weight", divisors)
-    values = {}
+    values: Tensors = {}
     for name, tensor in model.named_parameters():
         order = torch.arange(len(tensor))
         if config["model_type"] == "llama" and re.search("[qk]_proj", name):
@@ -120,7 +135,9 @@ def save_llama_gguf(path, folder, model, kind, pre="llama-bpe", template=None, d
     return file.close(), values
 
 
-def save_glm_gguf(path, folder, config, tensors, kind, **splitting):
+def save_glm_gguf(
+    path: Path, folder: Path, config: Config, tensors: Tensors, kind: Type, **splitting: Any
+) -> tuple[Path, Tensors]:
     sparse = "index_topk" in config
     architecture = "glm-dsa" if sparse else "deepseek2"
     file = GgufFile(path, architecture, config, folder, "glm4", kind, **splitting)
@@ -149,7 +166,7 @@ def save_glm_gguf(path, folder, config, tensors, kind, **splitting):
     file.writer.add_expert_weights_norm(True)
     if "indexer_types" in config:
         file.writer.add_array("glm-dsa.attention.indexer.types", [kind == "full" for kind in config["indexer_types"]])
-    values = {}
+    values: Tensors = {}
     for name, tensor in tensors.items():
         if ".experts.0." in name:
             names = [name.replace("experts.0.", f"experts.{index}.") for index in range(config["n_routed_experts"])]
