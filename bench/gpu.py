@@ -128,6 +128,9 @@ def speech(setting: Setting) -> str:
     folder = save_glm_tts(setting.work / "glm-tts-random", FULL)
     figures = setting.bench(folder, "--device", "cuda", "--repeats", setting.rounds)
     total = sum(figures[f"{stage}_s"] for stage in ("prefill", "decode", "flow", "vocoder"))
-    lines = [f"| GLM-TTS, {SPOKEN_SECONDS} s of speech, random weights | Median |", "|---|---|"]
+    lines = [
+        f"| GLM-TTS, {SPOKEN_SECONDS} s of speech, random weights, {torch.cuda.get_device_name()} | Median |",
+        "|---|---|",
+    ]
     lines += [f"| {stage.removesuffix('_s')} | {seconds:.3f} s |" for stage, seconds in figures.items()]
     return "\n".join([*lines, f"| Real-time factor | {total / SPOKEN_SECONDS:.3f} |"])

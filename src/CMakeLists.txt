@@ -29,7 +29,7 @@ list(JOIN unused_targets "|" unused_targets)
 target_compile_definitions(gloam_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 gloam_library(cuda FOLDERS backends/cuda PUBLIC gloam_cpu PRIVATE ${CMAKE_DL_LIBS})
-if(GLOAM_CUDA AND CMAKE_CUDA_COMPILER)
+if(GLOAM_CUDA AND GLOAM_HAS_NVCC)
   add_subdirectory(backends/cuda/module)
 endif()
 

@@ -70,8 +70,16 @@ Programs compile_for_cuda(const OpenModel& model, const EngineOptions& options, 
   cuda::Device& gpu = *programs.gpu;
   expect_room_on_gpu(model.path(), gpu, options, [&](Precision tried) {
     return cuda::matrix_bytes(graphs.decoder, tried, gpu) +
+           (drafts ? cuda::matrix_bytes(*graphs.draft, tried, gpu, &graphs.decoder) : 0) +
            (graphs.encoder ? cuda::matrix_bytes(*graphs.encoder, encoder_precision_on_gpu(tried), gpu) : 0);
   });
+
+  const Index budget = memory_budget(model, options);
+  if (model.streams_experts()) {
+    const cpu::MemoryNeed need = model.memory_need(precision, kFewestPromptRows);
+    if (const Index least = memory_outside_pages() + need.working + need.largest_expert; least > budget)
+      fail("{} needs {} of memory for its experts; raise --memory", model.path().string(), format_bytes(least));
+  }
 
   const cuda::Machine machine{precision, gpu, pool, *programs.experts};
   if (graphs.encoder) {
@@ -84,7 +92,7 @@ Programs compile_for_cuda(const OpenModel& model, const EngineOptions& options, 
   programs.decoder = cuda::compile(graphs.decoder, machine, watcher);
   if (drafts) programs.draft = cuda::compile(*graphs.draft, machine, watcher, programs.decoder.get());
   // Only now, so that what CUDA itself takes is counted.
-  if (options.memory || model.streams_experts()) limit_memory(memory_budget(model, options));
+  if (options.memory || model.streams_experts()) limit_memory(budget);
   return programs;
 }
 

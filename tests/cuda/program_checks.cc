@@ -47,7 +47,7 @@ class Spy : public Device {
 
   std::byte* allocate(Index bytes, Memory memory) override {
     ++allocations;
-    return device_.allocate(bytes, memory);
+    return bytes > most_bytes ? nullptr : device_.allocate(bytes, memory);
   }
   void copy(void* to, const void* from, Index bytes) override {
     copied_bytes += bytes;
@@ -58,6 +58,7 @@ class Spy : public Device {
     device_.launch(kernel);
   }
 
+  Index most_bytes = std::numeric_limits<Index>::max();  // That one allocation is given.
   Index allocations = 0;
   Index copied_bytes = 0;
   Index launches = 0;
@@ -88,6 +89,28 @@ void steady_decoding(Bench& bench) {
   expect(spy.launches == 2, "a replay, and then only a summary and a draw");
   expect(spy.allocations == 0, "no new memory");
   expect(spy.copied_bytes < 4 * model.facts.vocabulary, "less traffic than a row of logits");
+}
+
+void running_out_of_memory(Bench& bench) {
+  Graph graph("wide");
+  graph.output("y", conv(graph.input("x", "frames", 8), {{random_weight("w", 8, 8 * 31)}, 31}));
+  Spy spy(bench.device);
+  spy.most_bytes = 200'000;  // The values of the long input fit, but its windows do not.
+  const std::array programs = {compile(graph, {Precision::kF32, spy, bench.pool, bench.experts}, bench.watcher),
+                               bench.on_cpu(graph)};
+  const auto run = [&](Program& program, Index rows) {
+    const Matrix x = random_matrix(rows, 8, 1);
+    program.run(std::array{Sequence{{Feed(x)}}}, bench.watcher);
+  };
+  for (int round = 0; round < 2; ++round) {
+    expect_failure([&] { run(*programs[0], 1000); }, "is out of memory");
+    spy.launches = 0;
+    run(*programs[0], 10);
+    expect(spy.launches > 0, "no replay of a recording whose memory is gone");
+    run(*programs[0], 10);
+    run(*programs[1], 10);
+    expect_close(programs[0]->output(0).values, programs[1]->output(0).values, kF32Tolerance, "the short input");
+  }
 }
 
 class Impatient : public Watcher {
@@ -165,6 +188,7 @@ Checks program_checks() {
   return {{"whole models", whole_models},
           {"steady decoding", steady_decoding},
           {"forks, trims and cancelling", forks_trims_and_cancelling},
+          {"running out of memory", running_out_of_memory},
           {"refusals", refusals}};
 }
 

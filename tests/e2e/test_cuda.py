@@ -81,8 +81,8 @@ def test_whisper(dusk, tmp_path):
 
 
 @on_gpu
-def test_whisper_hears_real_words(whisper_tiny, dusk):
-    for transcript in transcripts(whisper_tiny, dusk, dusk, *CUDA):
+def test_whisper_hears_real_words(whisper_base, dusk):
+    for transcript in transcripts(whisper_base, dusk, dusk, *CUDA):
         assert plain_words(transcript["text"]) == DUSK_WORDS
 
 
@@ -127,7 +127,7 @@ def test_a_chat_with_drafts_says_what_it_does_on_the_cpu(glm5, sampling):
 
 @on_gpu
 def test_a_server_with_two_models(llama, glm_tts):
-    """Each model has a thread and a stream, and records its graphs while the other works."""
+    """Each model has a thread and a stream of its own."""
 
     def answers(*device):
         models = ["--chat", llama.folder, "--chat-format", "chatml", "--tts", glm_tts]

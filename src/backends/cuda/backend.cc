@@ -132,8 +132,9 @@ std::unique_ptr<Program> compile(const Graph& graph, const Machine& machine, Wat
   return std::make_unique<CudaProgram>(graph, machine, watcher, static_cast<const CudaProgram*>(sibling));
 }
 
-Index matrix_bytes(const Graph& graph, Precision precision, Device& device) {
-  return Matrices(make_plan(graph, precision), device, nullptr).bytes();
+Index matrix_bytes(const Graph& graph, Precision precision, Device& device, const Graph* sibling) {
+  const Matrices lender(sibling != nullptr ? make_plan(*sibling, precision) : Plan(), device, nullptr);
+  return Matrices(make_plan(graph, precision), device, &lender).bytes();
 }
 
 }  // namespace gloam::cuda

@@ -25,6 +25,6 @@ std::unique_ptr<Program> compile(const Graph& graph, const Machine& machine, Wat
                                  const Program* sibling = nullptr);
 
 // The device's memory that a graph's matrices take, worked out without reading them.
-Index matrix_bytes(const Graph& graph, Precision precision, Device& device);
+Index matrix_bytes(const Graph& graph, Precision precision, Device& device, const Graph* sibling = nullptr);
 
 }  // namespace gloam::cuda

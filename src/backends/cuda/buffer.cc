@@ -5,8 +5,8 @@
 
 namespace gloam::cuda {
 
-bool Buffer::reserve(Index size) {
-  if (size <= size_) return false;
+void Buffer::reserve(Index size) {
+  if (size <= size_) return;
   const auto [device, memory] = data_.get_deleter();
   data_.reset();
   size_ = 0;
@@ -15,11 +15,10 @@ bool Buffer::reserve(Index size) {
   if (!data_) {
     fail(
         "the {} is out of memory: this work needs {} more, and {} is free. Free some, shorten the input, or lower "
-        "--batch or --precision",
+        "--precision",
         device->name(), format_bytes(size), format_bytes(device->free_memory()));
   }
   size_ = size;
-  return true;
 }
 
 const float* Constants::upload(std::span<const float> values) {

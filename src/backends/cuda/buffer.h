@@ -17,8 +17,10 @@ class Buffer {
     reserve(size);
   }
 
-  // Makes room for `size` bytes, and says whether that moved it. Moving discards the content.
-  bool reserve(Index size);
+  // Makes room for `size` bytes. Growing frees the content, even if it then fails.
+  void reserve(Index size);
+
+  Index size() const { return size_; }
 
   template <class T = std::byte>
   T* data() const {

@@ -29,7 +29,7 @@ void Frame::begin(std::span<const Sequence> batch, Watcher& watcher) {
   for (std::size_t slot = 0; slot < slot_offsets_.size(); ++slot)
     slot_offsets_[slot] = take(bytes_of(plan_.slots.first_value[slot]));
   sent_.reserve(sent_bytes);
-  moved_ |= values_.reserve(end);
+  grow(values_, end);
   write_spans();
   write_inputs();
   device_.copy(values_.data(), sent_.data(), sent_bytes);
@@ -102,8 +102,13 @@ std::span<float> Frame::download(int value, Buffer& target) const {
   return {target.data<float>(), static_cast<std::size_t>(bytes_of(value) / 4)};
 }
 
+void Frame::grow(Buffer& buffer, Index bytes) {
+  moved_ |= bytes > buffer.size();  // First, since the old memory is gone even if there is no new.
+  buffer.reserve(bytes);
+}
+
 std::byte* Frame::scratch(Index bytes) {
-  moved_ |= scratch_.reserve(bytes);
+  grow(scratch_, bytes);
   return scratch_.data();
 }
 

@@ -40,6 +40,7 @@ class Frame : public BatchLayout {
  private:
   Span* spans_of(int space) const { return sent_.data<Span>() + space * std::ssize(batch()); }
   Index bytes_of(int value) const;
+  void grow(Buffer& buffer, Index bytes);
   void write_spans();
   void write_inputs();
 

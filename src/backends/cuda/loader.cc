@@ -14,10 +14,10 @@ const Module& load_module() {
   void* entry = library != nullptr ? dlsym(library, "gloam_cuda_module") : nullptr;
   if (entry == nullptr) {
     const std::string_view cause = dlerror();
-    if (!cause.starts_with(kLibrary)) fail("--device cuda needs the CUDA toolkit's libraries: {}", cause);
+    if (!cause.starts_with(kLibrary)) fail("--device cuda cannot load its module: {}", cause);
     fail(
-        "--device cuda needs {}, which this build lacks. Install the CUDA toolkit, 12 or later, put its nvcc on PATH "
-        "and build again; or use --device cpu",
+        "--device cuda needs {}, which this build lacks. Install the CUDA toolkit, 12 or later, with its nvcc on PATH; "
+        "then delete the folder build and build again. Or use --device cpu",
         kLibrary);
   }
   const Module& module = *reinterpret_cast<decltype(&gloam_cuda_module)>(entry)();

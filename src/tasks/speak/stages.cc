@@ -68,6 +68,7 @@ StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options,
         bytes += cuda::matrix_bytes(model.graph(stage), precision_of(stage, settings, /*for_onnx=*/false), *gpu_);
       return bytes;
     });
+    if (options.memory) limit_memory(*options.memory);
     return;
   }
   const Index needed = speech_memory_needed(model, options);

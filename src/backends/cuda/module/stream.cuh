@@ -14,13 +14,17 @@ namespace gloam::cuda {
 
 inline int knob(const char* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // KNOB
 
+inline constexpr const char* kFullGpu = "the GPU is out of memory; nvidia-smi shows what holds it. Or use --device cpu";
+
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or cuBLAS would report it again.
+  if (status == cudaErrorMemoryAllocation) throw std::runtime_error(kFullGpu);
   throw std::runtime_error(std::string("the GPU failed: ") + cudaGetErrorString(status));
 }
 
 inline void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) throw std::runtime_error(kFullGpu);
   if (status != CUBLAS_STATUS_SUCCESS)
     throw std::runtime_error(std::string("cuBLAS failed: ") + cublasGetStatusString(status));
 }
