@@ -1,5 +1,6 @@
 """Whisper, with its real weights. All decode greedily, in English, with timestamps and without earlier text."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -67,7 +68,7 @@ def transcription(setting: Setting, recording: Path) -> str:
 
     def process(name: str, command: list[str]) -> float:
         run = measure(command)
-        heard[name] = run.stdout  # The normaliser drops whisper.cpp's times, since they stand in brackets.
+        heard[name] = re.sub(r"\[[\d:.]+ --> [\d:.]+\]", "", run.stdout)  # whisper.cpp's times.
         return run.seconds
 
     def library(name: str, path: Path = recording) -> float:
