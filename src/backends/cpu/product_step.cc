@@ -11,6 +11,8 @@ constexpr Index kBlockBytes = Index{384} << 10;
 constexpr Index kMaxBlockRows = 192;
 constexpr Index kRowMultiple = 8;  // Whole tiles on every instruction set.
 constexpr Index kMaxTaskStrips = 8;
+constexpr Index kRowsAhead = 2;
+constexpr Index kLineFloats = 16;
 constexpr Index kTasksPerThread = 8;  // So that the last to finish keeps the others waiting only briefly.
 
 struct Factor {
@@ -153,6 +155,11 @@ class ProductStep {
     const Index count = std::min(width, bound.outputs - part.first_strip * kStripWidth);
     for (Index r = 0; r < part.rows; ++r) {
       const Index row = part.first_row + r;
+      // Each row's stretch is too short for the processor to see it coming.
+      for (Index c = column; c < column + count && r + kRowsAhead < part.rows; c += kLineFloats) {
+        __builtin_prefetch(frame.row(branch.output, row + kRowsAhead) + c, /*for writing*/ 1);
+        if (branch.addend >= 0) __builtin_prefetch(frame.row(branch.addend, row + kRowsAhead) + c);
+      }
       float* gate = gates != nullptr ? gates + r * width : nullptr;
       if (!bound.gated.bias.empty()) finish(gate, count, {.bias = bound.gated.bias_at(column)}, gate);
       const float* multiplier =

@@ -18,6 +18,8 @@ namespace {
 
 // Stands for minus infinity, but differences and products of it stay numbers.
 constexpr float kNoScore = -1e30F;
+// Weights may reach two to this power before the peak is raised. So it seldom is, and the search for it is spared.
+constexpr float kPeakSlack = 8;
 
 template <Precision Form>
 void store_key(const BlockLayout& layout, const float* key, const float* value, Index slot, std::byte* block) {
@@ -64,7 +66,7 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
 // The softmax so far of one query.
 struct Running {
   float weight_sums[kLanes];  // Lane by lane, to put off the sum across them.
-  float peak;                 // The highest score yet, in powers of two.
+  float peak;                 // In powers of two. No score so far is much higher.
 };
 
 // Turns one query's scores for a block into weights, and rescales what it has gathered to the new peak.
@@ -74,21 +76,21 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
   std::fill(scores + std::clamp<Index>(visible, 0, keys), scores + keys, kNoScore);
   Floats highest = all(kNoScore);
   for (Index i = 0; i < keys; i += kLanes) highest = hn::Max(highest, hn::LoadU(kF32, scores + i));
-  const float peak = std::max(running.peak, hn::ReduceMax(kF32, highest) * scale);
 
   Floats sums = hn::LoadU(kF32, running.weight_sums);
-  if (peak > running.peak) {
-    const Floats shrink = exp2_negative(all(running.peak - peak));
+  if (!hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack)))) {
+    const float peak = hn::ReduceMax(kF32, highest) * scale;
+    const Floats shrink = exp2_of(all(running.peak - peak));
     sums = hn::Mul(sums, shrink);
     for (Index c = 0; c < channels; c += kLanes)
       hn::StoreU(hn::Mul(hn::LoadU(kF32, mixed + c), shrink), kF32, mixed + c);
     running.peak = peak;
   }
+  const Floats peak = all(running.peak);
   constexpr bool kRough = Form == Precision::kBf16;
   for (Index i = 0; i < keys; i += 2 * kLanes) {
-    const Floats first = exp2_negative<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), all(peak)));
-    const Floats second =
-        exp2_negative<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i + kLanes), all(scale), all(peak)));
+    const Floats first = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), peak));
+    const Floats second = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i + kLanes), all(scale), peak));
     sums = hn::Add(sums, hn::Add(first, second));
     store_tile_inputs<Form>(first, second, i, weights);
   }

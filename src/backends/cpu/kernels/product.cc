@@ -136,7 +136,13 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
   Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
             layout.grouping, layout.wide_scales};
   const Index strip_bytes = layout.strip_bytes();
+  const Index tiles = rows / kTileRows;
+  const Index share =
+      layout.quantized() && !layout.two_terms && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
   for (Index strip = 0; strip < strip_count; ++strip, tile.strip += strip_bytes, tile.sums += kStripWidth) {
+    tile.upcoming = tile.strip + strip_bytes;
+    tile.upcoming_per_group = strip + 1 < strip_count ? share : 0;
+    tile.upcoming_per_tile = tile.upcoming_per_group * layout.groups();
     layout.two_terms ? multiply_two_terms(layout.precision, tile, rows)
                      : multiply_in_form(layout.precision, tile, rows);
   }

@@ -17,7 +17,7 @@ namespace {
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 HWY_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp2_negative(hn::Mul(hn::Abs(x), all(-kLog2E)));
+  const Floats small = exp2_of(hn::Mul(hn::Abs(x), all(-kLog2E)));
   return hn::Div(hn::IfNegativeThenElse(x, small, all(1)), hn::Add(small, all(1)));
 }
 
@@ -30,7 +30,7 @@ HWY_INLINE Floats gelu(Floats x) {
   series = hn::MulAdd(series, t, all(-0.356563782F));
   series = hn::MulAdd(series, t, all(0.319381530F));
   constexpr float kLog2OfPeakDensity = -1.32574806F;  // Of 1 / sqrt(2π).
-  const Floats density = exp2_negative(hn::MulAdd(hn::Mul(x, x), all(-kLog2E / 2), all(kLog2OfPeakDensity)));
+  const Floats density = exp2_of(hn::MulAdd(hn::Mul(x, x), all(-kLog2E / 2), all(kLog2OfPeakDensity)));
   return hn::NegMulAdd(hn::Mul(magnitude, density), hn::Mul(series, t), hn::ZeroIfNegative(x));
 }
 
@@ -43,7 +43,7 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
 
 // x · tanh(log(1 + eˣ)) is x · n / (n + 2) with n = eˣ(eˣ + 2). For positive x, both are divided by e²ˣ.
 HWY_INLINE Floats mish(Floats x) {
-  const Floats e = exp2_negative(hn::Mul(hn::Abs(x), all(-kLog2E)));
+  const Floats e = exp2_of(hn::Mul(hn::Abs(x), all(-kLog2E)));
   const Floats n = hn::IfNegativeThenElse(x, hn::Mul(e, hn::Add(e, all(2))), hn::MulAdd(e, all(2), all(1)));
   return hn::Div(hn::Mul(x, n), hn::MulAdd(hn::IfNegativeThenElse(x, all(1), hn::Mul(e, e)), all(2), n));
 }
@@ -72,7 +72,7 @@ HWY_INLINE Floats apply(Activation activation, Floats x) {
     case Activation::kRelu:
       return hn::ZeroIfNegative(x);
     case Activation::kElu:
-      return hn::IfNegativeThenElse(x, hn::Sub(exp2_negative(hn::Mul(hn::Abs(x), all(-kLog2E))), all(1)), x);
+      return hn::IfNegativeThenElse(x, hn::Sub(exp2_of(hn::Mul(hn::Abs(x), all(-kLog2E))), all(1)), x);
     case Activation::kMish:
       return mish(x);
     case Activation::kTanh:

@@ -34,6 +34,10 @@ struct Tile {
   bool accumulate = false;
   Grouping grouping = {};
   bool wide_scales = false;
+  // The first tile to use a strip would wait for memory, so those of the strip before fetch it, a few lines a group.
+  const std::byte* upcoming = nullptr;
+  Index upcoming_per_group = 0;  // In bytes.
+  Index upcoming_per_tile = 0;
 };
 
 template <int Vectors>
@@ -189,6 +193,7 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
     for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::Zero(kF32);
   }
   const std::byte* strip = tile.strip;
+  const std::byte* upcoming = tile.upcoming;
   const std::byte* input_groups = tile.inputs + tile.depth;
   for (Index k = 0; k < tile.depth;
        k += tile.grouping.group, strip += group_bytes, input_groups += sizeof(InputGroup)) {
@@ -199,6 +204,8 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
       for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> ? inputs[r]->start : 0);
     }
     __builtin_prefetch(strip + kPrefetchBytes);
+    for (const std::byte* end = upcoming + tile.upcoming_per_group; upcoming < end; upcoming += 64)
+      __builtin_prefetch(upcoming, 0, /*into the second-level cache*/ 2);
     if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
       sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     } else {
@@ -248,6 +255,7 @@ HWY_INLINE void multiply_strip(Tile tile, Index rows) {
     multiply_tile<Form, Rows>(tile);
     tile.inputs += Rows * tile.input_stride;
     tile.sums += Rows * tile.sum_stride;
+    tile.upcoming += tile.upcoming_per_tile;
   }
   if constexpr (Rows > 1) {
     if (rows > 0) multiply_strip<Form, Rows - 1>(tile, rows);

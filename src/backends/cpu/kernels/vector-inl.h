@@ -79,9 +79,10 @@ HWY_INLINE Words rounded_to_bf16(Floats values) {
   return hn::And(hn::Add(hn::Add(bits, odd), hn::Set(kU32, 0x7FFF)), hn::Set(kU32, 0xFFFF0000));
 }
 
-// 2^x for x <= 0: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4 if rough.
+// 2^x for x up to a few dozen: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4
+// if rough.
 template <bool Rough = false>
-HWY_INLINE Floats exp2_negative(Floats x) {
+HWY_INLINE Floats exp2_of(Floats x) {
   x = hn::Max(all(-127), x);
   // Adding this rounds x to a whole number, and leaves its biased exponent in the low bits.
   const Floats shifter = all(0x1.8p23F + 127);
