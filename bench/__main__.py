@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import accuracy, gpu, hearing, llama, report, serving, speaking, thinking, whisper
+from bench import accuracy, hearing, llama, report, serving, speaking, thinking, whisper
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -29,9 +29,6 @@ OTHERS: dict[str, Callable[[Setting], str]] = {
     "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
     "long-context": thinking.long_context,
     "batching": serving.batching,
-    "gpu-encoder": gpu.encoder,
-    "gpu-decode": gpu.decode,
-    "gpu-speech": gpu.speech,
 }
 ONLY_AVX2 = {
     "GLOAM_INSTRUCTIONS": "avx2",

@@ -10,7 +10,7 @@ function(gloam_library name)
   target_link_libraries(gloam_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-gloam_library(base FOLDERS base PUBLIC formatting nlohmann_json::nlohmann_json Threads::Threads)
+gloam_library(base FOLDERS base PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(gloam_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(gloam_base PUBLIC GLOAM_VERSION="${PROJECT_VERSION}")
 
@@ -20,18 +20,13 @@ gloam_library(models FOLDERS models models/tts PUBLIC gloam_graph)
 gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
 gloam_library(audio FOLDERS audio PUBLIC gloam_base)
 gloam_library(work FOLDERS server/work PUBLIC gloam_base)
-gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph vectors)
+gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
 
 # Tiles need a vector length that is known when compiling. Of the rest, those that would add nothing are left out, to
 # keep the build short: a processor that has one runs the set below it.
 set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_RVV)
 list(JOIN unused_targets "|" unused_targets)
 target_compile_definitions(gloam_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
-
-gloam_library(cuda FOLDERS backends/cuda PUBLIC gloam_cpu PRIVATE ${CMAKE_DL_LIBS})
-if(GLOAM_CUDA AND GLOAM_HAS_NVCC)
-  add_subdirectory(backends/cuda/module)
-endif()
 
 if(GLOAM_CORE_ONLY)
   return()
@@ -44,7 +39,7 @@ gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig:
 gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
 target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
 gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/package tasks/export tasks/speak
-  PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu gloam_cuda
+  PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu
   PRIVATE gloam_onnx gloam_hub gloam_torch gloam_media ZLIB::ZLIB yaml-cpp::yaml-cpp)
 
 gloam_library(server FOLDERS server PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
@@ -61,6 +56,3 @@ gloam_embeds(server/page.cc web/*)
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})
 target_link_libraries(gloam PRIVATE gloam_server gloam_media CLI11::CLI11)
-if(TARGET gloam_cuda_module)
-  add_dependencies(gloam gloam_cuda_module)
-endif()

@@ -1,13 +1,3 @@
-if(TARGET gloam_cuda_kernels)
-  file(GLOB sources cuda/*.cc)
-  add_executable(cuda_check ${sources} unit/core/random.cc)
-  target_include_directories(cuda_check PRIVATE . unit)
-  target_link_libraries(cuda_check PRIVATE gloam_cuda gloam_cuda_kernels gloam_generate gloam_models)
-endif()
-if(GLOAM_SELF_CONTAINED)
-  return()
-endif()
-
 find_package(GTest REQUIRED)
 
 # core/ and threads/ need only what GLOAM_CORE_ONLY builds.

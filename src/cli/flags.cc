@@ -74,7 +74,7 @@ void add_device_flags(CLI::App* command, EngineOptions& engine) {
   command->parse_complete_callback([&engine] { expect_device(engine); });
   add_precision_and_threads(command, engine);
   add_memory_flag(command, engine);
-  command->add_option("--device", engine.device, "cpu (the default), cuda, or onnx:PROVIDER, such as onnx:cuda")
+  command->add_option("--device", engine.device, "cpu (the default), or onnx:PROVIDER, such as onnx:cuda")
       ->type_name("DEVICE");
 }
 

@@ -97,8 +97,7 @@ Speeds measure_speeds(const OpenModel& model, const EngineOptions& options, cons
                       Watcher& watcher) {
   const auto loading = Clock::now();
   Engine engine(model, options, watcher);
-  Speeds speeds{engine.threads(), engine.gpu() != nullptr ? engine.gpu()->name() : cpu::instruction_set(),
-                seconds_since(loading)};
+  Speeds speeds{engine.threads(), cpu::instruction_set(), seconds_since(loading)};
   Benchmark benchmark(model.facts(), engine, bench, watcher);
   const auto wanted = [&](const char* stage) { return std::ranges::count(bench.stages, stage) > 0; };
   if (wanted("encoder") && model.facts().mel_bins > 0) speeds.encoder = benchmark.encoder();

@@ -27,7 +27,7 @@ struct StageSpeed {
 // A stage that did not run is absent.
 struct Speeds {
   int threads = 0;
-  std::string instruction_set;  // Or the name of the GPU.
+  std::string instruction_set;
   double load_seconds = 0;
   std::optional<StageSpeed> encoder;  // One 30 s window, with its front end.
   std::optional<StageSpeed> prefill;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "backends/cpu/experts/expert_cache.h"
-#include "backends/cuda/module/device.h"
 #include "backends/onnx/backend.h"
 #include "base/thread_pool.h"
 #include "graph/program.h"
@@ -16,20 +15,16 @@ struct EngineOptions {
   std::optional<Precision> precision;
   std::optional<Precision> flow_precision;  // Of GLM-TTS's DiT.
   int threads = 0;                          // 0 for one for each core that the process may use.
-  std::string device = "cpu";               // Or "cuda", or "onnx:PROVIDER". A package always runs in ONNX Runtime.
+  std::string device = "cpu";               // Or "onnx:PROVIDER". A package runs in ONNX Runtime either way.
   // For small cards, with ONNX Runtime: the encoder and the decoder are never loaded together.
   bool one_stage_at_a_time = false;
   // Bounds the whole process. Without it, a model that streams experts takes most of what is available.
   std::optional<Index> memory;
   Index draft_depth = 1;  // How many tokens a draft layer guesses at a time.
-
-  bool on_cuda() const { return device == "cuda"; }
-  bool on_onnx() const { return device.starts_with("onnx:"); }
 };
 
 // Those for the graphs that the model lacks are null.
 struct Programs {
-  std::unique_ptr<cuda::Device> gpu;  // Null on other devices.
   std::unique_ptr<cpu::ExpertCache> experts;
   std::unique_ptr<Program> encoder;
   std::unique_ptr<Program> embedding;
@@ -48,10 +43,6 @@ fs::path cached_onnx(const fs::path& checkpoint, const std::string& stamp, std::
                      const std::function<void(const fs::path& folder)>& write, Watcher& watcher);
 
 void warn_of_fixed_precision(Watcher& watcher);
-
-// Throws unless the GPU has room for the weights that `bytes_at` gives for the chosen precision.
-void expect_room_on_gpu(const fs::path& model, const cuda::Device& gpu, const EngineOptions& options,
-                        const std::function<Index(Precision)>& bytes_at);
 
 bool uses_onnx(const OpenModel& model, const EngineOptions& options);
 

@@ -12,7 +12,6 @@ namespace gloam {
 namespace {
 
 constexpr Index kMostPromptRows = 8192;
-constexpr Index kPromptRowsOnGpu = 2048;
 
 }  // namespace
 
@@ -29,7 +28,6 @@ Engine::Engine(const OpenModel& model, const EngineOptions& options, Watcher& wa
 
 Index Engine::prompt_rows(Index length) const {
   if (!model_.streams_experts()) return BatchLimits().prompt_rows;
-  if (programs_.gpu) return kPromptRowsOnGpu;
   const cpu::MemoryNeed need = model_.memory_need(precision_, kMostPromptRows);
   const Index least = model_.memory_needed(precision_, 1);
   const Index longer_cache = std::max<Index>(length - BatchLimits().prompt_rows, 0) * need.cache_per_position;

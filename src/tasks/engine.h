@@ -15,7 +15,6 @@ class Engine {
   Engine(const OpenModel& model, const EngineOptions& options, Watcher& watcher);
 
   int threads() const { return pool_.size(); }
-  const cuda::Device* gpu() const { return programs_.gpu.get(); }
   Decoder& decoder() { return decoder_; }
 
   cpu::ExpertTraffic traffic() const { return programs_.experts ? programs_.experts->traffic() : cpu::ExpertTraffic(); }

@@ -65,8 +65,8 @@ Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)) {
   for (const StoredTensor& tensor : gguf_tensors(gguf)) add(tensor);
 }
 
-Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp, Json config)
-    : path_(std::move(path)), config_(std::move(config)), stamp_(std::move(stamp)) {
+Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp)
+    : path_(std::move(path)), stamp_(std::move(stamp)) {
   for (const StoredTensor& tensor : tensors) add(tensor);
 }
 

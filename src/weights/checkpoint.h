@@ -25,8 +25,8 @@ std::set<std::string> weight_files(const fs::path& folder);
 class Checkpoint {
  public:
   explicit Checkpoint(fs::path path);
-  // Tensors that were found some other way, as in a file that has no config.
-  Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp, Json config = {});
+  // A file that has no config.
+  Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp);
   // A config without weights, for planning. It claims to have every tensor, and lists those that it is asked for.
   explicit Checkpoint(Json config) : config_(std::move(config)), imagined_(true) {}
 

@@ -1,12 +1,11 @@
 import os
 import signal
-import subprocess
 
 import pytest
 import transformers
 from huggingface_hub import hf_hub_download
 
-from harness import CUDA_CHECK, SHARED
+from harness import SHARED
 from reference.checkpoints import download
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
@@ -60,15 +59,6 @@ def whisper_base(published):
 @pytest.fixture(scope="session")
 def smollm2(published):
     return published("HuggingFaceTB/SmolLM2-135M-Instruct")
-
-
-@pytest.fixture(scope="session")
-def gpu():
-    if not CUDA_CHECK.exists():
-        pytest.skip("needs a build with nvcc, and a GPU")
-    found = subprocess.run([CUDA_CHECK, "damaged logits"], capture_output=True, text=True)
-    if found.stdout.startswith("skipped: "):
-        pytest.skip(f"needs a GPU, and {found.stdout.removeprefix('skipped: ').strip()}")
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ from safetensors.torch import load_file
 from reference.speech import GLOAM, ROOT
 
 SHARED = ROOT.parent / "shared/data"
-CUDA_CHECK = GLOAM.with_name("cuda_check")
 GLM_ASR = ("zai-org/GLM-ASR-Nano-2512", "61ba4e0b3309b6656edea3e93e419f7bd5c61957")
 # What transformers generates with it for the weather report, before the EOS 59253.
 WEATHER_TOKENS = [89, 23039, 524, 775, 40274, 6659, 17652, 309, 35513, 44, 1120, 5325, 283, 10863, 889, 1046, 2739]

@@ -21,18 +21,9 @@ def expected():
     return load_file(cases.EXPECTED)
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
-def device(request):
-    if request.param == "cuda":
-        request.getfixturevalue("gpu")
-    return request.param
-
-
-@pytest.fixture(scope="module", params=["cpu", "cuda", "onnx:cpu", "package"])
+@pytest.fixture(scope="module", params=["cpu", "onnx:cpu", "package"])
 def target(request, glm_tts, tmp_path_factory):
     """A model's folder, and the device."""
-    if request.param == "cuda":
-        request.getfixturevalue("gpu")
     if request.param != "package":
         return glm_tts, request.param
     package = tmp_path_factory.mktemp("tts-package")
@@ -63,8 +54,8 @@ def test_the_flow(target, expected, codes, steps):
     assert largest_difference(mel, expected[f"mel_{codes}"]) < TOLERANCE
 
 
-def test_the_flow_at_the_default_precision(glm_tts, expected, device):
-    mel = stage("flow", glm_tts, cases.flow_inputs(37) | {"steps": [10]}, device, precision="default")["mel"]
+def test_the_flow_at_the_default_precision(glm_tts, expected):
+    mel = stage("flow", glm_tts, cases.flow_inputs(37) | {"steps": [10]}, precision="default")["mel"]
     assert 0 < (mel - expected["mel_37"]).norm() / expected["mel_37"].norm() < 0.01
 
 
@@ -85,14 +76,14 @@ def test_the_sampler(glm_tts, expected, index):
 
 
 @pytest.mark.parametrize(("streaming", "name"), [("pieces", "narration"), ("chunks", "streamed_narration")])
-def test_a_whole_narration(glm_tts, expected, tmp_path, device, streaming, name):
+def test_a_whole_narration(glm_tts, expected, tmp_path, streaming, name):
     """One other code, or one piece more or less of context, would change all that follows."""
     (tmp_path / "v").mkdir()
     (tmp_path / "v/sample.flac").write_bytes(cases.SAMPLE.read_bytes())
     voice = {"format": 1, "recording": "sample.flac", "start": 0, "end": cases.VOICE_SECONDS, "created_at": 0}
     (tmp_path / "v/voice.json").write_text(json.dumps(voice | {"transcript": cases.TRANSCRIPT}))
     options = ["--seed", cases.SEED, "--min-ratio", cases.RATIOS[0], "--max-ratio", cases.RATIOS[1]]
-    options += ["--voice", "v", "--precision", "f32", "--stream", streaming, "--device", device]
+    options += ["--voice", "v", "--precision", "f32", "--stream", streaming]
     sound, _ = spoken(glm_tts, " ".join(cases.PIECES), *options, env={"GLOAM_VOICES": tmp_path})
     assert largest_difference(cases.band_levels(sound), expected[name].float()) < 0.05
 

@@ -1,8 +1,6 @@
 #include "tasks/speak/stages.h"
 
 #include "backends/cpu/backend.h"
-#include "backends/cuda/backend.h"
-#include "backends/cuda/loader.h"
 #include "backends/onnx/lowering.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -54,21 +52,9 @@ Index speech_memory_needed(const SpeechModel& model, const EngineOptions& option
 StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options, Watcher& watcher)
     : model_(model), options_(options), pool_(options.threads > 0 ? options.threads : default_thread_count()) {
   expect_device(options);
-  if (options.on_onnx() || model.is_package()) {
+  if (options.device != "cpu" || model.is_package()) {
     runtime_ = start_onnx(options, pool_.size());
     if (model.is_package() && (options.precision || options.flow_precision)) warn_of_fixed_precision(watcher);
-    return;
-  }
-  if (options.on_cuda()) {
-    gpu_ = cuda::open_gpu();
-    expect_room_on_gpu(model.path(), *gpu_, options, [&](Precision tried) {
-      const EngineOptions settings{tried, options.flow_precision};
-      Index bytes = 0;
-      for (const Stage stage : kStages)
-        bytes += cuda::matrix_bytes(model.graph(stage), precision_of(stage, settings, /*for_onnx=*/false), *gpu_);
-      return bytes;
-    });
-    if (options.memory) limit_memory(*options.memory);
     return;
   }
   const Index needed = speech_memory_needed(model, options);
@@ -81,7 +67,6 @@ StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options,
 
 std::unique_ptr<Program> StageLoader::load(Stage stage, Watcher& watcher) {
   const Precision precision = precision_of(stage, options_, runtime_ != nullptr);
-  if (gpu_) return cuda::compile(model_.graph(stage), {precision, *gpu_, pool_, no_experts_}, watcher);
   if (!runtime_) {
     // The tokenizer runs once for a voice, which would not repay a copy of its weights on disk.
     const fs::path cache = stage == Stage::kSpeechTokenizer ? "" : gloam_cache_folder() / "packed";

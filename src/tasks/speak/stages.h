@@ -32,8 +32,7 @@ class StageLoader {
   EngineOptions options_;
   ThreadPool pool_;
   cpu::ExpertCache no_experts_;
-  std::shared_ptr<onnx::Runtime> runtime_;  // Null unless ONNX Runtime runs the stages.
-  std::unique_ptr<cuda::Device> gpu_;
+  std::shared_ptr<onnx::Runtime> runtime_;  // Null on the cpu device.
 };
 
 // The output for one sequence.

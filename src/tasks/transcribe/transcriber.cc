@@ -25,7 +25,6 @@ Tokenizer read_recogniser_tokenizer(const OpenModel& model) {
 Index batch_that_fits(const OpenModel& model, const EngineOptions& options, Index batch) {
   // ONNX Runtime is given one sequence at a time, so there a batch saves only reloading.
   if (uses_onnx(model, options)) return options.one_stage_at_a_time ? batch : 1;
-  if (options.on_cuda()) return batch;
   const Precision precision = options.precision.value_or(kDefaultPrecision);
   const Index available = memory_budget(model, options);
   while (batch > 1 && model.memory_needed(precision, batch) > available) batch /= 2;
