@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+from pathlib import Path
 
 import pytest
 import torch
@@ -135,3 +136,10 @@ def test_a_model_too_large_for_memory_names_a_precision_that_fits(smollm2):
 
     message = failure("chat", "-m", smollm2, "--precision", "f32", "--threads", 1, "Hello", preexec_fn=limit)
     assert "only 600 MB is available. With --precision bf16" in message
+
+
+@pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="needs AVX2")
+def test_the_kernels_can_be_held_to_avx2(llama):
+    call = ["bench", "-m", llama.folder, "--stages", "decode", "--repeats", 1, "--json"]
+    assert json.loads(run(*call, env={"GLOAM_INSTRUCTIONS": "avx2"}).stdout)["instruction_set"] == "AVX2"
+    assert "can only be avx2" in failure(*call, env={"GLOAM_INSTRUCTIONS": "mmx"}, status=2)
