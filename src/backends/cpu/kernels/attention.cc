@@ -19,7 +19,9 @@ namespace {
 // Stands for minus infinity, but differences and products of it stay numbers.
 constexpr float kNoScore = -1e30F;
 // Weights may reach two to this power before the peak is raised. So it seldom is, and the search for it is spared.
-constexpr float kPeakSlack = 8;
+// The exact mode takes none of this, and keeps every weight at or below one, as the references do.
+template <Precision Form>
+constexpr float kPeakSlack = Form == Precision::kF32 ? 0 : 8;
 
 template <Precision Form>
 void store_key(const BlockLayout& layout, const float* key, const float* value, Index slot, std::byte* block) {
@@ -78,7 +80,7 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
   for (Index i = 0; i < keys; i += kLanes) highest = hn::Max(highest, hn::LoadU(kF32, scores + i));
 
   Floats sums = hn::LoadU(kF32, running.weight_sums);
-  if (!hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack)))) {
+  if (!hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack<Form>)))) {
     const float peak = hn::ReduceMax(kF32, highest) * scale;
     const Floats shrink = exp2_of(all(running.peak - peak));
     sums = hn::Mul(sums, shrink);
