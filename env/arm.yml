@@ -1,4 +1,4 @@
-# What .ci/arm builds against. These are Arm's own packages, so nothing in them is run here.
+# What .ci/arm builds against. These packages are for Arm, so their code runs only under qemu.
 channels: [conda-forge, nodefaults]
 dependencies:
   - libhwy=1.3.0
