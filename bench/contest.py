@@ -49,6 +49,7 @@ class Setting:
     work: Path
     avx2: bool
     colibri: str
+    crispasr: list[Path] | None
     glm_tts: Path | None
     llama_cpp: Path | None
     whisper_cpp: Path | None

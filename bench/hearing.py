@@ -1,11 +1,13 @@
 """GLM-ASR, at full size with random weights."""
 
+import ctypes
 import json
 import math
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,6 +69,35 @@ def encoder(setting: Setting) -> str:
     return setting.publish(contest("GLM-ASR's encoder, one window", contenders, setting.rounds), "1.5x")
 
 
+class CrispSettings(ctypes.Structure):
+    _fields_ = (("threads", ctypes.c_int), ("rest", ctypes.c_int * 5), ("language", ctypes.c_char_p))
+
+
+class CrispResult(ctypes.Structure):
+    _fields_ = (("arrays", ctypes.c_void_p * 3), ("tokens", ctypes.c_int))
+
+
+def crispasr(setting: Setting, windows: list[Any], path: Path, model: Path) -> Contender:
+    """Through its C interface, once it has loaded. It takes one window at a time."""
+    library = ctypes.CDLL(str(path))
+    library.glm_asr_context_default_params.restype = CrispSettings
+    library.glm_asr_init_from_file.restype = ctypes.c_void_p
+    library.glm_asr_transcribe_with_probs.restype = ctypes.POINTER(CrispResult)
+    settings = library.glm_asr_context_default_params()
+    settings.threads = setting.threads
+    context = ctypes.c_void_p(library.glm_asr_init_from_file(bytes(model), settings))
+    library.glm_asr_set_max_new_tokens(context, RECITED_TOKENS)
+
+    def transcribe() -> None:
+        for samples in windows:
+            result = library.glm_asr_transcribe_with_probs(
+                context, np.ctypeslib.as_ctypes(samples.copy()), len(samples)
+            )
+            print(f"CrispASR gave {result.contents.tokens} tokens", file=sys.stderr)
+
+    return timed(transcribe)
+
+
 def transcription(setting: Setting) -> str:
     """The model recites three tokens for each second of a full window, and then ends."""
     folder = random_model(setting)
@@ -97,6 +128,8 @@ def transcription(setting: Setting) -> str:
     )
     peer = f"transformers {transformers.__version__}, bf16, one batch"
     contenders = {"gloam, int8": ours, LIMIT: floor, peer: timed(theirs)}
+    if setting.crispasr:
+        contenders["CrispASR, Q8_0"] = crispasr(setting, np.array_split(samples, windows), *setting.crispasr)
     return setting.publish(contest(f"GLM-ASR, {len(samples) / RATE:.0f} s of audio", contenders, setting.rounds), "2x")
 
 

@@ -66,7 +66,7 @@ double multiply_int8() {
 double read_bytes(const std::byte* bytes, Index count) {
   Words sum = hn::Zero(kU32);
   for (const std::byte* end = bytes + count; bytes < end; bytes += kVectorBytes) {
-    __builtin_prefetch(bytes + kPrefetchBytes);
+    __builtin_prefetch(bytes + 2 * kPrefetchBytes, 0, /*into the second-level cache*/ 2);
     sum = hn::Xor(sum, hn::Load(kU32, reinterpret_cast<const std::uint32_t*>(bytes)));
   }
   sink = static_cast<float>(hn::ReduceSum(kU32, sum));

@@ -6,7 +6,8 @@ from collections import defaultdict
 
 import torch
 
-from bench.contest import Setting, contest
+from bench.contest import LIMIT, Setting, contest
+from bench.llama import BYTES_PER_WEIGHT, LAYER_WEIGHTS, prefill_work
 from reference.glm_tts import FULL, save_glm_tts
 from reference.speech import read_audio
 from reference.tts_cases import PIECES, SAMPLE, SPEECH_RATE, TRANSCRIPT
@@ -14,7 +15,15 @@ from reference.tts_cases import PIECES, SAMPLE, SPEECH_RATE, TRANSCRIPT
 VOICE_SECONDS = 5
 TEXT_TOKENS = 30  # Of the transcript, and again of the text.
 CODES = 250
-STAGES = ("llama", "flow", "vocoder")
+FRAMES = 2 * (25 * VOICE_SECONDS + CODES)  # The flow runs over the voice's frames too.
+HEAD_BYTES = 2 * 32768 * 2048
+# The least that each stage has to do. The flow makes two passes in each of its ten steps.
+STAGES = {
+    "llama": prefill_work(2 * TEXT_TOKENS + 25 * VOICE_SECONDS)
+    | {"memory": CODES * (LAYER_WEIGHTS * BYTES_PER_WEIGHT["int8"] + HEAD_BYTES)},
+    "flow": {"bf16": 20 * FRAMES * (175.6e6 + 55.3e3 * FRAMES)},
+    "vocoder": {"f32": 30.6e9 * CODES / 25},
+}
 
 
 def speech(setting: Setting) -> str:
@@ -29,6 +38,7 @@ def speech(setting: Setting) -> str:
     voice = upstream.voice(*map(torch.from_numpy, recordings))
     our_times: dict[str, list[float]] = defaultdict(list)
     their_times: dict[str, list[float]] = defaultdict(list)
+    floors: dict[str, list[float]] = defaultdict(list)
 
     def ours() -> float:
         figures = setting.bench(folder, "--repeats", 1)
@@ -50,12 +60,19 @@ def speech(setting: Setting) -> str:
             their_times[stage].append(moments[index + 1] - moments[index])
         return moments[-1] - moments[0]
 
-    contenders = {"gloam, default precision": ours, f"Upstream, PyTorch {torch.__version__}, f32": theirs}
+    def limit() -> float:
+        for stage, work in STAGES.items():
+            floors[stage].append(setting.floor(**work)())
+        return sum(seconds[-1] for seconds in floors.values())
+
+    contenders = {"gloam, default precision": ours, LIMIT: limit, f"Upstream, PyTorch {torch.__version__}, f32": theirs}
     lines = [setting.publish(contest("GLM-TTS, 10 s of speech", contenders, setting.rounds), "2.8x"), ""]
-    lines += ["| Stage | gloam | Upstream |", "|---|---|---|"]
+    lines += ["| Stage | gloam | Upstream | The limit |", "|---|---|---|---|"]
     for stage, seconds in our_times.items():
-        peer = f"{statistics.median(their_times[stage]):.1f} s" if stage in STAGES else ""
-        lines.append(f"| {stage} | {statistics.median(seconds):.1f} s | {peer} |")
+        cells = [
+            f"{statistics.median(each):.1f} s" if each else "" for each in (seconds, their_times[stage], floors[stage])
+        ]
+        lines.append(f"| {stage} | {' | '.join(cells)} |")
     call = ["speak", "-m", folder, PIECES[0], "--voice", SAMPLE, "--voice-text", TRANSCRIPT * 3, "-o", "/dev/null"]
-    lines.append(f"| Peak memory, from a recording to sound | {setting.gloam(*call).peak_bytes / 1e9:.2f} GB | |")
+    lines.append(f"| Peak memory, from a recording to sound | {setting.gloam(*call).peak_bytes / 1e9:.2f} GB | | |")
     return "\n".join(lines)

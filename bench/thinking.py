@@ -17,6 +17,9 @@ VOCABULARY_PER_LAYER = 2048  # So that the head keeps its share of a token's wor
 DECODED = 128
 EXPERT_BYTES = 19 << 20
 SAMPLED_EXPERTS = 200
+# What a token multiplies in a layer. Attention's inputs come in two int8 terms, so its weights count twice.
+EXPERT_WEIGHTS = (8 + 1) * 3 * 6144 * 2048
+ATTENTION_WEIGHTS = 6144 * (2048 + 576) + 64 * (2048 * 256 + 512 * (192 + 256) + 256 * 6144)
 
 
 class Streaming:
@@ -97,8 +100,8 @@ def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> s
         sys.exit("give --colibri")
     streaming = Streaming(setting, layers)
     contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
-    if stage == "decode":
-        contenders[LIMIT] = streaming.disk
+    arithmetic = setting.floor(int8=2 * tokens * layers * (EXPERT_WEIGHTS + 2 * ATTENTION_WEIGHTS))
+    contenders[LIMIT] = lambda: max(streaming.disk(), arithmetic())  # The one can hide behind the other.
     outcome = contest(f"GLM-5.2's widths, streamed, {stage} {tokens}", contenders, setting.rounds)
     table = setting.publish(outcome, "8x" if stage == "prefill" else "1.6x, or 90%")
     return f"{table}\n\n{streaming.footprints()}"

@@ -1,5 +1,7 @@
 """Whisper, with its real weights. All decode greedily, in English, with timestamps and without earlier text."""
 
+import json
+import math
 import re
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 import transformers
 
-from bench.contest import Contender, Setting, contest
+from bench.contest import LIMIT, Contender, Setting, contest
 from reference.checkpoints import download
 from reference.processes import measure
 from reference.speech import GLOAM, RATE, english_words, read_audio, read_table, word_errors, write_wav
@@ -43,6 +45,22 @@ def faster_whisper_model(setting: Setting, source: Path) -> Any:
         converter = ctranslate2.converters.TransformersConverter(str(source), copy_files=["tokenizer.json"])
         converter.convert(str(converted), quantization="int8", force=True)
     return faster_whisper.WhisperModel(str(converted), "cpu", compute_type="int8", cpu_threads=setting.threads)
+
+
+def least_work(setting: Setting, source: Path, recording: Path) -> dict[str, float]:
+    """Every window is encoded. Then all are decoded together, and each token reads its window's keys and values."""
+    config = transformers.WhisperConfig.from_pretrained(source)
+    width, layers, states = config.d_model, config.encoder_layers, config.max_source_positions
+    run = setting.gloam("transcribe", "-m", source, "--language", "en", "--format", "json", recording)
+    transcript = json.loads(run.stdout)
+    windows = math.ceil(transcript["duration"] / 30)
+    tokens = sum(len(segment["tokens"]) for segment in transcript["segments"])
+    decoder_bytes = layers * 14 * width**2 + config.vocab_size * width
+    return {
+        "int8": windows * 2 * states * layers * (12 + 2) * width**2,
+        "bf16": windows * 4 * states**2 * layers * width,
+        "memory": tokens / windows * decoder_bytes + tokens * layers * 2 * states * width * 2,
+    }
 
 
 def word_error_table(source: Path, recording: Path, heard: dict[str, str]) -> str:
@@ -86,7 +104,7 @@ def transcription(setting: Setting, recording: Path) -> str:
         "whisper.cpp, Q8_0": whisper_cpp_command(setting, "small", recording),
     }
     contenders: dict[str, Contender] = {name: partial(process, name, command) for name, command in commands.items()}
-    contenders[faster] = partial(library, faster)
+    contenders |= {faster: partial(library, faster), LIMIT: setting.floor(**least_work(setting, source, recording))}
     outcome = contest(f"Whisper small, {len(read_audio(recording)) / RATE:.0f} s of speech", contenders, setting.rounds)
     return f"{setting.publish(outcome, '1.5x')}\n\n{word_error_table(source, recording, heard)}"
 
