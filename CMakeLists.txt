@@ -1,14 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
-project(gloam VERSION 0.1.0 LANGUAGES CXX)
+project(gloam VERSION 0.1.0 DESCRIPTION "Speech recognition, chat and speech synthesis" LANGUAGES CXX)
 
 option(GLOAM_CORE_ONLY "Build only the graph, models, generation loop and cpu back end, which need no FFmpeg or network" OFF)
 option(GLOAM_TESTS "Build the tests" OFF)
+option(GLOAM_FUZZ "With the tests and Clang, also build the fuzzer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+include(GNUInstallDirs)
 
 # Where a multiplication and an addition are fused is the kernels' decision, since results must not depend on inlining.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
@@ -35,6 +39,9 @@ if(NOT GLOAM_CORE_ONLY)
 endif()
 
 add_subdirectory(src)
+if(NOT GLOAM_CORE_ONLY)
+  add_subdirectory(ship)
+endif()
 if(GLOAM_TESTS)
   add_subdirectory(tests)
   add_executable(limits bench/limits.cc)

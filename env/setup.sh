@@ -65,7 +65,7 @@ ensure_built() (
   use_tools build
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9
-  [ -f "$folder/build.ninja" ] || quietly cmake -S "$root" --preset "$preset" || return
+  [ "$folder/build.ninja" -nt "$root/CMakePresets.json" ] || quietly cmake -S "$root" --preset "$preset" || return
   [[ $(ninja -C "$folder" -n "$@") != *"no work to do"* ]] || return 0
   say "building build/$preset (a few minutes the first time)"
   quietly ninja -C "$folder" "$@"

@@ -13,8 +13,11 @@ dependencies:
   - shellcheck=0.11
   - biome=2.4
   - jsonschema=4
+  - nginx
+  - zsh
+  - fish
   - pip
-  # The readers of our packages, in their makers' own builds.
+  # The readers of our packages and the clients of our examples, in their makers' own builds.
   - pip:
       - onnx==1.24.0
       - onnxruntime==1.32.0
@@ -24,3 +27,4 @@ dependencies:
       - tiktoken==0.12.0
       - openai==2.*
       - playwright==1.*
+      - ray[data]==2.*

@@ -25,3 +25,23 @@ file(GLOB sources unit/threads/*.cc)
 add_executable(thread_tests EXCLUDE_FROM_ALL ${sources} unit/core/support.cc unit/core/base_test.cc)
 target_include_directories(thread_tests PRIVATE unit)
 target_link_libraries(thread_tests PRIVATE gloam_generate gloam_work hwy::hwy GTest::gmock_main)
+
+if(GLOAM_CORE_ONLY)
+  return()
+endif()
+
+# The C API's tests see only what its users see.
+add_executable(capi_tests capi/capi_test.cc)
+target_link_libraries(capi_tests PRIVATE gloam_shared GTest::gmock_main)
+
+# The targets are compiled in every build, so that they cannot rot.
+add_library(fuzz_targets OBJECT fuzz/targets.cc fuzz/fuzzer.cc)
+target_link_libraries(fuzz_targets PUBLIC gloam_tasks gloam_torch PkgConfig::Zip)
+if(GLOAM_FUZZ)
+  foreach(library base weights torch graph models text tasks)
+    target_compile_options(gloam_${library} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

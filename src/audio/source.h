@@ -12,6 +12,10 @@ namespace gloam {
 
 inline constexpr Index kSampleRate = 16000;
 
+// Of the sound that can be resampled to it.
+inline constexpr int kLowestRate = 1000;
+inline constexpr int kHighestRate = 3'072'000;
+
 // What an encoder takes at once: 30 s.
 inline constexpr Index kWindowSamples = 30 * kSampleRate;
 

@@ -68,7 +68,7 @@ std::string File::stamp() const {
 File File::reopen_for_direct_reads() const {
   // By its descriptor, since its name may have passed to another file.
   File twin(fmt::format("/proc/self/fd/{}", descriptor_), O_RDONLY);
-  twin.path_ = path_;
+  twin.set_path(path_);
   fcntl(twin.descriptor_, F_SETFL, O_DIRECT);
   return twin;
 }
@@ -127,20 +127,21 @@ std::string read_file(const fs::path& path, Index max_bytes) {
 AtomicFile::AtomicFile(const fs::path& path) : AtomicFile(destination_of(path), draft_for(path)) {}
 
 AtomicFile::AtomicFile(fs::path path, fs::path draft)
-    : path_(std::move(path)), draft_(std::move(draft), O_WRONLY | O_CREAT | O_TRUNC), pending_(draft_.path() != path_) {
+    : draft_path_(std::move(draft)), draft_(draft_path_, O_WRONLY | O_CREAT | O_TRUNC), pending_(draft_path_ != path) {
   // A private file stays private when it is replaced.
   struct stat old{};
-  if (pending_ && stat(path_.c_str(), &old) == 0) fchmod(draft_.descriptor(), old.st_mode & ACCESSPERMS);
+  if (pending_ && stat(path.c_str(), &old) == 0) fchmod(draft_.descriptor(), old.st_mode & ACCESSPERMS);
+  draft_.set_path(std::move(path));
 }
 
 AtomicFile::~AtomicFile() {
-  if (pending_) unlink(draft_.path().c_str());
+  if (pending_) unlink(draft_path_.c_str());
 }
 
 void AtomicFile::commit() {
   if (!pending_) return;
   draft_.sync();
-  if (rename(draft_.path().c_str(), path_.c_str()) != 0) fail_to("write", path_);
+  if (rename(draft_path_.c_str(), draft_.path().c_str()) != 0) fail_to("write", draft_.path());
   pending_ = false;
 }
 

@@ -22,7 +22,9 @@ class File {
   ~File();
 
   int descriptor() const { return descriptor_; }
+  // What errors call it.
   const fs::path& path() const { return path_; }
+  void set_path(fs::path path) { path_ = std::move(path); }
   Index size() const;
 
   bool is_deleted() const;
@@ -67,8 +69,8 @@ class AtomicFile {
   void commit();
 
  private:
-  fs::path path_;
-  File draft_;
+  fs::path draft_path_;
+  File draft_;  // Under the name that it is to have.
   bool pending_;
 };
 

@@ -5,11 +5,13 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/json_shape.h"
 
 namespace gloam {
 namespace {
 
 constexpr Index kMaxBytes = 100'000'000;
+constexpr std::size_t kNamedKeyBytes = 200;  // Everything under a key holds a copy of it, for errors.
 
 }  // namespace
 
@@ -21,19 +23,10 @@ struct Json::Document {
 Json::Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
     : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
-std::string_view reason_for(const std::exception& parse_error) {
-  const std::string_view text = parse_error.what();  // "[id] reason; last read: <raw bytes>"
-  return text.substr(0, text.find("; last read")).substr(text.find(' ') + 1);
-}
-
 Json Json::parse(std::string_view text, std::string source) {
-  const auto document = std::make_shared<Document>(nullptr, std::move(source));
-  try {
-    document->root = nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    fail("{} is not valid UTF-8 JSON ({}); repair it or download it again", document->source, reason_for(error));
-  }
-  return {document, &document->root, ""};
+  if (const std::string fault = fault_in_json(text); !fault.empty())
+    fail("{} {}; repair it or download it again", source, fault);
+  return of(nlohmann::json::parse(text), std::move(source));
 }
 
 Json Json::of(nlohmann::json value, std::string source) {
@@ -53,7 +46,7 @@ bool Json::is_boolean() const { return *this && value_->is_boolean(); }
 bool Json::is_array() const { return *this && value_->is_array(); }
 
 Json Json::member(std::string_view key, const nlohmann::json* value) const {
-  return {document_, value, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+  return {document_, value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key.substr(0, kNamedKeyBytes))};
 }
 
 Json Json::operator[](std::string_view key) const {

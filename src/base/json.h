@@ -14,6 +14,8 @@
 
 namespace gloam {
 
+inline constexpr TokenId kMaxTokenId = 1 << 22;
+
 class JsonError : public Error {
  public:
   JsonError(const std::string& message, std::string key) : Error(message), key(std::move(key)) {}
@@ -50,7 +52,7 @@ class Json {
 
   // A model dimension: positive, and small enough that the product of two cannot overflow.
   Index size() const { return integer(1, Index{1} << 24); }
-  TokenId token() const { return static_cast<TokenId>(integer(0, Index{1} << 24)); }
+  TokenId token() const { return static_cast<TokenId>(integer(0, kMaxTokenId)); }
 
   Index size_or(Index fallback) const { return *this ? size() : fallback; }
   double number_or(double fallback) const { return *this ? number() : fallback; }
@@ -80,8 +82,5 @@ class Json {
 
 // The text as a JSON string, with its quotes. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.
 std::string json_string(std::string_view text);
-
-// What the parser found wrong, and where, without quoting the text.
-std::string_view reason_for(const std::exception& parse_error);
 
 }  // namespace gloam

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -27,15 +28,17 @@ constexpr Index kMarginBytes = 32'000'000;  // For stacks, code that has yet to 
 
 struct Ledger {
   std::atomic<Index> in_pages = 0;
-  Index limit = std::numeric_limits<Index>::max();
+  std::multiset<Index> limits = {std::numeric_limits<Index>::max()};
   Index outside_pages = 0;
   std::vector<Reclaimable*> caches;
+
+  Index limit() const { return *limits.begin(); }
 } ledger;
 
 void make_room(Index size) {
   while (memory_room() < size) {
     if (std::ranges::any_of(ledger.caches, [](Reclaimable* cache) { return cache->reclaim(); })) continue;
-    fail("this work needs more than {} of memory; raise --memory, or shorten the input", format_bytes(ledger.limit));
+    fail("this work needs more than {} of memory; raise --memory, or shorten the input", format_bytes(ledger.limit()));
   }
 }
 
@@ -77,14 +80,16 @@ void Pages::reserve(Index size) {
   *this = Pages(size);
 }
 
-void limit_memory(Index bytes) {
+MemoryLimit::MemoryLimit(Index bytes) : bytes_(bytes) {
   ledger.outside_pages = memory_outside_pages();
-  ledger.limit = bytes;
+  ledger.limits.insert(bytes);
 }
+
+MemoryLimit::~MemoryLimit() { ledger.limits.extract(bytes_); }
 
 Index memory_outside_pages() { return std::max<Index>(resident_memory() - ledger.in_pages, 0) + kMarginBytes; }
 
-Index memory_room() { return ledger.limit - ledger.outside_pages - ledger.in_pages; }
+Index memory_room() { return ledger.limit() - ledger.outside_pages - ledger.in_pages; }
 
 Reclaimable::Reclaimable() { ledger.caches.push_back(this); }
 

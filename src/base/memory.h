@@ -34,9 +34,19 @@ class Pages {
   Index size_ = 0;
 };
 
-// Bounds the whole process. All that is large lies in Pages, so it is those that are counted, on top of what the
-// process holds now and a margin. Past the bound, making Pages takes memory back from caches, or else throws.
-void limit_memory(Index bytes);
+// Bounds the whole process while it lives; of several, the least holds. All that is large lies in Pages, so it is those
+// that are counted, on top of what the process holds now and a margin. Past the bound, making Pages takes memory back
+// from caches, or else throws.
+class MemoryLimit {
+ public:
+  explicit MemoryLimit(Index bytes);
+  MemoryLimit(const MemoryLimit&) = delete;
+  MemoryLimit& operator=(const MemoryLimit&) = delete;
+  ~MemoryLimit();
+
+ private:
+  Index bytes_;
+};
 
 // What the process needs apart from its Pages.
 Index memory_outside_pages();

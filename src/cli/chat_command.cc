@@ -119,8 +119,8 @@ int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& term
 
   ChatOptions options = flags.options;
   if (!flags.tools_file.empty()) {
-    options.settings.tools = read_file(flags.tools_file, kMaxPromptBytes);
-    parse_tool_json(options.settings.tools, flags.tools_file);
+    options.reply.settings.tools = read_file(flags.tools_file, kMaxPromptBytes);
+    parse_tool_json(options.reply.settings.tools, flags.tools_file);
   }
   const OpenModel opened(locate_model(model.source, terminal));
   Conversation conversation(opened, model.engine, options, terminal);

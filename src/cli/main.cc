@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/error.h"
+#include "cli/completion.h"
 #include "cli/flags.h"
 #include "text/unicode.h"
 
@@ -11,14 +12,13 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
-const std::map<std::string, Effort> kEfforts = {
-    {"none", Effort::kNone}, {"low", Effort::kLow}, {"high", Effort::kHigh}, {"max", Effort::kMax}};
 
 class CommandLine {
  public:
   explicit CommandLine(Terminal& terminal) : terminal_(terminal) {
     app_.set_version_flag("--version", "gloam " GLOAM_VERSION);
     app_.require_subcommand(0, 1);
+    app_.footer("Examples:\ngloam transcribe -m openai/whisper-base talk.mp3\ngloam speak --help");
     add_transcribe();
     add_chat();
     add_speak();
@@ -31,6 +31,11 @@ class CommandLine {
   }
 
   int run(int argc, char** argv) {
+    if (argc > 1 && argv[1] == std::string_view("--complete")) {  // As the scripts in ship/completions call it.
+      for (const std::string& word : completions(app_, std::vector<std::string>(argv + 2, argv + argc)))
+        terminal_.print(word + "\n");
+      return 0;
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -89,15 +94,15 @@ class CommandLine {
     command->add_option("PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal")
         ->type_name("");
     add_engine_flags(command, model_)->required();
-    ChatOptions& options = chat_.options;
-    command->add_option("--system", options.system, "The system message")->type_name("TEXT");
+    ReplyOptions& options = chat_.options.reply;
+    command->add_option("--system", chat_.options.system, "The system message")->type_name("TEXT");
     add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each answer (default: the context)");
     add_number(command, "--temperature", options.sampling.temperature, 0, 100,
                "0 is greedy (default: the model's own)");
     add_number(command, "--top-k", options.sampling.top_k, 0, kMany, "Sample among this many tokens; 0 for all");
     add_number(command, "--top-p", options.sampling.top_p, 0, 1, "Sample within this much probability");
     command->add_option("--seed", options.sampling.seed, "Makes sampling repeatable")->type_name("N");
-    const auto set_effort = [&](const std::string& name) { options.settings.effort = kEfforts.at(name); };
+    const auto set_effort = [&](const std::string& name) { options.settings.effort = effort_named(name); };
     command->add_option_function<std::string>("--reasoning-effort", set_effort, "For GLM models (default: max)")
         ->check(CLI::IsMember({"none", "low", "high", "max"}))
         ->type_name("");
@@ -105,7 +110,7 @@ class CommandLine {
         "--keep-reasoning", [&] { options.settings.keeps_reasoning = true; },
         "Show the model its reasoning of earlier turns");
     command->add_option("--tools", chat_.tools_file, "Functions that it may call, as OpenAI's JSON")->type_name("FILE");
-    add_chat_model_flags(command, model_.engine, options.chat_format);
+    add_chat_model_flags(command, model_.engine, chat_.options.chat_format);
   }
 
   void add_transcript_flags(CLI::App* command) {

@@ -19,7 +19,6 @@ class BatchLayout {
   const Graph& graph() const { return graph_; }
   std::span<const Sequence> batch() const { return batch_; }
   // [space][sequence + 1]
-  const std::vector<std::vector<Index>>& starts() const { return starts_; }
 
   Index channels(int value) const { return graph_.values()[value].channels; }
   Index rows(int value) const { return starts_of(value).back(); }

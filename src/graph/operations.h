@@ -8,10 +8,14 @@
 #include <vector>
 
 #include "base/element.h"
-#include "graph/kinds.h"
 #include "weights/stored_matrix.h"
 
 namespace gloam {
+
+enum class Activation : std::uint8_t { kNone, kGelu, kGeluTanh, kSilu, kRelu, kElu, kMish, kTanh };
+
+// Which two channels of a head a rotation mixes: k with k + pairs, or 2k with 2k + 1.
+enum class Pairing : std::uint8_t { kHalves, kAdjacent };
 
 enum class KeyCache : std::uint8_t {
   kNone,       // Every row sees every row of this run.

@@ -14,8 +14,6 @@ constexpr Index kMostTokens = std::numeric_limits<int>::max();
 constexpr std::size_t kMostStops = 16;
 constexpr std::size_t kMostStopBytes = 1000;
 constexpr std::size_t kMostEndTokens = 256;
-// No text comes near this many bytes for each token, so a longer one is refused without being tokenized.
-constexpr Index kMostBytesPerToken = 64;
 
 // No level may become a higher one than was asked for, where the model has a lower.
 const std::map<std::string, Effort> kEfforts = {
@@ -113,7 +111,7 @@ Message read_message(const Json& given, const ChatFormat& format) {
     message.reasoning = reasoning.string();
   for (const Json& call : given["tool_calls"].items()) {
     const std::string arguments = call["function"]["arguments"].string_or("");
-    if (const std::string fault = arguments.empty() ? "" : fault_in_json(arguments); !fault.empty())
+    if (const std::string fault = arguments.empty() ? "" : fault_in_tool_json(arguments); !fault.empty())
       call["function"]["arguments"].reject(fault);
     message.tool_calls.push_back({call["function"]["name"].string(), arguments.empty() ? "{}" : arguments});
   }

@@ -34,9 +34,9 @@ Programs compile_for_cpu(const OpenModel& model, const EngineOptions& options, T
   if (options.one_stage_at_a_time) fail<UsageError>("--one-stage-at-a-time is for packages and onnx devices");
   const Index budget = memory_budget(model, options);
   expect_enough_memory(model, precision, budget, options.memory.has_value());
-  if (options.memory || model.streams_experts()) limit_memory(budget);
 
-  Programs programs{std::make_unique<cpu::ExpertCache>()};
+  Programs programs{.experts = std::make_unique<cpu::ExpertCache>()};
+  if (options.memory || model.streams_experts()) programs.limit = std::make_unique<MemoryLimit>(budget);
   const cpu::Machine machine{
       precision,
       {gloam_cache_folder() / "packed", fs::canonical(model.path()), model.checkpoint()->stamp()},
@@ -84,7 +84,7 @@ Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, Thr
     return file.empty() ? nullptr : onnx::load_program(runtime, folder / file, stage);
   };
   const GraphFiles files = graph_files(model.facts().family);
-  return {nullptr, load(files.encoder, 0), load(files.embedding, 1), load(files.decoder, 1)};
+  return {.encoder = load(files.encoder, 0), .embedding = load(files.embedding, 1), .decoder = load(files.decoder, 1)};
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ struct EngineOptions {
 
 // Those for the graphs that the model lacks are null.
 struct Programs {
+  std::unique_ptr<MemoryLimit> limit;  // Null if there is none.
   std::unique_ptr<cpu::ExpertCache> experts;
   std::unique_ptr<Program> encoder;
   std::unique_ptr<Program> embedding;

@@ -8,6 +8,7 @@
 #include "generate/scheduler.h"
 #include "tasks/package/package.h"
 #include "tasks/speak/speech_model.h"
+#include "text/unicode.h"
 #include "weights/gguf/translate.h"
 
 namespace gloam {
@@ -35,7 +36,11 @@ Tokenizer OpenModel::tokenizer() const {
 
 std::string OpenModel::chat_template() const {
   if (gguf_settings()) return gguf_settings()["tokenizer.chat_template"].string_or("");
-  if (const fs::path file = path_ / "chat_template.jinja"; fs::exists(file)) return read_file(file, kMaxTemplateBytes);
+  if (const fs::path file = path_ / "chat_template.jinja"; fs::exists(file)) {
+    const std::string jinja = read_file(file, kMaxTemplateBytes);
+    expect_utf8(jinja, file.string());
+    return jinja;
+  }
   const Json templates = Json::read_if_present(path_ / "tokenizer_config.json")["chat_template"];
   if (!templates.is_array()) return templates.string_or("");
   for (const Json& entry : templates.items()) {

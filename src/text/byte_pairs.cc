@@ -77,7 +77,7 @@ BytePairs::BytePairs(std::string_view ranks, std::string_view name) : whole_word
   for (std::string spelling; words >> spelling;) {
     TokenId rank = -1;
     const std::optional<std::string> bytes = from_base64(spelling);
-    if (!bytes || bytes->size() > kMaxTokenBytes || !(words >> rank) || rank < 0 || rank > 1 << 24)
+    if (!bytes || bytes->size() > kMaxTokenBytes || !(words >> rank) || rank < 0 || rank > kMaxTokenId)
       fail("{} is damaged at token {}: each line should be base64 and a rank. Download it again", name,
            ids_.size() + 1);
     ids_.emplace(*bytes, rank);

@@ -14,6 +14,7 @@ constexpr std::string_view kGpt2Pattern =
 constexpr std::string_view kGlmPattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr Index kMaxRankBytes = 50'000'000;
+constexpr std::size_t kMaxSteps = 16;
 constexpr std::string_view kUnsupported = "is not supported: gloam reads byte-level BPE tokenizers";
 
 Json checked_model(const Json& model) {
@@ -30,7 +31,9 @@ Json checked_model(const Json& model) {
 // The members of a "Sequence", or else the one step itself.
 std::vector<Json> steps_of(const Json& stage, const char* members) {
   if (!stage) return {};
-  return stage["type"].string() == "Sequence" ? stage[members].items() : std::vector{stage};
+  std::vector<Json> steps = stage["type"].string() == "Sequence" ? stage[members].items() : std::vector{stage};
+  if (steps.size() > kMaxSteps) stage.reject(fmt::format("has more than {} steps", kMaxSteps));
+  return steps;
 }
 
 }  // namespace
@@ -61,7 +64,7 @@ Tokenizer Tokenizer::read_ranks(const fs::path& folder) {
       [&](const std::string& key, const Json& token) {
         TokenId id = -1;
         std::from_chars(key.data(), key.data() + key.size(), id);
-        if (id < 0 || id > 1 << 24) token.reject("is not under an id");
+        if (id < 0 || id > kMaxTokenId) token.reject("is not under an id");
         tokenizer.read_added_token(token, id);
       });
   std::ranges::sort(tokenizer.added_words_, std::greater(), &std::string::size);

@@ -3,53 +3,13 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/json.h"
+#include "base/json_shape.h"
 
 namespace gloam {
 namespace {
 
-constexpr int kMaxDepth = 64;
-constexpr int kMaxKeys = 1000;
+constexpr int kMaxKeys = 1000;  // Keeping them in order takes quadratic time.
 constexpr int kMaxSchemaSteps = 1000;
-
-// Stops at a depth that could not be written out again, and at an object whose ordered keys would take long to insert.
-class ShapeCheck : public nlohmann::json_sax<ToolJson> {
- public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_object(std::size_t /*size*/) override { return enter(); }
-  bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool key(string_t& /*key*/) override {
-    if (++keys_.back() > kMaxKeys) fault = fmt::format("is JSON with more than {} keys in an object", kMaxKeys);
-    return fault.empty();
-  }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const ToolJson::exception& error) override {
-    fault = fmt::format("is not valid UTF-8 JSON ({})", reason_for(error));
-    return false;
-  }
-
-  std::string fault;
-
- private:
-  bool enter() {
-    keys_.push_back(0);
-    if (keys_.size() > kMaxDepth) fault = fmt::format("is JSON more than {} levels deep", kMaxDepth);
-    return fault.empty();
-  }
-  bool leave() {
-    keys_.pop_back();
-    return true;
-  }
-
-  std::vector<int> keys_;  // Of each open level.
-};
 
 const ToolJson& member(const ToolJson& object, const std::string& key) {
   static const ToolJson kAbsent;
@@ -78,14 +38,10 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
 
 }  // namespace
 
-std::string fault_in_json(std::string_view text) {
-  ShapeCheck check;
-  ToolJson::sax_parse(text, &check);
-  return check.fault;
-}
+std::string fault_in_tool_json(std::string_view text) { return fault_in_json(text, kMaxKeys); }
 
 ToolJson parse_tool_json(std::string_view text, std::string_view what) {
-  if (const std::string fault = fault_in_json(text); !fault.empty()) fail("{} {}", what, fault);
+  if (const std::string fault = fault_in_tool_json(text); !fault.empty()) fail("{} {}", what, fault);
   return ToolJson::parse(text);
 }
 
@@ -121,7 +77,7 @@ ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const st
     int steps_left = kMaxSchemaSteps;
     collect_types(member(member(parameters, "properties"), key), parameters, steps_left, types);
   }
-  if (!fault_in_json(text).empty()) return text;
+  if (!fault_in_tool_json(text).empty()) return text;
   ToolJson value = ToolJson::parse(text);
   const bool fits = !value.is_string() && (!types.contains("string") || types.contains(type_of(value)));
   return fits ? value : ToolJson(text);

@@ -9,7 +9,7 @@ namespace gloam {
 using ToolJson = nlohmann::ordered_json;
 
 // Why a text is not JSON of a modest shape, as the rest of a sentence. Empty if it is.
-std::string fault_in_json(std::string_view text);
+std::string fault_in_tool_json(std::string_view text);
 
 // Throws, naming `what`, unless the text is JSON of a modest depth.
 ToolJson parse_tool_json(std::string_view text, std::string_view what);

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 
-#include <numeric>
-
 #include "base/error.h"
 #include "weights/gguf/translate.h"
 #include "weights/olive.h"
@@ -92,6 +90,7 @@ void Checkpoint::read_folder() {
 }
 
 void Checkpoint::add(const StoredTensor& tensor) {
+  if (tensors_.size() == kMaxTensors) fail_with_too_many_tensors(path_);
   const auto [place, added] = tensors_.emplace(tensor.name, tensor);
   if (added) return;
   fail("{} and {} both hold the tensor {}; download the shards of one revision again",
@@ -104,8 +103,13 @@ bool Checkpoint::has(const std::string& name) const {
 
 const StoredTensor& Checkpoint::require(const std::string& name, const Shape& shape) const {
   if (imagined_) {
-    tensors_[name] = {name, "BF16", Element::kBf16, shape,
-                      std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies())};
+    if (tensors_.size() == kMaxTensors) config_.reject(fmt::format("calls for more than {} tensors", kMaxTensors));
+    Index count = 1;
+    for (const Index extent : shape) {
+      if (extent > kMaxElements / count) config_.reject(fmt::format("gives {} the impossible shape {}", name, shape));
+      count *= extent;
+    }
+    tensors_[name] = {name, "BF16", Element::kBf16, shape, count};
   }
   const auto found = tensors_.find(name);
   if (found == tensors_.end())

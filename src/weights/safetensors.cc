@@ -14,7 +14,7 @@ namespace {
 
 constexpr Index kLengthBytes = 8;
 constexpr Index kMaxHeaderBytes = 100'000'000;  // The format's own limit.
-constexpr Index kMaxElements = Index{1} << 48;
+constexpr Index kMaxOffset = Index{1} << 48;
 
 struct KnownType {
   std::string_view name;
@@ -44,15 +44,18 @@ std::string read_header(const File& file) {
 
 StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_start, const std::string& name,
                         const Json& entry) {
+  if (name.size() > kMaxTensorNameBytes)
+    entry.reject(fmt::format("is a name of more than {} bytes", kMaxTensorNameBytes));
   StoredTensor tensor{.name = name, .type_name = entry["dtype"].string(), .count = 1, .file = file};
   for (const Json& extent : entry["shape"].items()) {
+    if (tensor.shape.size() == kMaxRank) entry["shape"].reject(fmt::format("has more than {} dimensions", kMaxRank));
     tensor.shape.push_back(extent.integer(0, kMaxElements / std::max<Index>(tensor.count, 1)));
     tensor.count *= tensor.shape.back();
   }
   const std::vector<Json> range = entry["data_offsets"].items();
   if (range.size() != 2) entry["data_offsets"].reject("should hold two numbers");
-  const Index begin = range[0].integer(0, kMaxElements);
-  const Index end = range[1].integer(begin, kMaxElements);
+  const Index begin = range[0].integer(0, kMaxOffset);
+  const Index end = range[1].integer(begin, kMaxOffset);
   if (data_start + end > file->size()) {
     fail_damaged(*file, fmt::format("it is truncated, with {} bytes where tensor {} needs {}", file->size(), name,
                                     data_start + end));
@@ -93,6 +96,7 @@ std::vector<StoredTensor> read_safetensors(const fs::path& path) {
   std::vector<StoredTensor> tensors;
   Json::parse(header, "the header of " + path.string())
       .for_each_member([&](const std::string& name, const Json& entry) {
+        if (tensors.size() > kMaxTensors) fail_with_too_many_tensors(path);
         if (name != "__metadata__") tensors.push_back(read_entry(file, kLengthBytes + std::ssize(header), name, entry));
       });
   return tensors;
@@ -107,6 +111,10 @@ void expect_no_lfs_pointer(const File& file) {
 
 void fail_damaged(const File& file, std::string_view cause) {
   fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
+}
+
+void fail_with_too_many_tensors(const fs::path& path) {
+  fail("{} has more than {} tensors, which is the limit", path.string(), kMaxTensors);
 }
 
 std::string lay_out_safetensors(std::span<StoredTensor> tensors) {

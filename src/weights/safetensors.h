@@ -14,6 +14,12 @@ namespace gloam {
 
 using Shape = std::vector<Index>;
 
+// What any container may claim. GLM-5.2 has 118,000 tensors as FP8.
+inline constexpr std::size_t kMaxTensors = 250'000;
+inline constexpr std::size_t kMaxTensorNameBytes = 1000;
+inline constexpr std::size_t kMaxRank = 8;
+inline constexpr Index kMaxElements = Index{1} << 40;  // Of one tensor. Those of all can be summed without overflow.
+
 // Where a tensor lies. It is read on demand and never mapped, so that a pass over a checkpoint takes no memory and a
 // file that shrinks gives an error instead of a signal.
 struct StoredTensor {
@@ -34,6 +40,7 @@ struct StoredTensor {
 };
 
 [[noreturn]] void fail_damaged(const File& file, std::string_view cause);
+[[noreturn]] void fail_with_too_many_tensors(const fs::path& path);
 
 // Throws for what a clone without Git LFS leaves in place of a large file.
 void expect_no_lfs_pointer(const File& file);

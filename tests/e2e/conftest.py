@@ -1,7 +1,10 @@
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
+import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
@@ -10,12 +13,15 @@ from reference.checkpoints import download
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
 from reference.speech import ROOT, read_audio, write_wav
+from shipped import output_of
 from tiny import TinyGlmAsr, TinyLlama
 from tiny_glm5 import TINY, random_tensors, save
 
 
 def pytest_addoption(parser):
     parser.addoption("--real", action="store_true", help="also run the tests that need large downloads or minutes")
+    parser.addoption("--fuzz-seconds", type=int, default=0, help="fuzz each parser for so long")
+    parser.addoption("--record-interface", action="store_true", help="accept the changes to tests/interface")
 
 
 def pytest_runtest_setup(item):
@@ -59,6 +65,21 @@ def whisper_base(published):
 @pytest.fixture(scope="session")
 def smollm2(published):
     return published("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def smollm2_answer(smollm2):
+    """A question, its greedy answer, and the ids and logits of the whole exchange."""
+    question = "Why is the sky red at dusk? 🌇"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
+    model = transformers.AutoModelForCausalLM.from_pretrained(smollm2, dtype=torch.float32)
+    messages = [{"role": "user", "content": question}]
+    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    ids = model.generate(**inputs, max_new_tokens=64, do_sample=False)
+    with torch.no_grad():
+        logits = model(ids).logits[0]
+    text = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    return {"question": question, "text": text, "ids": ids[0].tolist(), "logits": logits}
 
 
 @pytest.fixture(scope="session")
@@ -106,3 +127,24 @@ def glm5(tmp_path_factory):
 @pytest.fixture(scope="session")
 def glm_tts(tmp_path_factory):
     return save_glm_tts(tmp_path_factory.mktemp("glm-tts"), TINY_TTS)
+
+
+@pytest.fixture(scope="session")
+def distributed(tmp_path_factory):
+    archive, wheel = output_of(ROOT / "run", "dist", tmp_path_factory.mktemp("dist")).splitlines()
+    return {"archive": Path(archive), "wheel": Path(wheel)}
+
+
+@pytest.fixture(scope="session")
+def installed(distributed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    output_of("tar", "-xf", distributed["archive"], "-C", folder)
+    return next(folder.iterdir())
+
+
+@pytest.fixture(scope="session")
+def site(distributed, tmp_path_factory):
+    """A folder that holds the Python package."""
+    folder = tmp_path_factory.mktemp("site")
+    output_of(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, distributed["wheel"])
+    return folder

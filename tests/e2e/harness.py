@@ -26,10 +26,10 @@ DUSK_WORDS = (
 )
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, within=(), **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     variables = {name: str(value) for name, value in (env or {}).items()}
-    return subprocess.Popen([GLOAM, *map(str, arguments)], env={**os.environ, **variables}, **options)
+    return subprocess.Popen([*within, GLOAM, *map(str, arguments)], env={**os.environ, **variables}, **options)
 
 
 @contextlib.contextmanager
@@ -45,14 +45,14 @@ def typed_into(*arguments):
             os.close(device)
 
 
-def run(*arguments, status=0, stdin=b"", **options):
+def run(*arguments, status=0, stdin=b"", binary=False, **options):
     with start(*arguments, stdin=subprocess.PIPE, **options) as process:
         try:
             out, err = process.communicate(stdin, timeout=600)
         finally:
             process.kill()
     assert process.returncode == status, err.decode()
-    return subprocess.CompletedProcess(arguments, status, out.decode(), err.decode())
+    return subprocess.CompletedProcess(arguments, status, out if binary or out is None else out.decode(), err.decode())
 
 
 def failure(*arguments, status=1, **options):

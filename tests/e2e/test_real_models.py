@@ -62,21 +62,6 @@ def test_a_long_recording_has_every_sentence_in_its_place(whisper_base, speech):
         assert word_errors(truth, heard, anywhere=True) <= len(truth) / 3, row
 
 
-@pytest.fixture(scope="module")
-def smollm2_answer(smollm2):
-    """A question, its greedy answer, and the ids and logits of the whole exchange."""
-    question = "Why is the sky red at dusk? 🌇"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
-    model = transformers.AutoModelForCausalLM.from_pretrained(smollm2, dtype=torch.float32)
-    messages = [{"role": "user", "content": question}]
-    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-    ids = model.generate(**inputs, max_new_tokens=64, do_sample=False)
-    with torch.no_grad():
-        logits = model(ids).logits[0]
-    text = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-    return {"question": question, "text": text, "ids": ids[0].tolist(), "logits": logits}
-
-
 def test_smollm2_gives_the_greedy_tokens(smollm2, smollm2_answer):
     result = run("chat", "-m", smollm2, "--precision", "f32", "--max-tokens", 64, smollm2_answer["question"])
     assert result.stdout == smollm2_answer["text"] + "\n"

@@ -16,4 +16,7 @@ std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher);
 std::unique_ptr<AudioSource> open_media_bytes(std::string_view content, const std::string& name, Watcher& watcher,
                                               Index rate = kSampleRate);
 
+// Samples in memory, which must outlive the source, with the channels of each frame side by side.
+std::unique_ptr<AudioSource> open_samples(std::span<const float> samples, int channels, int rate);
+
 }  // namespace gloam

@@ -10,8 +10,6 @@ namespace gloam {
 namespace {
 
 constexpr Index kDownmixFrames = kSampleRate / 2;
-constexpr int kLowestRate = 1000;
-constexpr int kHighestRate = 3'072'000;
 
 // Float files may pass full scale, even by the 2^31 of integers stored unscaled. Squares of this still fit a float.
 constexpr float kLoudestSample = 1e12F;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/turns.h"
 #include "base/watcher.h"
-#include "server/work/turns.h"
 
 namespace gloam::server {
 

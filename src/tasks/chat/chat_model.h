@@ -8,6 +8,9 @@
 
 namespace gloam {
 
+// No text comes near this many bytes for each token, so a longer one is refused without being tokenized.
+inline constexpr Index kMostBytesPerToken = 64;
+
 // Those left unset follow the checkpoint's generation_config.json.
 struct SamplingChoices {
   std::optional<float> temperature;

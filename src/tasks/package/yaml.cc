@@ -9,9 +9,10 @@
 namespace gloam {
 namespace {
 
-constexpr Index kMaxBytes = 16'000'000;
+constexpr Index kMaxBytes = 1'000'000;
 // Aliases can make a small file stand for a huge or an endless document.
-constexpr Index kMaxNodes = 2'000'000;
+constexpr Index kMaxExpandedBytes = 8'000'000;
+constexpr Index kNodeBytes = 8;
 constexpr int kMaxDepth = 64;
 
 nlohmann::json scalar_of(const YAML::Node& node) {
@@ -22,18 +23,21 @@ nlohmann::json scalar_of(const YAML::Node& node) {
   return literal.is_number() || literal.is_boolean() ? literal : nlohmann::json(text);
 }
 
-nlohmann::json json_of(const YAML::Node& node, int depth, Index& nodes_left) {
-  if (depth > kMaxDepth || --nodes_left < 0) throw YAML::Exception(node.Mark(), "it is too large or too deeply nested");
+nlohmann::json json_of(const YAML::Node& node, int depth, Index& bytes_left) {
+  bytes_left -= kNodeBytes + (node.IsScalar() ? std::ssize(node.Scalar()) : 0);
+  if (depth > kMaxDepth || bytes_left < 0) throw YAML::Exception(node.Mark(), "it is too large or too deeply nested");
   if (node.IsScalar()) return scalar_of(node);
   nlohmann::json result = node.IsMap()        ? nlohmann::json::object()
                           : node.IsSequence() ? nlohmann::json::array()
                                               : nlohmann::json();
   for (const auto& entry : node) {
     if (node.IsSequence()) {
-      result.push_back(json_of(entry, depth + 1, nodes_left));
-    } else if (!result.emplace(entry.first.Scalar(), json_of(entry.second, depth + 1, nodes_left)).second) {
-      throw YAML::Exception(entry.first.Mark(), fmt::format("the key {:?} stands twice", entry.first.Scalar()));
+      result.push_back(json_of(entry, depth + 1, bytes_left));
+      continue;
     }
+    bytes_left -= std::ssize(entry.first.Scalar());
+    if (!result.emplace(entry.first.Scalar(), json_of(entry.second, depth + 1, bytes_left)).second)
+      throw YAML::Exception(entry.first.Mark(), fmt::format("the key {:?} stands twice", entry.first.Scalar()));
   }
   return result;
 }
@@ -67,8 +71,8 @@ void emit(const Document& value, YAML::Emitter& out) {
 
 Json read_yaml(const fs::path& path) {
   try {
-    Index nodes_left = kMaxNodes;
-    return Json::parse(json_of(YAML::Load(read_file(path, kMaxBytes)), 0, nodes_left).dump(), path.string());
+    Index bytes_left = kMaxExpandedBytes;
+    return Json::parse(json_of(YAML::Load(read_file(path, kMaxBytes)), 0, bytes_left).dump(), path.string());
   } catch (const YAML::Exception& error) {
     fail("{} is not valid YAML, at line {}: {}", path.string(), error.mark.line + 1, error.msg);
   } catch (const nlohmann::json::type_error&) {

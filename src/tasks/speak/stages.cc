@@ -62,7 +62,7 @@ StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options,
     fail("{} needs {} of memory, but only {} is available. Free some memory, or lower --precision",
          model.path().string(), format_bytes(needed), format_bytes(available));
   }
-  if (options.memory) limit_memory(*options.memory);
+  if (options.memory) limit_.emplace(*options.memory);
 }
 
 std::unique_ptr<Program> StageLoader::load(Stage stage, Watcher& watcher) {

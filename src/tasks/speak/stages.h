@@ -30,6 +30,7 @@ class StageLoader {
  private:
   const SpeechModel& model_;
   EngineOptions options_;
+  std::optional<MemoryLimit> limit_;
   ThreadPool pool_;
   cpu::ExpertCache no_experts_;
   std::shared_ptr<onnx::Runtime> runtime_;  // Null on the cpu device.

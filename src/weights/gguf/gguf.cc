@@ -14,7 +14,8 @@ namespace {
 
 constexpr Index kMaxHeaderBytes = 100'000'000;
 constexpr Index kMaxListLength = 4'000'000;  // Of all lists together.
-constexpr Index kMaxElements = Index{1} << 48;
+constexpr Index kMaxSettings = 10'000;
+constexpr Index kMaxOffset = Index{1} << 48;
 
 // By ggml's number. Those that have been withdrawn have no name.
 constexpr auto kTypeNames = std::to_array<std::string_view>(
@@ -39,8 +40,11 @@ class HeaderReader {
       fail("{} is GGUF version {}; gloam reads versions 2 and 3, in little-endian order", path(), version);
     }
     const Index tensor_count = length();
+    const Index setting_count = length();
+    if (std::cmp_greater(tensor_count, kMaxTensors)) fail_with_too_many_tensors(path());
+    if (setting_count > kMaxSettings) damaged(fmt::format("it claims more than {} settings", kMaxSettings));
     nlohmann::json settings = nlohmann::json::object();
-    for (Index left = length(); left > 0; --left) {
+    for (Index left = setting_count; left > 0; --left) {
       const std::string key = text();
       settings[key] = value(number<std::uint32_t>());
     }
@@ -80,7 +84,7 @@ class HeaderReader {
 
   Index length() {
     const auto result = number<Index>();
-    if (result < 0 || result > kMaxElements) damaged("its header holds an impossible size");
+    if (result < 0 || result > kMaxOffset) damaged("its header holds an impossible size");
     return result;
   }
 
@@ -131,6 +135,8 @@ class HeaderReader {
 
   StoredTensor tensor() {
     StoredTensor tensor{.name = text(), .count = 1, .file = file_};
+    if (tensor.name.size() > kMaxTensorNameBytes)
+      damaged(fmt::format("a tensor's name has more than {} bytes", kMaxTensorNameBytes));
     const auto rank = number<std::uint32_t>();
     if (rank < 1 || rank > 4) damaged(fmt::format("{} has {} dimensions", tensor.name, rank));
     for (std::uint32_t axis = 0; axis < rank; ++axis) {
@@ -181,6 +187,7 @@ Gguf read_gguf(const fs::path& path) {
       continue;
     }
     std::ranges::move(next.tensors, std::back_inserter(whole.tensors));
+    if (whole.tensors.size() > kMaxTensors) fail_with_too_many_tensors(path);
     whole.stamp += " " + next.stamp;
   }
   return whole;

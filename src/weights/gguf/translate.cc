@@ -13,6 +13,7 @@ using nlohmann::json;
 
 constexpr Index kSigmoidGating = 2;
 constexpr Index kMaxExperts = 4096;
+constexpr Index kMaxDivisors = 2048;
 constexpr Index kSharedIndexerContext = 1'048'576;
 constexpr Index kControlToken = 3;
 constexpr Index kUserDefinedToken = 4;
@@ -82,6 +83,7 @@ void add_llama_settings(const Gguf& gguf, const OwnSettings& own, json& config) 
   config["rope_interleave"] = own.architecture == "llama";
   if (const StoredTensor* divisors = find_tensor(gguf, "rope_freqs.weight");
       divisors != nullptr && divisors->is_float()) {
+    if (divisors->count > kMaxDivisors) fail_damaged(*divisors->file, "rope_freqs.weight is longer than any head");
     config["rope_parameters"]["divisors"] = weight_from(*divisors).read_all();
   }
 }
@@ -177,6 +179,7 @@ Json gguf_config(const Gguf& gguf) {
 std::vector<StoredTensor> gguf_tensors(const Gguf& gguf) {
   std::vector<StoredTensor> tensors;
   for (StoredTensor tensor : gguf.tensors) {
+    if (tensors.size() > kMaxTensors) fail_with_too_many_tensors(tensor.file->path());
     std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
     const std::string parameter = tensor.name.substr(module.size());
     std::string layer;

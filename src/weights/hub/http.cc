@@ -69,6 +69,19 @@ std::map<std::string, std::string> headers_of(CURL* curl) {
   return headers;
 }
 
+// libcurl reads no variable by itself, and one that travels with gloam cannot know where this system keeps them.
+std::optional<std::string> trusted_authorities() {
+  for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (environment(variable)) return environment(variable);
+  }
+  for (const char* path :
+       {/*Debian, Arch*/ "/etc/ssl/certs/ca-certificates.crt",
+        /*Fedora*/ "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /*SUSE*/ "/etc/ssl/ca-bundle.pem"}) {
+    if (fs::exists(path)) return path;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 HttpResponse fetch(const HttpRequest& request, Watcher& watcher) {
@@ -98,10 +111,7 @@ HttpResponse fetch(const HttpRequest& request, Watcher& watcher) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
   }
-  // The curl tool reads these variables; the library leaves that to its caller.
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const auto bundle = environment(variable)) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->c_str());
-  }
+  if (const auto authorities = trusted_authorities()) curl_easy_setopt(curl, CURLOPT_CAINFO, authorities->c_str());
 
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);

@@ -10,9 +10,6 @@ namespace gloam {
 namespace {
 
 constexpr std::size_t kMaxObjects = 2'000'000;
-constexpr std::size_t kMaxTensors = 100'000;
-constexpr std::size_t kMaxRank = 8;
-constexpr std::size_t kMaxNameBytes = 1000;
 constexpr std::string_view kOrderedDict = "collections.OrderedDict";
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor_v2";
 
@@ -154,7 +151,7 @@ class Unpickler {
 
   const std::string& name_in(Reference reference, Kind kind = Kind::kText) {
     const std::string& text = as(kind, reference).text;
-    if (text.size() > kMaxNameBytes) fail("its pickle has a name of more than {} bytes", kMaxNameBytes);
+    if (text.size() > kMaxTensorNameBytes) fail("its pickle has a name of more than {} bytes", kMaxTensorNameBytes);
     return text;
   }
 
@@ -162,7 +159,7 @@ class Unpickler {
     const std::string name = fmt::format("{}.{}", module, member);
     const bool is_storage = module == "torch" && member.ends_with("Storage") && member.size() < 32;
     if (name != kOrderedDict && name != kRebuildTensor && !is_storage)
-      fail("its pickle asks to run {:?}, and gloam runs nothing from a file", name.substr(0, kMaxNameBytes));
+      fail("its pickle asks to run {:?}, and gloam runs nothing from a file", name.substr(0, kMaxTensorNameBytes));
     push({Kind::kGlobal, 0, is_storage ? std::string(member) : name});
   }
 

@@ -83,9 +83,8 @@ class ExpertCacheTest : public testing::Test {
     const auto file = std::make_shared<const File>(path, O_RDONLY);
     for (Index index = 0; index < 24; ++index)
       experts.at(index / 3).at(index % 3).data = {file, index * kMatrixBytes, kMatrixBytes};
-    limit_memory(memory_outside_pages() + 7 * ExpertCache::room_for(experts[0]) / 2);
+    limit.emplace(memory_outside_pages() + 7 * ExpertCache::room_for(experts[0]) / 2);
   }
-  ~ExpertCacheTest() override { limit_memory(std::numeric_limits<Index>::max()); }
 
   // Returns the hits.
   Index use(const std::vector<int>& ids, const std::vector<const Expert*>& guesses = {}) {
@@ -106,6 +105,7 @@ class ExpertCacheTest : public testing::Test {
   TemporaryFolder folder;
   fs::path path = folder.path() / "experts";
   std::array<Expert, 8> experts;
+  std::optional<MemoryLimit> limit;
   ExpertCache cache;
   Watcher watcher;
 };

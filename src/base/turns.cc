@@ -1,6 +1,6 @@
-#include "server/work/turns.h"
+#include "base/turns.h"
 
-namespace gloam::server {
+namespace gloam {
 namespace {
 
 constexpr std::chrono::milliseconds kSlice{50};
@@ -25,4 +25,4 @@ void Turns::offer() {
   lock();
 }
 
-}  // namespace gloam::server
+}  // namespace gloam

@@ -7,7 +7,7 @@
 
 #include "base/types.h"
 
-namespace gloam::server {
+namespace gloam {
 
 // A lock that is given in order of asking. Each model has a thread for every core, so two at once would only get in
 // each other's way; and one may take memory back from another only while that stands between two operations.
@@ -27,4 +27,4 @@ class Turns {
   std::chrono::steady_clock::time_point since_;
 };
 
-}  // namespace gloam::server
+}  // namespace gloam

@@ -1,0 +1,150 @@
+"""A loaded model, and the three things that one can do."""
+
+import json
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gloam import _native
+from gloam._stream import Stream
+from gloam._values import Delta, Message, Segment, UsageError
+
+AnyPath = str | os.PathLike[str]
+
+
+def _as_frames(audio: ArrayLike) -> NDArray[np.float32]:
+    """A copy, since the caller may reuse its buffer while the work goes on."""
+    samples = np.asarray(audio)
+    if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
+        raise UsageError(f"samples should be floats from -1 to 1, int16 or int32, but these are {samples.dtype}")
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and 0 < samples.shape[0] < samples.shape[1]):
+        raise UsageError(f"samples should have the shape (frames,) or (frames, channels), not {samples.shape}")
+    frames = np.array(samples if samples.ndim == 2 else samples[:, None], np.float32, order="C")
+    if samples.dtype.kind == "i":
+        frames /= 2 ** (8 * samples.itemsize - 1)
+    return frames
+
+
+def _as_list(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _as_turn(given: Message | Mapping[str, Any]) -> tuple[str, str, str | None, list[tuple[str, str]]]:
+    message = given if isinstance(given, Message) else Message(**given)
+    calls = [(call.name, json.dumps(call.arguments)) for call in message.tool_calls]
+    return message.role, message.content, message.reasoning, calls
+
+
+class Model:
+    """What `load` returns. Threads may share one; its calls then run one after another."""
+
+    task: Literal["transcribe", "chat", "speak"]
+
+    def __init__(self, handle: _native.Handle) -> None:
+        self.task = handle.task()
+        self._handle: _native.Handle | None = handle
+        self._streams: weakref.WeakSet[Stream[Any]] = weakref.WeakSet()
+        self._process = os.getpid()
+
+    def close(self) -> None:
+        """Cancels its work and frees its memory."""
+        self._handle = None
+        for stream in list(self._streams):
+            stream.close()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, method: Callable[..., None], *arguments: object) -> Stream[Any]:
+        if (handle := self._handle) is None:
+            raise UsageError("the model is closed")
+        if self._process != os.getpid():
+            raise UsageError("a model cannot be used after a fork; load it in the process that uses it")
+        stream: Stream[Any] = Stream(lambda job: method(handle, job, *arguments))
+        self._streams.add(stream)
+        return stream
+
+    def transcribe(
+        self,
+        audio: AnyPath | ArrayLike,
+        *,
+        rate: int | None = None,
+        language: str | None = None,
+        hot_words: str | Sequence[str] = (),
+    ) -> Stream[Segment]:
+        """`audio` is any audio or video file; or samples at `rate`, as (frames,) or (frames, channels)."""
+        hints = (language, _as_list(hot_words))
+        if isinstance(audio, str | os.PathLike):
+            return self._start(_native.Handle.transcribe_file, os.fsencode(audio), *hints)
+        frames = _as_frames(audio)
+        if rate is None:
+            raise UsageError("samples need their rate, such as rate=16000")
+        return self._start(_native.Handle.transcribe_samples, frames, int(rate), *hints)
+
+    def chat(
+        self,
+        messages: str | Sequence[Message | Mapping[str, Any]],
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+        reasoning_effort: Literal["none", "low", "high", "max"] | None = None,
+        tools: Sequence[Mapping[str, Any]] = (),
+        stop: str | Sequence[str] = (),
+    ) -> Stream[Delta]:
+        """Answers a question, or a whole conversation. What that shares with the last one is not computed again.
+
+        Sampling follows the checkpoint where it is not given. `tools` are as OpenAI's API takes them.
+        """
+        if max_tokens is not None and max_tokens < 1:
+            raise UsageError(f"max_tokens is {max_tokens}, but should be at least 1")
+        turns = [_as_turn(each) for each in ([Message("user", messages)] if isinstance(messages, str) else messages)]
+        sampling = (max_tokens or 0, temperature, top_k, top_p, seed)
+        listed = json.dumps(list(tools)) if tools else None
+        return self._start(_native.Handle.chat, turns, *sampling, reasoning_effort, listed, _as_list(stop))
+
+    def speak(
+        self,
+        text: str,
+        *,
+        voice: str | None = None,
+        voice_file: AnyPath | None = None,
+        voice_text: str | None = None,
+        speed: float = 1,
+        seed: int = 0,
+        steps: int = 10,
+        in_chunks: bool = False,
+    ) -> Stream[NDArray[np.float32]]:
+        """Gives samples at `SPEECH_RATE`, in a saved `voice`, or in that of a recording whose words are `voice_text`.
+
+        Clone a voice only with its speaker's consent.
+        """
+        file = None if voice_file is None else os.fsencode(voice_file)
+        return self._start(_native.Handle.speak, text, voice, file, voice_text, speed, seed, steps, in_chunks)
+
+
+def load(
+    model: AnyPath,
+    *,
+    revision: str | None = None,
+    offline: bool = False,
+    precision: Literal["f32", "f16", "bf16", "int8", "int4"] | None = None,
+    device: str = "cpu",
+    threads: int | None = None,
+    memory: int | None = None,
+    chat_format: str | None = None,
+) -> Model:
+    """Loads a Hugging Face id, a folder, a GGUF file or an ONNX package. `memory` bounds the process, in bytes."""
+    handle = _native.Handle()
+    options = (revision, offline, precision, device, threads or 0, int(memory or 0), chat_format)
+    next(Stream(lambda job: handle.load(job, os.fsencode(model), *options)), None)
+    return Model(handle)

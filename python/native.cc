@@ -1,0 +1,189 @@
+// The C API's calls, with the GIL released. gloam/_native.pyi has their types, and gloam/_model.py their manners.
+#include <gloam/gloam.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <cstring>
+
+namespace nb = nanobind;
+
+namespace {
+
+using Text = std::optional<std::string>;
+using Texts = std::vector<std::string>;
+using Calls = std::vector<std::pair<std::string, std::string>>;
+using Messages = std::vector<std::tuple<std::string, std::string, Text, Calls>>;
+using Samples = nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+const char* c_text(const std::string& text) {
+  if (text.find('\0') != std::string::npos) throw nb::value_error("a text or a path holds a NUL character");
+  return text.c_str();
+}
+
+const char* c_text(const Text& text) { return text ? c_text(*text) : nullptr; }
+
+std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+std::vector<const char*> c_texts(const Texts& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(c_text(text));
+  return pointers;
+}
+
+template <class Number>
+const Number* pointer_to(const std::optional<Number>& number) {
+  return number ? &*number : nullptr;
+}
+
+// Puts what a call gives back on a queue, as tuples that start with their kind.
+class Job {
+ public:
+  explicit Job(nb::object put) : put_(std::move(put)) {}
+
+  void stop() { stopped_ = true; }
+
+  // call(callbacks) runs without the GIL.
+  template <class Call>
+  void run(const Call& call) {
+    const gloam_callbacks callbacks = make_callbacks();
+    const gloam_status status = [&] {
+      const nb::gil_scoped_release released;
+      return call(&callbacks);
+    }();
+    const char* error = gloam_last_error();
+    if (status != GLOAM_OK) put_(nb::make_tuple("failure", status, nb::bytes(error, std::strlen(error))));
+  }
+
+ private:
+  template <class Make>
+  static void post(void* job, const Make& make) {
+    const nb::gil_scoped_acquire acquired;
+    static_cast<Job*>(job)->put_(make());
+  }
+
+  template <class... Values>
+  static void tell(void* job, const Values&... values) {
+    post(job, [&] { return nb::make_tuple(values...); });
+  }
+
+  gloam_callbacks make_callbacks() {
+    return {
+        .size = sizeof(gloam_callbacks),
+        .context = this,
+        .should_stop = [](void* job) -> int { return static_cast<Job*>(job)->stopped_; },
+        .on_progress = nullptr,
+        .on_note = [](void* job, const char* message) { tell(job, "note", message); },
+        .on_warning = [](void* job, const char* message) { tell(job, "warning", message); },
+        .on_segment = [](void* job, const gloam_segment* is) { tell(job, "segment", is->start, is->end, is->text); },
+        .on_text = [](void* job, const char* text, size_t length) { tell(job, "text", std::string(text, length)); },
+        .on_reasoning = [](void* job, const char* text,
+                           size_t length) { tell(job, "reasoning", std::string(text, length)); },
+        .on_tool_call = [](void* job, const gloam_tool_call* call) { tell(job, "call", call->name, call->arguments); },
+        .on_sound =
+            [](void* job, const float* samples, size_t count) {
+              post(job, [&] { return nb::make_tuple("sound", nb::bytearray(samples, count * sizeof(float))); });
+            },
+        .on_end =
+            [](void* job, const gloam_summary* end) {
+              tell(job, "end", end->seconds, end->language != nullptr ? end->language : "", end->prompt_tokens,
+                   end->reused_tokens, end->answer_tokens, end->is_cut_off != 0);
+            },
+    };
+  }
+
+  nb::object put_;
+  std::atomic<bool> stopped_ = false;
+};
+
+class Handle {
+ public:
+  Handle() = default;
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() {
+    const nb::gil_scoped_release released;
+    gloam_free(model_);
+  }
+
+  const char* task() const { return gloam_task(model_); }
+
+  void load(Job& job, const nb::bytes& name, const Text& revision, bool offline, const Text& precision,
+            const Text& device, int64_t threads, int64_t memory, const Text& chat_format) {
+    const gloam_load_options options{sizeof options, c_text(revision), offline, c_text(precision),
+                                     c_text(device), threads,          memory,  c_text(chat_format)};
+    const std::string path = path_of(name);
+    job.run([&](const auto* callbacks) { return gloam_load(c_text(path), &options, callbacks, &model_); });
+  }
+
+  void transcribe_file(Job& job, const nb::bytes& file, const Text& language, const Texts& hot_words) {
+    const std::vector<const char*> words = c_texts(hot_words);
+    const gloam_transcribe_options options{sizeof options, c_text(language), words.data(), words.size()};
+    const std::string path = path_of(file);
+    job.run([&](const auto* callbacks) { return gloam_transcribe_file(model_, c_text(path), &options, callbacks); });
+  }
+
+  void transcribe_samples(Job& job, const Samples& samples, int32_t rate, const Text& language,
+                          const Texts& hot_words) {
+    const std::vector<const char*> words = c_texts(hot_words);
+    const gloam_transcribe_options options{sizeof options, c_text(language), words.data(), words.size()};
+    job.run([&](const auto* callbacks) {
+      return gloam_transcribe_samples(model_, samples.data(), samples.shape(0), static_cast<int32_t>(samples.shape(1)),
+                                      rate, &options, callbacks);
+    });
+  }
+
+  void chat(Job& job, const Messages& messages, int64_t max_tokens, const std::optional<double>& temperature,
+            const std::optional<int64_t>& top_k, const std::optional<double>& top_p,
+            const std::optional<uint64_t>& seed, const Text& effort, const Text& tools, const Texts& stop_strings) {
+    std::vector<std::vector<gloam_tool_call>> all_calls;
+    std::vector<gloam_message> turns;
+    for (const auto& [role, content, reasoning, calls] : messages) {
+      std::vector<gloam_tool_call>& own = all_calls.emplace_back();
+      for (const auto& [name, arguments] : calls)
+        own.push_back({sizeof(gloam_tool_call), c_text(name), c_text(arguments)});
+      turns.push_back(
+          {sizeof(gloam_message), c_text(role), c_text(content), c_text(reasoning), own.data(), own.size()});
+    }
+    const std::vector<const char*> stops = c_texts(stop_strings);
+    const gloam_chat_options options{sizeof options,    max_tokens,       pointer_to(temperature), pointer_to(top_k),
+                                     pointer_to(top_p), pointer_to(seed), c_text(effort),          c_text(tools),
+                                     stops.data(),      stops.size()};
+    job.run([&](const auto* callbacks) { return gloam_chat(model_, turns.data(), turns.size(), &options, callbacks); });
+  }
+
+  void speak(Job& job, const std::string& text, const Text& voice, const std::optional<nb::bytes>& voice_file,
+             const Text& voice_text, double speed, uint64_t seed, int64_t steps, bool in_chunks) {
+    const Text path = voice_file ? Text(path_of(*voice_file)) : std::nullopt;
+    const gloam_speak_options options{sizeof options, c_text(voice), c_text(path), c_text(voice_text),
+                                      speed,          seed,          steps,        in_chunks};
+    job.run([&](const auto* callbacks) { return gloam_speak(model_, c_text(text), &options, callbacks); });
+  }
+
+ private:
+  gloam_model* model_ = nullptr;
+};
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // A program need not close its models before it ends.
+  module.attr("VERSION") = gloam_version();
+  module.attr("SPEECH_RATE") = GLOAM_SPEECH_RATE;
+  module.attr("WRONG_CALL") = GLOAM_WRONG_CALL;
+  nb::class_<Job>(module, "Job").def(nb::init<nb::object>()).def("stop", &Job::stop);
+  nb::class_<Handle>(module, "Handle")
+      .def(nb::init<>())
+      .def("task", &Handle::task)
+      .def("load", &Handle::load)
+      .def("transcribe_file", &Handle::transcribe_file)
+      .def("transcribe_samples", &Handle::transcribe_samples)
+      .def("chat", &Handle::chat)
+      .def("speak", &Handle::speak);
+}
