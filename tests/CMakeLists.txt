@@ -11,6 +11,7 @@ if(NOT GLOAM_CORE_ONLY)
     add_executable(${tool} tools/${tool}.cc)
     target_link_libraries(${tool} PRIVATE gloam_tasks)
   endforeach()
+  add_library(kill_switch MODULE tools/kill_switch.cc)
 endif()
 
 list(TRANSFORM folders PREPEND unit/)

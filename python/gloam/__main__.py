@@ -7,8 +7,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.
     os.execv(Path(__file__).parent / "engine/bin/gloam", ["gloam", *sys.argv[1:]])
 
 

@@ -12,8 +12,8 @@ namespace {
 using testing::HasSubstr;
 using Model = std::unique_ptr<gloam_model, decltype(&gloam_free)>;
 
-Model load(const char* variable, int64_t memory = 0) {
-  const gloam_load_options options{.size = sizeof options, .memory = memory, .chat_format = "glm-5.2"};
+Model load(const char* variable, int64_t memory = 0, const char* format = "glm-5.2") {
+  const gloam_load_options options{.size = sizeof options, .memory = memory, .chat_format = format};
   gloam_model* model = nullptr;
   EXPECT_EQ(gloam_load(std::getenv(variable), &options, nullptr, &model), GLOAM_OK) << gloam_last_error();
   return {model, gloam_free};
@@ -162,7 +162,7 @@ TEST_F(CApi, ThreadsShareModelsWhileOthersComeAndGo) {
 
 TEST(CApiMemory, ABoundEndsWithItsModel) {
   EXPECT_NE(load("CHAT_MODEL", 130'000'000), nullptr);
-  EXPECT_NE(load("LARGER_MODEL"), nullptr);
+  EXPECT_NE(load("LARGER_MODEL", 0, nullptr), nullptr);
 }
 
 }  // namespace

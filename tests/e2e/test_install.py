@@ -105,7 +105,7 @@ def test_bash_completes(installed):
 
 def test_zsh_and_fish_complete(installed):
     env = os.environ | {"PATH": f"{installed}/bin:{os.environ['PATH']}"}
-    zsh = "compadd() { print ${(P)2} }; fpath=($0); autoload _gloam; words=(gloam chat --top); CURRENT=3; _gloam"
+    zsh = "compadd() { print -- ${(P)2} }; fpath=($0); autoload _gloam; words=(gloam chat --top); CURRENT=3; _gloam"
     assert output_of(f"{TOOLS}/zsh", "-fc", zsh, installed / "share/zsh/site-functions", env=env) == "--top-k --top-p\n"
     fish = "source $argv[1]; complete -C 'gloam chat --top'; complete -C 'gloam transcribe LICE'"
     script = installed / "share/fish/vendor_completions.d/gloam.fish"

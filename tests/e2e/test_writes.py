@@ -10,7 +10,7 @@ import pytest
 from harness import DUSK_WORDS, run
 from loopback_hub import MODEL, loopback_hub
 from packages import contents
-from reference.speech import ROOT
+from reference.speech import GLOAM, ROOT
 from shipped import namespace
 from speaking import BRIEF
 
@@ -74,13 +74,12 @@ def assert_nothing_is_lost(kind, seen, before, good):
 
 
 def dying_past(size):
-    """The kernel ends the process in the very write that passes this size, as surely as SIGKILL would."""
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-    return {"preexec_fn": limit, "status": -signal.SIGXFSZ}
+    """The process gets SIGKILL in the very write that passes this size."""
+    return {
+        "within": ["env", f"LD_PRELOAD={GLOAM.with_name('libkill_switch.so')}"],
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "status": -signal.SIGKILL,
+    }
 
 
 @pytest.fixture
