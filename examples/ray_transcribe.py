@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import uuid
+import warnings
 from pathlib import Path
 
 import ray
@@ -25,19 +26,24 @@ class Transcriber:
 
     def __call__(self, row: dict[str, str]) -> dict[str, str]:
         result = Path(row["result"])
-        if result.exists():  # Ray repeats the whole block of a worker that died.
+        if os.path.exists(result):  # Ray repeats the whole block of a worker that died.
             return {"error": ""}
         try:
-            stream = self.model.transcribe(row["recording"])
-            segments = [dataclasses.asdict(segment) for segment in stream]
+            write_whole(result, json.dumps(self.transcript(row["recording"])))
         except gloam.UsageError:
             raise
-        except gloam.Error as error:
+        except (gloam.Error, OSError) as error:
             return {"error": str(error)}
-        assert stream.summary
-        facts = {"file": row["recording"], "language": stream.summary.language, "duration": stream.summary.seconds}
-        write_whole(result, json.dumps({**facts, "segments": segments}))
         return {"error": ""}
+
+    def transcript(self, recording: str) -> dict[str, object]:
+        with warnings.catch_warnings(record=True) as caught:  # Such as that the recording is cut short.
+            warnings.simplefilter("always", gloam.GloamWarning)
+            stream = self.model.transcribe(recording)
+            segments = [dataclasses.asdict(segment) for segment in stream]
+        assert stream.summary
+        facts = {"file": recording, "language": stream.summary.language, "duration": stream.summary.seconds}
+        return {**facts, "warnings": [str(each.message) for each in caught], "segments": segments}
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -62,8 +68,8 @@ def list_recordings(source: Path) -> list[Path]:
 
 
 def result_name(recording: Path, base: Path) -> str:
-    """It mirrors the recording's path, so no two share one, and none leaves the output folder."""
-    return f"{recording.relative_to(base)}.json" if recording.is_relative_to(base) else f"elsewhere{recording}.json"
+    """It mirrors the recording's path, without leaving the output folder."""
+    return "/".join("_up_" if part == ".." else part for part in Path(os.path.relpath(recording, base)).parts) + ".json"
 
 
 def main() -> None:
@@ -81,18 +87,23 @@ def main() -> None:
     results = {recording: output / result_name(recording, base) for recording in list_recordings(source)}
     if not results:
         sys.exit(f"there are no recordings in {source}")
-    rows = [{"recording": str(path), "result": str(result)} for path, result in results.items() if not result.exists()]
+    rows = [
+        {"recording": str(path), "result": str(result)}
+        for path, result in results.items()
+        if not os.path.exists(result)
+    ]
     print(f"{len(results) - len(rows)} of {len(results)} recordings are done already", flush=True)
     if not rows:
         return
 
     ray.init(include_dashboard=False)  # It joins the cluster that RAY_ADDRESS names, or starts one here.
-    cores = int(ray.cluster_resources()["CPU"])
-    threads = min(arguments.threads, cores)
+    cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    threads = max(min(arguments.threads, max(cores)), 1)
+    actors = arguments.actors or max(sum(each // threads for each in cores), 1)
     outcomes = ray.data.from_items(rows, override_num_blocks=min(len(rows), 10_000)).map(
         Transcriber,
         fn_constructor_args=(model, threads),
-        compute=ray.data.ActorPoolStrategy(size=min(arguments.actors or cores // threads, len(rows))),
+        compute=ray.data.ActorPoolStrategy(size=min(actors, len(rows))),
         num_cpus=threads,
     )
     errors = [outcome["error"] for outcome in outcomes.iter_rows() if outcome["error"]]

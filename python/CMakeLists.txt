@@ -15,9 +15,13 @@ nanobind_add_module(_native STABLE_ABI native.cc)
 target_link_libraries(_native PRIVATE gloam::gloam)
 # The compiler's libstdc++ may be newer than the one where the wheel is installed.
 target_link_options(_native PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
-set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/engine/lib)
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/engine/lib BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS _native DESTINATION gloam)
+if(GLOAM_PATCHELF)  # conda's compiler adds its own folder to the search path, and elsewhere anyone might own that.
+  add_custom_command(TARGET _native POST_BUILD VERBATIM
+    COMMAND ${GLOAM_PATCHELF} --set-rpath $ORIGIN/engine/lib $<TARGET_FILE:_native>)
+endif()
 install(PROGRAMS ${GLOAM_PREFIX}/bin/gloam DESTINATION gloam/engine/bin)
 install(FILES ${GLOAM_PREFIX}/lib/libgloam.so.0 DESTINATION gloam/engine/lib)
 install(DIRECTORY ${GLOAM_PREFIX}/lib/gloam DESTINATION gloam/engine/lib)

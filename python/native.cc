@@ -177,6 +177,7 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = gloam_version();
   module.attr("SPEECH_RATE") = GLOAM_SPEECH_RATE;
   module.attr("WRONG_CALL") = GLOAM_WRONG_CALL;
+  module.attr("CANCELLED") = GLOAM_CANCELLED;
   nb::class_<Job>(module, "Job").def(nb::init<nb::object>()).def("stop", &Job::stop);
   nb::class_<Handle>(module, "Handle")
       .def(nb::init<>())

@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LOADED_ON_DEMAND = "libonnxruntime.so"
+# The one is entered by name. The other unwinds exceptions, which a process can do with only one.
+SHARED_SYMBOLS = (LOADED_ON_DEMAND, "libgcc_s.so.1")
 COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json")
 NOTICE = """gloam comes with these libraries, as conda-forge built them. Each has its licence in the folder of its name,
-and its source at its project's site. To replace one, put another build in lib/gloam under the same file name.
+and its source at its project's site. Their files and symbols were renamed, by ship/bundle.py in gloam's source.
+To use other builds of them, build gloam against those.
 
 """
 
@@ -32,8 +35,8 @@ class Package:
         return sorted(file for file in [*own, *(self.unpacked / "info/licenses").rglob("*")] if file.is_file())
 
 
-def output_of(*command: object) -> str:
-    return subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True).stdout
+def output_of(*command: object, given: str = "") -> str:
+    return subprocess.check_output([str(word) for word in command], input=given, text=True)
 
 
 def read_packages(environment: Path) -> list[Package]:
@@ -61,8 +64,23 @@ def private_name(name: str) -> str:
     return name if name == LOADED_ON_DEMAND else name.replace(".so", "-gloam.so", 1)
 
 
-def relink(file: Path, search_path: str, libraries: dict[str, Path], environment: Path) -> None:
+def private_symbols(libraries: dict[str, Path], environment: Path) -> str:
+    """patchelf's list of old and new names. A symbol goes to the first library that has it, the host's first."""
+    own, shared = set(), set()
+    for name, path in libraries.items():
+        for line in output_of(environment / "bin/nm", "--dynamic", "--portability", path).splitlines():
+            symbol, kind = line.split()[:2]
+            symbol, _, version = symbol.partition("@")
+            if kind == "A" or version.startswith("GLIBC_") or (kind not in "Uwv" and name in SHARED_SYMBOLS):
+                shared.add(symbol)
+            elif kind not in "Uwv":
+                own.add(symbol)
+    return "".join(f"{symbol} {symbol}.gloam\n" for symbol in sorted(own - shared))
+
+
+def relink(file: Path, search_path: str, libraries: dict[str, Path], symbols: str, environment: Path) -> None:
     output_of(environment / "bin/strip", "--strip-debug", file)
+    output_of("patchelf", "--rename-dynamic-symbols", "/dev/stdin", file, given=symbols)
     needed = [name for name in output_of("patchelf", "--print-needed", file).split() if name in libraries]
     output_of("patchelf", "--set-rpath", search_path, file)
     if needed:
@@ -92,12 +110,13 @@ def bundle(prefix: Path, environment: Path) -> None:
     own = {prefix / "bin/gloam": "$ORIGIN/../lib/gloam", (prefix / "lib/libgloam.so").resolve(): "$ORIGIN/gloam"}
     on_demand = (environment / "lib" / LOADED_ON_DEMAND).resolve()
     libraries = needed_libraries([*own, on_demand], environment) | {LOADED_ON_DEMAND: on_demand}
+    symbols = private_symbols(libraries, environment)
     for file, search_path in own.items():
-        relink(file, search_path, libraries, environment)
+        relink(file, search_path, libraries, symbols, environment)
     (prefix / "lib/gloam").mkdir()
     for name, source in libraries.items():
         copy = shutil.copyfile(source, prefix / "lib/gloam" / private_name(name))
-        relink(copy, "$ORIGIN", libraries, environment)
+        relink(copy, "$ORIGIN", libraries, symbols, environment)
         output_of("patchelf", "--set-soname", copy.name, copy)
 
     packages, sources = read_packages(environment), set(libraries.values())

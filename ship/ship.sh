@@ -24,7 +24,9 @@ ship_install() {
   [[ $# -eq 1 && $1 == [!-]* ]] || wrong_call "install PREFIX, such as ~/.local"
   mkdir -p "$1/bin"
   stage
-  cp -RP --remove-destination "$stage/." "$1" # A gloam that is running keeps its old files.
+  # Files are replaced and not overwritten, so a gloam that is running keeps its old ones.
+  rm -rf "$1/lib/gloam"
+  tar -C "$stage" -c bin include lib share | tar -C "$1" -x --keep-directory-symlink --no-overwrite-dir
   echo "${1%/}/bin/gloam"
 }
 
@@ -40,7 +42,7 @@ ship_dist() {
   say "building the wheel"
   use_tools build
   CXX=clang++ quietly "$root/.env/ship/bin/python" -I -m build --wheel --no-isolation --outdir "$stage/wheel" \
-    -C "cmake.define.GLOAM_PREFIX=$stage" "$root"
+    -C "cmake.define.GLOAM_PREFIX=$stage" -C "cmake.define.GLOAM_PATCHELF=$root/.env/ship/bin/patchelf" "$root"
   name=$folder/$name.tar.gz
   printf '%s\n' "$name" "$folder/$(ls "$stage/wheel")"
   mv "$stage"/wheel/*.whl "$folder"

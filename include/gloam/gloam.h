@@ -10,7 +10,8 @@
  * callback are valid only during that callback.
  *
  * Threads. Any function may be called from any thread. Calls on one model run one after another, and calls on different
- * models take turns on the processor. Callbacks come on the calling thread. A model cannot be used after fork().
+ * models take turns on the processor. Callbacks come on the calling thread, and pthread_cancel() waits for the call's
+ * end. The child of a fork() may load models, but cannot use its parent's.
  */
 #ifndef GLOAM_GLOAM_H
 #define GLOAM_GLOAM_H
@@ -62,7 +63,8 @@ typedef struct gloam_summary {
 
 #define GLOAM_SPEECH_RATE 24000
 
-/* Any may be null. All but should_stop may block, and may call gloam with another model. */
+/* Any may be null. All but should_stop may block, and may call gloam with another model. A model in use is a held lock,
+ * so two whose callbacks call each other from two threads would wait for ever. */
 typedef struct gloam_callbacks {
   size_t size;
   void* context; /* The first argument of each. */
@@ -96,7 +98,7 @@ typedef struct gloam_load_options {
   const char* precision;   /* "f32", "bf16", "int8" (the default) or "int4". */
   const char* device;      /* "cpu" (the default), or "onnx:PROVIDER". */
   int64_t threads;         /* By default, one for each core. */
-  int64_t memory;          /* Bytes. While the model is loaded, gloam keeps the whole process within them. */
+  int64_t memory;          /* Bytes, for what the process holds at the load and all that gloam adds. */
   const char* chat_format; /* For a checkpoint whose template gloam does not know. */
 } gloam_load_options;
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gloam import _native
 from gloam._stream import Stream
-from gloam._values import Delta, Message, Segment, UsageError
+from gloam._values import Delta, Message, Segment, ToolCall, UsageError
 
 AnyPath = str | os.PathLike[str]
 
@@ -29,14 +29,22 @@ def _as_frames(audio: ArrayLike) -> NDArray[np.float32]:
     return frames
 
 
+def _as_path(path: AnyPath | bytes) -> bytes:
+    """Absolute, since the caller may change its folder before the file is opened."""
+    return os.path.join(os.getcwdb(), os.fsencode(path))
+
+
 def _as_list(texts: str | Sequence[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
 def _as_turn(given: Message | Mapping[str, Any]) -> tuple[str, str, str | None, list[tuple[str, str]]]:
-    message = given if isinstance(given, Message) else Message(**given)
-    calls = [(call.name, json.dumps(call.arguments)) for call in message.tool_calls]
-    return message.role, message.content, message.reasoning, calls
+    try:
+        message = given if isinstance(given, Message) else Message(**given)
+        calls = [call if isinstance(call, ToolCall) else ToolCall(**call) for call in message.tool_calls or ()]
+    except TypeError as error:
+        raise UsageError(f"a message should have the fields of gloam.Message: {error}") from None
+    return message.role, message.content or "", message.reasoning, [(c.name, json.dumps(c.arguments)) for c in calls]
 
 
 class Model:
@@ -48,13 +56,12 @@ class Model:
         self.task = handle.task()
         self._handle: _native.Handle | None = handle
         self._streams: weakref.WeakSet[Stream[Any]] = weakref.WeakSet()
-        self._process = os.getpid()
 
     def close(self) -> None:
-        """Cancels its work and frees its memory."""
+        """Frees its memory. A stream whose work is unfinished raises an error after its last result."""
         self._handle = None
         for stream in list(self._streams):
-            stream.close()
+            stream._stop_work()
 
     def __enter__(self) -> "Model":
         return self
@@ -65,8 +72,6 @@ class Model:
     def _start(self, method: Callable[..., None], *arguments: object) -> Stream[Any]:
         if (handle := self._handle) is None:
             raise UsageError("the model is closed")
-        if self._process != os.getpid():
-            raise UsageError("a model cannot be used after a fork; load it in the process that uses it")
         stream: Stream[Any] = Stream(lambda job: method(handle, job, *arguments))
         self._streams.add(stream)
         return stream
@@ -81,8 +86,8 @@ class Model:
     ) -> Stream[Segment]:
         """`audio` is any audio or video file; or samples at `rate`, as (frames,) or (frames, channels)."""
         hints = (language, _as_list(hot_words))
-        if isinstance(audio, str | os.PathLike):
-            return self._start(_native.Handle.transcribe_file, os.fsencode(audio), *hints)
+        if isinstance(audio, str | bytes | os.PathLike):
+            return self._start(_native.Handle.transcribe_file, _as_path(audio), *hints)
         frames = _as_frames(audio)
         if rate is None:
             raise UsageError("samples need their rate, such as rate=16000")
@@ -128,7 +133,7 @@ class Model:
 
         Clone a voice only with its speaker's consent.
         """
-        file = None if voice_file is None else os.fsencode(voice_file)
+        file = None if voice_file is None else _as_path(voice_file)
         return self._start(_native.Handle.speak, text, voice, file, voice_text, speed, seed, steps, in_chunks)
 
 

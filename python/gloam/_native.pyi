@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 VERSION: str
 SPEECH_RATE: int
 WRONG_CALL: int
+CANCELLED: int
 
 class Job:
     def __init__(self, put: Callable[[tuple[Any, ...]], None]) -> None: ...

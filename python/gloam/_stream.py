@@ -1,5 +1,6 @@
 """A native call as an iterator. It runs on a thread of its own, so the caller's waits where Ctrl-C can reach it."""
 
+import functools
 import json
 import logging
 import queue
@@ -29,6 +30,10 @@ _ITEMS: dict[str, Callable[..., Any]] = {
 def _work(call: Callable[[_native.Job], None], job: _native.Job, put: Callable[[Event], None]) -> None:
     try:
         call(job)
+    except TypeError:  # Its text is the extension's signature, which the caller never wrote.
+        put(("exception", UsageError("an argument has the wrong type, is out of range, or is not valid Unicode")))
+    except ValueError as error:
+        put(("exception", UsageError(*error.args)))
     except Exception as error:
         put(("exception", error))
     put(("finished",))
@@ -54,7 +59,8 @@ class Stream(Iterator[Item]):
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         job = _native.Job(self._events.put)
         thread = threading.Thread(target=_work, args=(call, job, self._events.put), name="gloam", daemon=True)
-        self._cancel = weakref.finalize(self, _cancel, job, thread)  # It also runs before the interpreter ends.
+        self._stop_work = functools.partial(_cancel, job, thread)  # Results that were made can still be taken.
+        self._cancel = weakref.finalize(self, self._stop_work)  # It also runs before the interpreter ends.
         thread.start()
 
     def close(self) -> None:
@@ -82,6 +88,8 @@ class Stream(Iterator[Item]):
                 warnings.warn(message, GloamWarning, stacklevel=3)
             case "end", _:
                 self.summary = Summary(*values)
+            case "failure", (_native.CANCELLED, _) if self._cancel.alive:
+                raise Error("the model was closed before this work was done")
             case "failure", (status, message) if self._cancel.alive:
                 raise (UsageError if status == _native.WRONG_CALL else Error)(message.decode(errors="replace"))
             case "exception", (error,):

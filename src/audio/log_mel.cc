@@ -3,17 +3,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.h"
+
 namespace gloam {
 namespace {
 
 constexpr float kLogFloor = -10;
 constexpr float kDynamicRange = 8;  // In powers of ten.
 
+Index checked_bins(Index bins) {
+  constexpr Index kMaxBins = 1024;
+  if (bins > kMaxBins) fail("the model claims {} mel bins, and the limit is {}", bins, kMaxBins);
+  return bins;
+}
+
 }  // namespace
 
 LogMel::LogMel(Index bins)
     : hann_(hann_window(kFrameSamples)),
-      filters_(bins, FilterBank::Scale::kSlaney, kSampleRate, kFrameSamples, FilterBank::Spectrum::kPower) {}
+      filters_(checked_bins(bins), FilterBank::Scale::kSlaney, kSampleRate, kFrameSamples,
+               FilterBank::Spectrum::kPower) {}
 
 Matrix LogMel::compute(std::span<const float> samples, ThreadPool& pool, Index length) const {
   const auto write_frame = [&](Index frame, std::span<double> out) {

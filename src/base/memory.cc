@@ -1,10 +1,12 @@
 #include "base/memory.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <memory>
 #include <set>
 #include <utility>
 
@@ -34,6 +36,14 @@ struct Ledger {
 
   Index limit() const { return *limits.begin(); }
 } ledger;
+
+// The child of a fork has its parent's pages, but cannot use or free the models that own them.
+void forget_models() {
+  std::construct_at(&ledger.limits, Ledger().limits);
+  std::construct_at(&ledger.caches);
+}
+
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, forget_models);
 
 void make_room(Index size) {
   while (memory_room() < size) {

@@ -88,7 +88,7 @@ fs::path user_data_folder() {
 
 fs::path gloam_cache_folder() { return environment("GLOAM_CACHE").value_or(user_cache_folder() / "gloam"); }
 
-int default_thread_count() { return static_cast<int>(std::min(physical_cores(), core_quota())); }
+int thread_count(int asked) { return asked > 0 ? asked : static_cast<int>(std::min(physical_cores(), core_quota())); }
 
 Index available_memory() {
   Index bytes = labelled_number("/proc/meminfo", "MemAvailable:").value_or(kUnlimited / 1024) * 1024;

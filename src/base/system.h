@@ -21,8 +21,8 @@ fs::path user_data_folder();
 // Where gloam keeps what it can make again: $GLOAM_CACHE, or gloam/ in the user's cache folder.
 fs::path gloam_cache_folder();
 
-// The physical cores that this process may use, or its container's quota if that is less.
-int default_thread_count();
+// As many as were asked for. For 0, the physical cores that this process may use, or its container's quota if less.
+int thread_count(int asked);
 
 // Bytes that this process can take without swapping or passing its container's limit.
 Index available_memory();

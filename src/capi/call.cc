@@ -1,6 +1,9 @@
 #include "capi/call.h"
 
+#include <pthread.h>
+
 #include <array>
+#include <memory>
 
 #include "base/turns.h"
 #include "capi/arguments.h"
@@ -14,6 +17,9 @@ constexpr std::chrono::milliseconds kPatience{20};  // Between two questions to 
 Turns turns;
 thread_local bool has_turn = false;
 thread_local std::array<char, 4096> last_error{};  // Fixed, so that keeping a text cannot fail in its turn.
+
+// The threads that held or awaited a turn do not exist in the child of a fork.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { std::construct_at(&turns); });
 
 void take_turn() {
   turns.lock();
@@ -30,12 +36,25 @@ gloam_status conclude(gloam_status status, std::string_view text) {
   return status;
 }
 
+// pthread_cancel unwinds a thread's stack, and aborts where that is caught. So it waits until the call has returned.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
 }  // namespace
 
 Call::Call(const gloam_callbacks* callbacks, Door* door)
     : callbacks_(read_struct(callbacks, "the callbacks")), door_(door) {
   if (has_turn) fail<UsageError>("should_stop may not call gloam");
   if (door != nullptr) {
+    if (door->process != getpid()) fail<UsageError>("a model cannot be used after a fork; load it in this process");
     if (door->holder == std::this_thread::get_id()) fail<UsageError>("a callback may not use the model that calls it");
     while (!door->mutex.try_lock_for(kPatience)) stop_if_asked();
     door->holder = std::this_thread::get_id();
@@ -84,6 +103,7 @@ void Call::end(gloam_summary summary) {
 }
 
 gloam_status status_of(const std::function<void()>& work) noexcept {
+  const Uncancellable guard;
   try {
     work();
     return conclude(GLOAM_OK, "");

@@ -1,6 +1,8 @@
 // One call into the library: its turn on the processor, its callbacks, and its status.
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -15,6 +17,7 @@ namespace gloam::capi {
 struct Door {
   std::timed_mutex mutex;
   std::atomic<std::thread::id> holder;
+  pid_t process = getpid();
 };
 
 // It holds the process's turn from start to end, except while the caller's code runs.

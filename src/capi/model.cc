@@ -39,7 +39,7 @@ gloam_status gloam_load(const char* name, const gloam_load_options* options, con
 }
 
 void gloam_free(gloam_model* model) {
-  if (model == nullptr) return;
+  if (model == nullptr || model->door.process != getpid()) return;  // After a fork, it has no threads to join.
   // It leaves the last error alone, since it usually comes between a failure and its report.
   try {
     const Call turn(nullptr, nullptr);

@@ -5,16 +5,19 @@
 namespace gloam::cli {
 namespace {
 
+std::vector<std::string> voice_names() {
+  std::vector<std::string> names;
+  Watcher quiet;
+  for (const Voice& voice : VoiceStore().list(quiet)) names.push_back(voice.name);
+  return names;
+}
+
 std::vector<std::string> values_of(const CLI::Option& option) {
-  std::vector<std::string> values;
-  if (option.check_lname("voice")) {
-    Watcher quiet;
-    for (const Voice& voice : VoiceStore().list(quiet)) values.push_back(voice.name);
-  }
+  if (option.check_lname("voice")) return voice_names();
   const std::string type = option.get_type_name();  // CLI11 writes choices into it, as {a,b}.
-  if (const std::size_t open = type.find('{'); open != std::string::npos)
-    values = CLI::detail::split(type.substr(open + 1, type.find('}') - open - 1), ',');
-  return values;
+  const std::size_t open = type.find('{');
+  if (open == std::string::npos) return {};
+  return CLI::detail::split(type.substr(open + 1, type.find('}') - open - 1), ',');
 }
 
 std::vector<std::string> candidates(const CLI::App& command, const std::string& previous, const std::string& word) {
@@ -25,6 +28,8 @@ std::vector<std::string> candidates(const CLI::App& command, const std::string& 
     for (const CLI::Option* each : command.get_options()) {
       for (const std::string& name : each->get_lnames()) names.push_back("--" + name);
     }
+  } else if (command.get_name() == "remove") {
+    return voice_names();
   } else {
     for (const CLI::App* each : command.get_subcommands({})) names.push_back(each->get_name());
   }

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <functional>
 
+#include "audio/ffmpeg/sound_writer.h"
 #include "base/error.h"
 #include "cli/completion.h"
 #include "cli/flags.h"
@@ -130,7 +131,7 @@ class CommandLine {
     command->add_option("-f,--file", speak_.file, "Speak this text file")->excludes(text)->type_name("FILE");
     command->add_option("-o,--output", speak_.output, "Default: standard output")->type_name("FILE");
     command->add_option("--format", speak_.format, "Default: as -o is named, or wav")
-        ->check(CLI::IsMember({"wav", "mp3", "opus", "flac", "aac", "pcm"}))
+        ->check(CLI::IsMember(sound_format_names()))
         ->type_name("");
     command->add_option("--voice", speak_.voice.voice, "A saved voice, or a recording of 3 to 10 s")
         ->type_name("NAME|FILE");
@@ -232,11 +233,10 @@ class CommandLine {
   }
 
   void add_export() {
-    CLI::App* command =
-        add_command("export", "Write a model as an ONNX package",
-                    "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
-                    "gloam export HuggingFaceTB/SmolLM2-135M-Instruct --runtime ort-genai -o smollm2-onnx",
-                    [this] { return export_command(model_, export_, terminal_); });
+    CLI::App* command = add_command("export", "Write a model as an ONNX package",
+                                    "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
+                                    "gloam export Qwen/Qwen2.5-0.5B-Instruct --runtime ort-genai -o qwen-onnx",
+                                    [this] { return export_command(model_, export_, terminal_); });
     add_source_flags(command, "MODEL", model_.source)->required()->type_name("");
     command->add_option("-o,--output", export_.output, "The package's folder")->required()->type_name("DIR");
     ExportOptions& options = export_.options;

@@ -105,7 +105,10 @@ void Terminal::error(std::string_view message) { say("error: ", message); }
 void Terminal::say(std::string_view kind, std::string_view message) {
   erase_bar();
   end_aside();
-  std::string shown = repair_utf8(message);
+  constexpr std::size_t kKeptEnd = 1000;  // A message may quote a file, and ends in its cause and remedy.
+  std::string shown(message);
+  if (shown.size() > 3 * kKeptEnd) shown.replace(kKeptEnd, shown.size() - 2 * kKeptEnd, " ... ");
+  shown = repair_utf8(shown);
   std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
   write_to_stderr(fmt::format("{}gloam: {}{}\n", std::exchange(line_open_, false) ? "\n" : "", kind, shown));
 }

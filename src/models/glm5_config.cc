@@ -7,7 +7,6 @@
 namespace gloam {
 namespace {
 
-constexpr Index kMaxLayers = 1024;
 constexpr Index kMaxExperts = 4096;
 
 // A list with one of two words for each layer, or a string of their capital initials.
@@ -59,7 +58,7 @@ void expect_published_choices(const Json& config) {
 
 Glm5Config Glm5Config::read(const Json& config) {
   expect_published_choices(config);
-  const Index layers = config["num_hidden_layers"].integer(1, kMaxLayers);
+  const Index layers = layer_count(config["num_hidden_layers"]);
   const Index experts = config["n_routed_experts"].integer(1, kMaxExperts);
   Glm5Config glm{
       .vocabulary = config["vocab_size"].size(),

@@ -44,7 +44,7 @@ GlmAsrConfig read_current_config(const Json& config) {
               .mel_bins = audio["num_mel_bins"].size(),
               .hidden_size = hidden_size,
               .feed_forward_size = feed_forward_size,
-              .layers = audio["num_hidden_layers"].size(),
+              .layers = layer_count(audio["num_hidden_layers"]),
               .heads = heads.size(),
               .key_heads = audio["num_key_value_heads"].size_or(heads.size()),
               .head_size = head_size,

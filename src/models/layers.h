@@ -31,6 +31,10 @@ void expect_no_more_layers(const Scope& layers, Index count);
 // An activation by its name in transformers.
 Activation read_activation(const Json& name, Activation fallback);
 
+inline constexpr Index kMaxLayers = 1024;
+
+inline Index layer_count(const Json& layers) { return layers.integer(1, kMaxLayers); }
+
 // The size of each head, given the config's count of heads.
 Index head_size_of(Index hidden_size, const Json& heads);
 

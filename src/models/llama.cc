@@ -38,7 +38,7 @@ LlamaConfig LlamaConfig::read(const Json& config) {
       .context = config["max_position_embeddings"].size_or(2048),
       .hidden_size = hidden_size,
       .feed_forward_size = config["intermediate_size"].size(),
-      .layers = config["num_hidden_layers"].size(),
+      .layers = layer_count(config["num_hidden_layers"]),
       .heads = heads.size(),
       .key_heads = key_heads,
       .head_size = head_size,

@@ -9,6 +9,7 @@
 #include "models/glm5.h"
 #include "models/glm_asr.h"
 #include "models/llama.h"
+#include "models/token_ids.h"
 #include "models/whisper.h"
 #include "weights/olive.h"
 
@@ -22,7 +23,7 @@ struct Architecture {
   void (*record)(const Checkpoint& checkpoint, Model& model);
 };
 
-constexpr std::array<Architecture, 7> kArchitectures = {{
+constexpr auto kArchitectures = std::to_array<Architecture>({
     {"GlmMoeDsaForCausalLM", "glm_moe_dsa", glm5_facts, record_glm5},
     {"Glm4MoeLiteForCausalLM", "glm4_moe_lite", glm5_facts, record_glm5},
     {"GlmAsrForConditionalGeneration", "glmasr", glm_asr_facts, record_glm_asr},
@@ -30,7 +31,7 @@ constexpr std::array<Architecture, 7> kArchitectures = {{
     {"WhisperForConditionalGeneration", "whisper", whisper_facts, record_whisper},
     {"LlamaForCausalLM", "llama", llama_facts, record_llama},
     {"Qwen2ForCausalLM", "qwen2", llama_facts, record_llama},
-}};
+});
 
 const Architecture& architecture_of(const Json& config) {
   // A config that was saved without its model names no class.
@@ -60,9 +61,7 @@ TokenFacts read_token_facts(const Json& config, const Json& generation_config) {
   TokenFacts facts{.bos = optional_id("bos_token_id"),
                    .pad = optional_id("pad_token_id"),
                    .decoder_start = optional_id("decoder_start_token_id")};
-  for (const Json& id : find("eos_token_id").one_or_many()) {
-    if (std::ranges::count(facts.eos, id.token()) == 0) facts.eos.push_back(id.token());
-  }
+  add_token_ids(find("eos_token_id"), facts.eos);
   return facts;
 }
 

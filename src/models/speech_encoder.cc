@@ -41,7 +41,7 @@ SpeechEncoderConfig SpeechEncoderConfig::read_whisper(const Json& config) {
       .mel_bins = config["num_mel_bins"].size(),
       .hidden_size = hidden_size,
       .feed_forward_size = config["encoder_ffn_dim"].size(),
-      .layers = config["encoder_layers"].size(),
+      .layers = layer_count(config["encoder_layers"]),
       .heads = heads.size(),
       .key_heads = heads.size(),
       .head_size = head_size_of(hidden_size, heads),

@@ -18,7 +18,7 @@ DecoderConfig read_decoder_config(const Json& config) {
   return {
       .hidden_size = config["d_model"].size(),
       .feed_forward_size = config["decoder_ffn_dim"].size(),
-      .layers = config["decoder_layers"].size(),
+      .layers = layer_count(config["decoder_layers"]),
       .head_size = head_size_of(config["d_model"].size(), config["decoder_attention_heads"]),
       .activation = read_activation(config["activation_function"], Activation::kGelu),
   };

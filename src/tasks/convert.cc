@@ -10,13 +10,14 @@
 #include "base/thread_pool.h"
 #include "models/glm5_config.h"
 #include "models/model.h"
+#include "weights/side_files.h"
 
 namespace gloam {
 namespace {
 
 constexpr Index kGroup = 64;
 constexpr Index kTaskRows = 128;
-constexpr Index kMaxCopiedBytes = 1'000'000'000;
+constexpr Index kMaxMarkBytes = 100'000'000;
 constexpr std::array kSideFiles = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
                                    "generation_config.json", "config.json"};
 
@@ -190,7 +191,7 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
   if (lock.is_deleted()) fail("another process has just finished {}", destination.string());
   const std::string identity = identity_of(checkpoint);
   if (lock.size() == 0) lock.write(identity);
-  if (read_file(mark, kMaxCopiedBytes) != identity)
+  if (read_file(mark, kMaxMarkBytes) != identity)
     fail("{} holds part of another model's conversion; remove it, or choose another -o", destination.string());
 
   Plan plan = plan_conversion(checkpoint);
@@ -199,7 +200,7 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
   const Index total = expect_room(plan, destination);
   watcher.note(fmt::format("writing {} in {} files", format_bytes(total), plan.size()));
 
-  ThreadPool pool(threads > 0 ? threads : default_thread_count());
+  ThreadPool pool(thread_count(threads));
   Index done = 0;
   for (const auto& [name, conversions] : plan) {
     write_shard(checkpoint, conversions, destination / name, pool, [&](Index bytes) {
@@ -208,8 +209,7 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
     });
   }
   for (const char* name : kSideFiles) {
-    if (fs::exists(checkpoint.path() / name))
-      write_file(destination / name, read_file(checkpoint.path() / name, kMaxCopiedBytes));
+    if (fs::exists(checkpoint.path() / name)) copy_side_file(checkpoint.path() / name, destination / name);
   }
   fs::remove(mark);
 }

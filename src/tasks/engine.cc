@@ -20,7 +20,7 @@ Engine::Engine(const OpenModel& model, const EngineOptions& options, Watcher& wa
       facts_(model.facts()),
       precision_(options.precision.value_or(kDefaultPrecision)),
       budget_(memory_budget(model, options)),
-      pool_(options.threads > 0 ? options.threads : default_thread_count()),
+      pool_(thread_count(options.threads)),
       log_mel_(facts_.mel_bins),
       programs_(load_programs(model, options, pool_, watcher)),
       drafter_(programs_.draft ? std::make_unique<Drafter>(*programs_.draft, options.draft_depth) : nullptr),

@@ -67,7 +67,7 @@ struct KnownFormat {
 };
 
 // The first that fits is taken.
-constexpr std::array<KnownFormat, 10> kFormats = {{
+constexpr auto kFormats = std::to_array<KnownFormat>({
     {{"glm-5.3", "<|user|>", render_glm_as<GlmRelease::k53>, true}, "reasoning_effort in ['low', 'high']"},
     {{"glm-5.2", "<|user|>", render_glm_as<GlmRelease::k52>, true}, "Reasoning Effort: "},
     {{"glm-4.7", "<|user|>", render_glm_as<GlmRelease::k47>, true}, "<tool_call>{function-name}<arg_key>"},
@@ -93,7 +93,7 @@ constexpr std::array<KnownFormat, 10> kFormats = {{
     {{"llama3", "<|eot_id|>", [](auto messages, const ChatSettings&) { return render_llama3(messages, ""); }},
      "<|start_header_id|>",
      "system"},
-}};
+});
 
 }  // namespace
 

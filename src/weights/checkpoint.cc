@@ -77,6 +77,7 @@ void Checkpoint::read_folder() {
   }
   config_ = Json::read(path_ / "config.json");
   stamp_ = File(path_ / "config.json", O_RDONLY).stamp();
+  std::set<fs::path> seen;  // An index can name one file in countless ways.
   for (const std::string& name : weight_files(path_)) {
     const fs::path path = path_ / name;
     if (!fs::exists(path) && name == kWeightsFile) {
@@ -84,6 +85,7 @@ void Checkpoint::read_folder() {
            kWeightsIndexFile);
     }
     if (!fs::exists(path)) fail("{} is missing; download that shard", path.string());
+    if (!seen.insert(fs::canonical(path)).second) continue;
     for (const StoredTensor& tensor : read_safetensors(path)) add(tensor);
     stamp_ += " " + File(path, O_RDONLY).stamp();
   }

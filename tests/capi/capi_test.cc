@@ -151,6 +151,15 @@ TEST_F(CApi, ACallThatWaitsForItsModelCanBeCancelled) {
   EXPECT_EQ(asking.ask(model.get()), GLOAM_OK);
 }
 
+TEST_F(CApi, CancellingAThreadWaitsForTheEndOfItsCall) {
+  asking.after_text = [] {
+    pthread_cancel(pthread_self());
+    pthread_testcancel();
+  };
+  std::thread([&] { asking.ask(model.get()); }).join();
+  EXPECT_EQ(asking.text, answer);
+}
+
 TEST_F(CApi, ThreadsShareModelsWhileOthersComeAndGo) {
   std::vector<std::future<std::string>> answers;
   for (int thread = 0; thread < 4; ++thread) {

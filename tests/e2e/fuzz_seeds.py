@@ -76,7 +76,7 @@ def config(_folder):
     olive = {"quantization_config": {"quant_method": "olive", "bits": 4, "group_size": 32}}
     few = {"n_routed_experts": 3, "num_hidden_layers": 2}
     glm = (TINY | few | {"indexer_types": ["full", "shared"]}, flash_config() | few, glm_asr_config(ENCODER, DECODER))
-    return map(json.dumps, (whisper, llama, llama | olive, *glm))
+    return map(json.dumps, (whisper, llama, llama | olive, llama | {"num_hidden_layers": 2**24}, *glm))
 
 
 def package(folder):

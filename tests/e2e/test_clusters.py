@@ -97,7 +97,7 @@ def replicas(whisper_base, smollm2, tmp_path):
             ports = {"8000": spare.getsockname()[1], "8001": first.port, "8002": second.port}
         site = re.sub(r"800\d", lambda port: str(ports[port[0]]), (ROOT / "examples/nginx.conf").read_text())
         paths = "".join(f"{kind}_temp_path temp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        frame = "daemon off; master_process off; pid pid; events {} http { access_log off; %s\n%s }"
+        frame = "user root; daemon off; master_process off; pid pid; events {} http { access_log off; %s\n%s }"
         (tmp_path / "nginx.conf").write_text(frame % (paths, site))
         program = Path(sys.executable).with_name("nginx")
         with subprocess.Popen([program, "-p", tmp_path, "-c", tmp_path / "nginx.conf", "-e", "stderr"]) as nginx:

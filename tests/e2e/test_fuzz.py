@@ -26,7 +26,8 @@ def test_only_a_clear_error_comes_of_any_input(target, tmp_path, request):
     (kept / "corpus").mkdir(parents=True, exist_ok=True)
     seconds = request.config.getoption("--fuzz-seconds")
     effort = [f"-max_total_time={seconds}", kept / "corpus"] if seconds else ["-runs=0"]
-    limits = ["-timeout=25", "-rss_limit_mb=2500", "-max_len=32768", "-len_control=50"]
+    # A config that calls for as many tensors as are allowed takes half of this time, under the sanitizers.
+    limits = ["-timeout=60", "-rss_limit_mb=2500", "-max_len=32768", "-len_control=50"]
     with (kept / "log").open("w") as log:
         command = [FUZZER, f"--{target}", *limits, f"-artifact_prefix={kept}/", *effort, seeds]
         status = subprocess.run(command, cwd=work, stderr=log, check=False).returncode

@@ -53,9 +53,12 @@ def test_so_does_an_install_over_an_earlier_one(installed, far, tmp_path, whispe
     prefix = shutil.copytree(installed, tmp_path / "my prefix", symlinks=True)
     (prefix / "bin/gloam").write_text("an earlier one")
     (prefix / "lib/mine").write_text("kept")
+    (prefix / "share").rename(tmp_path / "linked")
+    (prefix / "share").symlink_to(tmp_path / "linked")
     assert output_of(ROOT / "run", "install", "my prefix", cwd=tmp_path) == "my prefix/bin/gloam\n"
     assert_it_transcribes(far, prefix / "bin/gloam", whisper_base, dusk)
     assert (prefix / "lib/mine").read_text() == "kept"
+    assert (prefix / "share").is_symlink()
 
 
 @pytest.mark.real
@@ -71,14 +74,15 @@ def test_so_does_pip_with_a_git_url(far, tmp_path, whisper_base, dusk):
     assert_pip_installs(f"git+{ROOT.as_uri()}", False, far, tmp_path, whisper_base, dusk)
 
 
-def test_it_needs_only_the_c_library_and_names_no_place_of_its_builder(installed):
+def test_it_needs_only_the_c_library_and_names_no_place_of_its_builder(installed, site):
     for file in (installed / "bin/gloam", installed / "lib/libgloam.so", installed / "lib/gloam/libonnxruntime.so"):
         outside = [line.split()[0] for line in output_of("ldd", file).splitlines() if str(installed) not in line]
         assert [
             name for name in outside if not re.search(r"ld-linux|vdso|^lib(c|m|dl|rt|pthread|resolv)\.so", name)
         ] == []
     environment = bytes((ROOT / ".env").resolve())
-    assert [file.name for file in installed.rglob("*") if file.is_file() and environment in file.read_bytes()] == []
+    files = [file for file in (*installed.rglob("*"), *site.rglob("*.so")) if file.is_file()]
+    assert [file.name for file in files if environment in file.read_bytes()] == []
 
 
 def test_each_library_comes_with_its_licence(installed):

@@ -18,14 +18,20 @@ def with_cmake(prefix, folder):
     output_of(TOOLS / "cmake", "--build", folder)
 
 
-def with_pkg_config(prefix, folder):
+def with_pkg_config(prefix, folder, *more):
     env = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
     flags = output_of(TOOLS / "pkg-config", "--cflags", "--libs", "gloam", env=env).split()
     strict = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", f"-Wl,-rpath,{prefix}/lib"]
-    output_of(TOOLS / "clang", *strict, EXAMPLE / "transcribe.c", *flags, "-o", folder / "transcribe")
+    output_of(TOOLS / "clang", *strict, EXAMPLE / "transcribe.c", *more, *flags, "-o", folder / "transcribe")
 
 
-@pytest.mark.parametrize("build", [with_cmake, with_pkg_config])
+def with_its_own_ffmpeg_and_zlib(prefix, folder):
+    functions = "".join(f"void {name}(void) {{ abort(); }}\n" for name in ("av_read_frame", "av_malloc", "compress2"))
+    (folder / "own.c").write_text(f"#include <stdlib.h>\n{functions}")
+    with_pkg_config(prefix, folder, folder / "own.c", "-rdynamic")
+
+
+@pytest.mark.parametrize("build", [with_cmake, with_pkg_config, with_its_own_ffmpeg_and_zlib])
 def test_the_example_builds_against_the_installed_copy(installed, build, tmp_path, whisper_base, dusk):
     build(installed, tmp_path)
     lines = output_of(tmp_path / "transcribe", whisper_base, dusk).splitlines()

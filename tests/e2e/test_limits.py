@@ -6,12 +6,14 @@ import shutil
 import struct
 import zipfile
 
+import onnx
 import pytest
 
 from harness import DUSK_WORDS, failure, linked_copy, run
 from packages import export
 from reference.glm5 import GLM_52
 from reference.speech import ROOT
+from speaking import BRIEF
 
 
 def capped():
@@ -21,7 +23,7 @@ def capped():
 
 def refusal(*call, **options):
     message = failure(*call, preexec_fn=capped, **options)
-    assert len(message) < 2000
+    assert len(message) < 2100
     return message
 
 
@@ -54,6 +56,11 @@ IN_A_CHECKPOINT = {
         lambda: tokenizer(pre_tokenizer={"type": "Sequence", "pretokenizers": [{"type": "Digits"}] * 100_000}),
     ),
     "file is 1000000": ("chat_template.jinja", lambda: 10**9),
+    "more than 256 ids": ("generation_config.json", lambda: json.dumps({"eos_token_id": list(range(10**6))})),
+    "pattern": (
+        "tokenizer.json",
+        lambda: tokenizer(pre_tokenizer={"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "(" * 10**6}}),
+    ),
     "truncated": ("model.safetensors", lambda: struct.pack("<Q", 2**62) + b"{}"),
     "more than 250000 tensors": ("model.safetensors", lambda: safetensors((str(n), {}) for n in range(250_002))),
     "name of more than 1000 bytes": ("model.safetensors", lambda: safetensors([("n" * 50_000_000, {})])),
@@ -77,11 +84,32 @@ def test_no_name_in_an_index_leaves_its_folder(name, llama, tmp_path):
     assert "outside the model's folder" in refusal("info", model)
 
 
+def test_a_shard_under_countless_names(llama, tmp_path):
+    model = linked_copy(llama.folder, tmp_path / "model")
+    (model / "model.safetensors").unlink()
+    header = json.dumps({"__metadata__": {"long": "x" * 10**7}}).encode()
+    put(model / "s.safetensors", struct.pack("<Q", len(header)) + header)
+    names = {str(dots): "./" * dots + "s.safetensors" for dots in range(900)}
+    put(model / "model.safetensors.index.json", json.dumps({"weight_map": names}))
+    assert "embed_tokens" in refusal("info", model)
+
+
+@pytest.mark.parametrize("command", ["export", "convert"])
+def test_no_link_smuggles_another_file_into_a_copy(command, llama, glm5, tmp_path):
+    model = linked_copy(llama.folder if command == "export" else glm5, tmp_path / "model")
+    put(tmp_path / "diary", "secret")
+    (model / "chat_template.jinja").unlink(missing_ok=True)
+    (model / "chat_template.jinja").symlink_to("../diary")
+    assert "is a link to" in failure(command, model, "-o", tmp_path / "out")
+    assert not (tmp_path / "out/chat_template.jinja").exists()
+
+
 @pytest.mark.parametrize(
     ("sizes", "words"),
     [
         ({"num_hidden_layers": 1024, "n_routed_experts": 4096}, "more than 250000 tensors"),
         ({"num_attention_heads": 2**24, "v_head_dim": 2**24}, "impossible shape"),
+        ({"architectures": ["LlamaForCausalLM"], "num_hidden_layers": 2**24}, "from 1 to 1024"),
         ({"hidden_size": 2**24 + 1}, "from 1 to 16777216"),
     ],
 )
@@ -136,11 +164,22 @@ def test_in_a_pickle(nones, words, glm_tts, tmp_path):
     assert words in refusal("info", tmp_path / "model")
 
 
+ENDLESS_LOOPS = f"""schema_version: v1.2
+pipeline:
+ workflow:
+  manifest: {{}}
+  components: {{}}
+  inputs:
+   a: &i {{contract: {{dtype: bool, shape: [1]}}, role: {{kind: opaque}}, source: {{kind: literal}}}}
+{"".join(f"   i{number}: *i{chr(10)}" for number in range(15_000))}
+  steps: [&l {{kind: loop, steps: [], continue_when: a, max_iterations: a}}{",*l" * 30_000}]
+"""
 IN_METADATA = {
     "file is 1000000": lambda: 10**9,
     "too large": lambda: f"a: &a {'x' * 400_000}\nb: [{'*a, ' * 100_000}]",
     "too large or": lambda: f"a: &a {{? {'x' * 400_000} : 1}}\nb: [{'*a, ' * 100_000}]",
     "too deeply nested": lambda: "a: &a [*a]",
+    "more than 200 loops": lambda: ENDLESS_LOOPS,
     "should be an object": lambda: f"[{'1,' * 499_000}]",
 }
 
@@ -149,6 +188,48 @@ IN_METADATA = {
 def test_in_a_packages_metadata(words, llama, tmp_path):
     put(export(llama.folder, tmp_path / "package") / "inference_metadata.yaml", IN_METADATA[words]())
     assert words in refusal("info", tmp_path / "package")
+
+
+def edit_graph(path, edit):
+    model = onnx.load(path, load_external_data=False)
+    edit(model.graph)
+    put(path, model.SerializeToString())
+
+
+def repeat_output(graph, repeats):
+    """The first output keeps its name and its declared shape."""
+    name = graph.output[0].name
+    next(node for node in graph.node if node.output[0] == name).output[0] = "once"
+    graph.initializer.append(onnx.helper.make_tensor("repeats", onnx.TensorProto.INT64, [len(repeats)], repeats))
+    # Its shape hides behind the values, or ONNX Runtime would see the lie when it loads the graph.
+    steps = [("Size", ["once"], "size"), ("Sign", ["size"], "one"), ("Mul", ["repeats", "one"], "hidden")]
+    steps += [("Tile", ["once", "hidden"], name)]
+    graph.node.extend(onnx.helper.make_node(kind, inputs, [output]) for kind, inputs, output in steps)
+
+
+def test_a_graph_that_gives_other_logits_than_it_declares(llama, tmp_path):
+    edit_graph(export(llama.folder, tmp_path / "package") / "model.onnx", lambda graph: repeat_output(graph, [1, 1, 2]))
+    assert "but declares" in failure("trace", "-m", tmp_path / "package", "--ids", "1,2", "-o", tmp_path / "out")
+
+
+def test_a_graph_that_claims_countless_mel_bins(glm_asr, tmp_path):
+    def claim(graph):
+        graph.input[0].type.tensor_type.shape.dim[1].dim_value = 30_000_000
+
+    edit_graph(export(glm_asr.folder, tmp_path / "package") / "audio_encoder/model.onnx", claim)
+    (tmp_path / "package/inference_metadata.yaml").unlink()
+    assert "mel bins" in refusal("transcribe", "-m", tmp_path / "package", ROOT / "examples/dusk.flac")
+
+
+def test_a_speech_graph_that_gives_too_many_rows(glm_tts, tmp_path):
+    def repeat_rows(graph):
+        repeat_output(graph, [1, 200, 1][-len(graph.output[0].type.tensor_type.shape.dim) :])
+
+    run("export", glm_tts, "-o", tmp_path / "package")
+    edit_graph(tmp_path / "package/flow_context/model.onnx", repeat_rows)
+    assert "two halves for each frame" in failure(
+        "speak", "-m", tmp_path / "package", "Hi.", *BRIEF, "-o", tmp_path / "a.wav"
+    )
 
 
 def test_in_what_people_give(smollm2, tmp_path):

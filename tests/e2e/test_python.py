@@ -20,7 +20,7 @@ from shipped import output_of
 from speaking import spoken
 from test_glm_chat import rendered, scripted
 
-ENDLESS = "np.tile(np.load(sys.argv[2]), 2000)"  # Hours of speech.
+ENDLESS = "np.tile(np.load(sys.argv[2]), 500)"  # An hour of speech.
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,10 @@ def test_wrong_calls_and_failures_name_their_cause(gloam, whisper, dusk):
         (lambda: whisper.transcribe(np.zeros((2, 999)), rate=RATE), r"\(frames, channels\)"),
         (lambda: whisper.transcribe([1, 2, 3], rate=RATE), "int64"),
         (lambda: whisper.transcribe(dusk, language="elvish"), "elvish"),
+        (lambda: whisper.transcribe(f"{dusk}\0"), "NUL"),
+        (lambda: whisper.chat([{"role": "tool", "tool_call_id": "a"}]), "tool_call_id"),
+        (lambda: whisper.chat("Hello", seed=-1), "out of range"),
+        (lambda: whisper.chat([{"role": "assistant", "content": None}]), "it can transcribe"),
         (lambda: whisper.chat("Hello"), "it can transcribe"),
         (lambda: gloam.load("any/model", precision="int5"), "int5"),
     ]:
@@ -74,8 +78,6 @@ def test_wrong_calls_and_failures_name_their_cause(gloam, whisper, dusk):
             list(call())
     with pytest.raises(gloam.Error, match="No such file"):
         list(whisper.transcribe(os.fsdecode(b"caf\xe9.wav")))
-    with pytest.raises(ValueError, match="NUL"):
-        list(whisper.transcribe(f"{dusk}\0"))
 
 
 def test_a_damaged_recording_warns(gloam, whisper, dusk, tmp_path):
@@ -140,13 +142,21 @@ def test_python_runs_meanwhile_and_a_dropped_stream_stops(whisper, dusk):
     assert words_of(whisper.transcribe(dusk)) == DUSK_WORDS
 
 
+def test_a_stream_that_outlives_its_model_is_not_taken_for_finished(gloam, whisper_tiny, dusk):
+    with gloam.load(whisper_tiny) as model:
+        stream = model.transcribe(np.tile(read_audio(dusk), 200), rate=RATE)
+    with pytest.raises(gloam.Error, match="closed before"):
+        list(stream)
+
+
 @pytest.fixture
-def script(site, whisper_tiny, dusk, tmp_path):
+def script(site, whisper_base, dusk, tmp_path):
     np.save(tmp_path / "samples", read_audio(dusk))
 
     def start(lines):
-        start = f"import sys, gloam, numpy as np\nstream = gloam.load(sys.argv[1]).transcribe({ENDLESS}, rate=16000)\n"
-        command = [sys.executable, "-uc", start + lines, whisper_tiny, tmp_path / "samples.npy"]
+        opening = "import sys, gloam, numpy as np\nmodel = gloam.load(sys.argv[1], threads=2)\n"
+        opening += f"stream = model.transcribe({ENDLESS}, rate=16000)\n"
+        command = [sys.executable, "-uc", opening + lines, whisper_base, tmp_path / "samples.npy"]
         return subprocess.Popen(command, cwd=site, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
     return start
@@ -162,6 +172,30 @@ def test_ctrl_c_interrupts_the_wait(script):
 def test_a_program_may_end_while_work_is_under_way(script):
     with script("next(stream)") as process:
         assert (process.communicate(timeout=60), process.returncode) == (("", ""), 0)
+
+
+FORK = """import os
+next(stream)
+if os.fork() == 0:
+    samples = np.load(sys.argv[2])
+    try:
+        list(model.transcribe(samples, rate=16000))
+    except gloam.UsageError as error:
+        print(error)
+    del stream
+    model = gloam.load(sys.argv[1])
+    print(*(segment.text for segment in model.transcribe(samples, rate=16000)))
+else:
+    stream.close()
+    sys.exit(os.wait()[1])
+"""
+
+
+def test_the_child_of_a_fork_loads_its_own_model(script):
+    with script(FORK) as process:
+        refusal, words = process.communicate(timeout=120)[0].splitlines()
+    assert (process.returncode, "after a fork" in refusal) == (0, True)
+    assert plain_words(words) == DUSK_WORDS
 
 
 def test_a_type_checker_sees_its_types(site, tmp_path):

@@ -33,7 +33,12 @@ void free_output(AVIOContext** output) {
 
 }  // namespace
 
-std::span<const SoundFormat> sound_formats() { return kFormats; }
+std::vector<std::string> sound_format_names() {
+  std::vector<std::string> names;
+  names.reserve(kFormats.size());
+  for (const SoundFormat& format : kFormats) names.emplace_back(format.name);
+  return names;
+}
 
 const SoundFormat* find_sound_format(std::string_view name) {
   const auto* found = std::ranges::find(kFormats, name, &SoundFormat::name);

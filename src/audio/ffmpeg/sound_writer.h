@@ -18,7 +18,7 @@ struct SoundFormat {
   Index bits_per_second = 0;
 };
 
-std::span<const SoundFormat> sound_formats();
+std::vector<std::string> sound_format_names();
 
 // Null for an unknown name.
 const SoundFormat* find_sound_format(std::string_view name);

@@ -60,7 +60,8 @@ class OnnxProgram : public Program {
     if (fed_.empty() || fed_.size() > Sequence().inputs.size() || result == interface_.outputs.end()) {
       fail("{} does not have the ports that gloam drives; docs/onnx.md lists them", path_.string());
     }
-    result_ = &*result;
+    const Port* logits = interface_.output("logits");
+    result_ = logits != nullptr && is_float(logits->type) ? logits : &*result;
     if (result_->type == Type::kBf16 && runtime_->is_cpu()) {
       fail("{} is in bf16, which ONNX Runtime cannot run on a CPU; use f32, f16, int8 or int4", path_.string());
     }
@@ -158,6 +159,9 @@ class OnnxProgram : public Program {
     std::vector<Ort::Value> outputs = binding.GetOutputValues();
     const auto produced = outputs[0].GetTensorTypeAndShapeInfo();
     const Index channels = produced.GetDimensionsCount() > 0 ? std::max<Index>(produced.GetShape().back(), 1) : 1;
+    const Index* declared = result_->shape.empty() ? nullptr : std::get_if<Index>(&result_->shape.back());
+    if (declared != nullptr && *declared != channels)  // ONNX Runtime only warns of it.
+      fail("{} gives rows of {} values, but declares {}", path_.string(), channels, *declared);
     const Index all_rows = static_cast<Index>(produced.GetElementCount()) / channels;
     result = Matrix(cache != nullptr ? sequence.chosen_rows : all_rows, channels);
     if (result.rows > all_rows) fail("{} gives {} rows where {} are needed", path_.string(), all_rows, result.rows);

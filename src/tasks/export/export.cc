@@ -14,13 +14,13 @@
 #include "tasks/speak/stages.h"
 #include "text/tokenizer.h"
 #include "weights/hub/hub.h"
+#include "weights/side_files.h"
 
 namespace gloam {
 namespace {
 
 // Raise it when a package of the earlier form would be misread, and go on reading that form.
 constexpr int kPackageFormat = 1;
-constexpr Index kMaxCopiedBytes = 1'000'000'000;
 constexpr std::array kTokenizerFiles = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"};
 constexpr std::array kSettingsFiles = {"processor_config.json", "preprocessor_config.json", "generation_config.json"};
 
@@ -76,7 +76,7 @@ Document audio_processor(const ModelFacts& facts) {
 
 TokenizerFiles copy_side_files(const fs::path& source, const fs::path& package, Watcher& watcher) {
   const auto copy = [&](const char* name) {
-    if (fs::exists(source / name)) write_file(package / name, read_file(source / name, kMaxCopiedBytes));
+    if (fs::exists(source / name)) copy_side_file(source / name, package / name);
     return fs::exists(source / name);
   };
   std::ranges::for_each(kSettingsFiles, copy);
@@ -107,7 +107,7 @@ void publish(
     record.update(properties);
   }
   AtomicFolder output(destination, watcher);
-  ThreadPool pool(options.threads > 0 ? options.threads : default_thread_count());
+  ThreadPool pool(thread_count(options.threads));
   write(output.draft(), properties, pool);
   record["files"] = files_in(output.draft());
   write_json(output.draft() / kRecordFile, record);
@@ -130,12 +130,12 @@ void export_speech(const fs::path& folder, bool offline, const fs::path& destina
             for (const Stage stage : kStages)
               write_stage(model, stage, {options.precisions.weights, options.flow_precision}, properties, package, pool,
                           watcher);
-            write_file(package / kSpeakerNetworkFile, read_file(speaker_network, kMaxCopiedBytes));
+            copy_side_file(speaker_network, package / kSpeakerNetworkFile);
             const fs::path tokenizer = kSpeechTokenizerFolder;
             make_folders(package / tokenizer);
             for (const fs::path& name :
                  {fs::path("llm/config.json"), tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"})
-              write_file(package / name, read_file(folder / name, kMaxCopiedBytes));
+              copy_side_file(folder / name, package / name);
           });
 }
 

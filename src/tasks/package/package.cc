@@ -7,6 +7,7 @@
 #include "backends/onnx/lowering.h"
 #include "base/error.h"
 #include "models/speech_encoder.h"
+#include "models/token_ids.h"
 #include "tasks/package/workflow_check.h"
 #include "tasks/package/yaml.h"
 #include "text/tokenizer.h"
@@ -119,10 +120,7 @@ void Package::read_eos_from_side_files() {
 }
 
 void Package::add_tokens(const std::string& name, const Json& ids) {
-  for (const Json& id : ids.one_or_many()) {
-    if (Tokens& tokens = special_tokens_[name]; std::ranges::count(tokens, id.token()) == 0)
-      tokens.push_back(id.token());
-  }
+  if (!ids.one_or_many().empty()) add_token_ids(ids, special_tokens_[name]);
 }
 
 ModelFacts Package::facts() {
@@ -148,6 +146,7 @@ ModelFacts Package::facts() {
       decoder.input(fmt::format("{}0.key", onnx::kPast)) == nullptr) {
     fail("{} does not have the ports of a Llama, a Whisper or a GLM-ASR; docs/onnx.md lists them", folder().string());
   }
+  if (facts.vocabulary > kMaxTokenId) fail("{} claims more than {} tokens", folder().string(), kMaxTokenId);
   if (facts.context == 0) {
     const Json config = Json::read_if_present(folder() / "config.json");
     facts.context =

@@ -8,6 +8,7 @@
 namespace gloam {
 namespace {
 
+constexpr int kMaxScopes = 200;
 constexpr Index kAnyExtent = -1;
 
 // What is known of a value. An empty type, or no shape, fits any.
@@ -147,6 +148,12 @@ class WorkflowCheck {
     });
   }
 
+  // Returns what is visible outside it.
+  std::map<std::string, Contract> open_scope(const Json& place) {
+    if (++scopes_ > kMaxScopes) place.reject(fmt::format("makes more than {} loops and cases", kMaxScopes));
+    return visible_;
+  }
+
   void check_loop(const Json& loop) {
     used_.insert("nested_control_flow");
     check_steps(loop["setup"]);
@@ -161,7 +168,7 @@ class WorkflowCheck {
       visible_[carry["cell"].string()] = contract_of(declared("state", carry["cell"])["contract"]);
     use(loop["max_iterations"]);
     use(loop["continue_when"], {"bool"});
-    const auto outside = visible_;
+    const auto outside = open_scope(loop);
     if (const Json iteration = loop["iteration"]) {
       used_.insert("loop_induction_values");
       define(iteration["value"].string(), contract_of(iteration["contract"]), iteration);
@@ -180,8 +187,8 @@ class WorkflowCheck {
   void check_branch(const Json& branch) {
     used_.insert("nested_control_flow");
     use(branch["predicate"]);
-    const auto outside = visible_;
     const auto check_case = [&](const Json& step, const auto& result_of) {
+      const auto outside = open_scope(step);
       check_step(step);
       branch["outputs"].for_each_member([&](const std::string& /*name*/, const Json& merge) { use(result_of(merge)); });
       visible_ = outside;
@@ -220,6 +227,7 @@ class WorkflowCheck {
   std::set<std::string> defined_;
   std::map<std::string, Contract> visible_;
   std::set<std::string> used_ = {"workflow_ssa"};  // Capabilities.
+  int scopes_ = 0;
   int stops_ = 0;
   bool generates_ = false;
 };

@@ -78,6 +78,7 @@ std::array<Matrix, 2> FlowSolver::contexts(const VoiceFeatures& voice, std::span
   std::ranges::copy(voice.mel.values, prompt.row(0));
 
   const Matrix both = run_once(*context_, {{Feed(frame_codes), Feed(positions), Feed(prompt)}}, watcher);
+  if (both.rows != frames || both.channels % 2 != 0) fail("the flow's context does not give two halves for each frame");
   const Index width = both.channels / 2;
   std::array halves = {Matrix(frames, width), Matrix(frames, width)};
   for (Index half = 0; half < 2 * both.rows; ++half)
@@ -113,7 +114,8 @@ Matrix FlowSolver::solve(const VoiceFeatures& voice, const Matrix& modulation, s
     velocity_->run(std::array{pass(0), pass(1)}, watcher);
     const std::span<const float> guided = velocity_->output(0).values;
     const std::span<const float> unguided = velocity_->output(1).values;
-    if (guided.size() != x.values.size()) fail("the flow does not give {} values a frame", kSpeechMelBins);
+    if (guided.size() != x.values.size() || unguided.size() != guided.size())
+      fail("the flow does not give {} values a frame", kSpeechMelBins);
     for (std::size_t i = 0; i < x.values.size(); ++i)
       x.values[i] += (times[step + 1] - times[step]) * ((1 + kGuidance) * guided[i] - kGuidance * unguided[i]);
   }

@@ -50,7 +50,7 @@ Index speech_memory_needed(const SpeechModel& model, const EngineOptions& option
 }
 
 StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options, Watcher& watcher)
-    : model_(model), options_(options), pool_(options.threads > 0 ? options.threads : default_thread_count()) {
+    : model_(model), options_(options), pool_(thread_count(options.threads)) {
   expect_device(options);
   if (options.device != "cpu" || model.is_package()) {
     runtime_ = start_onnx(options, pool_.size());
@@ -58,7 +58,8 @@ StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options,
     return;
   }
   const Index needed = speech_memory_needed(model, options);
-  if (const Index available = options.memory.value_or(available_memory()); needed > available) {
+  if (const Index available = options.memory.value_or(available_memory() + memory_outside_pages());
+      needed > available) {
     fail("{} needs {} of memory, but only {} is available. Free some memory, or lower --precision",
          model.path().string(), format_bytes(needed), format_bytes(available));
   }

@@ -23,6 +23,7 @@ Vocoder::Vocoder(StageLoader& loader, Watcher& watcher)
 
 std::vector<float> Vocoder::source(const Matrix& mel, const Noise& noise, Watcher& watcher) {
   std::vector<float> pitch = run_once(*pitch_, {{Feed(mel)}}, watcher).values;
+  if (std::ssize(pitch) != mel.rows) fail("the vocoder does not give one pitch for each frame");
   for (float& hertz : pitch) hertz = std::abs(hertz);
   Matrix harmonics(std::ssize(pitch) * kSpeechHop, kHarmonicCount);
   noise(harmonics.values);
