@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "text/unicode.h"
 

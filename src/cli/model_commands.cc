@@ -10,6 +10,7 @@
 #include "tasks/convert.h"
 #include "tasks/speak/speech_benchmark.h"
 #include "tasks/trace.h"
+#include "weights/safetensors.h"
 
 namespace gloam::cli {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "audio/ffmpeg/sound_writer.h"
 #include "audio/voice_spectra.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "tasks/speak/hearing.h"

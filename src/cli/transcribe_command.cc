@@ -6,6 +6,7 @@
 #include <set>
 
 #include "audio/ffmpeg/media.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "tasks/transcribe/transcript_writer.h"

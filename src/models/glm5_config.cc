@@ -7,8 +7,6 @@
 namespace gloam {
 namespace {
 
-constexpr Index kMaxExperts = 4096;
-
 // A list with one of two words for each layer, or a string of their capital initials.
 std::vector<bool> read_schedule(const Json& list, Index layers, const std::string& yes, const std::string& no) {
   std::vector<std::string> words;

@@ -10,6 +10,7 @@
 #include "base/thread_pool.h"
 #include "models/glm5_config.h"
 #include "models/model.h"
+#include "weights/safetensors.h"
 #include "weights/side_files.h"
 
 namespace gloam {

@@ -77,12 +77,6 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
-std::string ascii_lower(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
-}
-
 std::string_view trim(std::string_view text) {
   std::size_t begin = text.size();
   std::size_t end = text.size();

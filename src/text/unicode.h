@@ -19,7 +19,6 @@ void expect_utf8(std::string_view text, std::string_view what);
 std::string to_nfc(std::string_view text);
 std::string to_nfd(std::string_view text);
 std::string to_lower(std::string_view text);
-std::string ascii_lower(std::string_view text);
 
 std::string_view trim(std::string_view text);
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "weights/gguf/translate.h"
 #include "weights/olive.h"
+#include "weights/safetensors.h"
 
 namespace gloam {
 namespace {

@@ -14,7 +14,6 @@ namespace {
 
 constexpr Index kLengthBytes = 8;
 constexpr Index kMaxHeaderBytes = 100'000'000;  // The format's own limit.
-constexpr Index kMaxOffset = Index{1} << 48;
 
 struct KnownType {
   std::string_view name;
@@ -73,23 +72,6 @@ StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_star
 
 }  // namespace
 
-void StoredTensor::read(Index first, std::span<float> out) const {
-  const auto read_at = [&](Index at, void* target, Index bytes) {
-    read_bytes ? read_bytes(at, target, bytes) : file->read_at(offset + at, target, bytes);
-  };
-  if (element == Element::kF32) return read_at(first * 4, out.data(), std::ssize(out) * 4);
-  std::array<std::uint16_t, 16384> halves;
-  for (Index done = 0; done < std::ssize(out); done += std::ssize(halves)) {
-    const Index chunk = std::min(std::ssize(halves), std::ssize(out) - done);
-    read_at((first + done) * 2, halves.data(), chunk * 2);
-    if (element == Element::kBf16) {
-      for (Index i = 0; i < chunk; ++i) out[done + i] = from_bf16(halves[i]);
-    } else {
-      for (Index i = 0; i < chunk; ++i) out[done + i] = from_f16(halves[i]);
-    }
-  }
-}
-
 std::vector<StoredTensor> read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const File>(path, O_RDONLY | O_NONBLOCK);
   const std::string header = read_header(*file);
@@ -100,21 +82,6 @@ std::vector<StoredTensor> read_safetensors(const fs::path& path) {
         if (name != "__metadata__") tensors.push_back(read_entry(file, kLengthBytes + std::ssize(header), name, entry));
       });
   return tensors;
-}
-
-void expect_no_lfs_pointer(const File& file) {
-  std::string start(std::min(kLengthBytes, file.size()), '\0');
-  file.read_at(0, start.data(), std::ssize(start));
-  if (start == "version ")
-    fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in that repository", file.path().string());
-}
-
-void fail_damaged(const File& file, std::string_view cause) {
-  fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
-}
-
-void fail_with_too_many_tensors(const fs::path& path) {
-  fail("{} has more than {} tensors, which is the limit", path.string(), kMaxTensors);
 }
 
 std::string lay_out_safetensors(std::span<StoredTensor> tensors) {

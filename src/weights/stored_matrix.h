@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "weights/quantize.h"
-#include "weights/safetensors.h"
+#include "weights/stored_tensor.h"
 #include "weights/weight.h"
 
 namespace gloam {

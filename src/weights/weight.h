@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "weights/quantize.h"
-#include "weights/safetensors.h"
+#include "weights/stored_tensor.h"
 
 namespace gloam {
 

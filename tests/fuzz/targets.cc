@@ -11,6 +11,7 @@
 #include "text/reply_parser.h"
 #include "text/spoken/pieces.h"
 #include "text/tools.h"
+#include "weights/safetensors.h"
 #include "weights/torch/pickle.h"
 #include "weights/torch/torch_file.h"
 

@@ -6,6 +6,7 @@
 #include "audio/voice_spectra.h"
 #include "base/error.h"
 #include "tasks/speak/speaker.h"
+#include "weights/safetensors.h"
 
 namespace gloam {
 namespace {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -33,9 +34,7 @@ Ort::Env& library_environment() {
 
 // "CUDAExecutionProvider" and "CUDA" are both "cuda".
 std::string short_name(std::string_view provider) {
-  std::string name(provider.substr(0, provider.find("ExecutionProvider")));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
+  return ascii_lower(provider.substr(0, provider.find("ExecutionProvider")));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "models/speech_encoder.h"
 #include "models/tts/flow.h"
 #include "models/tts/speech_tokenizer.h"
+#include "weights/safetensors.h"
 
 namespace gloam {
 namespace {

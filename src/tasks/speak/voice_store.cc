@@ -6,6 +6,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/atomic_folder.h"
 #include "base/error.h"
 #include "base/json.h"

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "text/spoken/rules.h"
 #include "text/unicode.h"

@@ -15,7 +15,6 @@ namespace {
 constexpr Index kMaxHeaderBytes = 100'000'000;
 constexpr Index kMaxListLength = 4'000'000;  // Of all lists together.
 constexpr Index kMaxSettings = 10'000;
-constexpr Index kMaxOffset = Index{1} << 48;
 
 // By ggml's number. Those that have been withdrawn have no name.
 constexpr auto kTypeNames = std::to_array<std::string_view>(

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "weights/safetensors.h"
+#include "weights/stored_tensor.h"
 
 namespace gloam {
 

@@ -12,7 +12,6 @@ namespace {
 using nlohmann::json;
 
 constexpr Index kSigmoidGating = 2;
-constexpr Index kMaxExperts = 4096;
 constexpr Index kMaxDivisors = 2048;
 constexpr Index kSharedIndexerContext = 1'048'576;
 constexpr Index kControlToken = 3;

@@ -8,6 +8,7 @@
 #include <exception>
 #include <memory>
 
+#include "base/ascii.h"
 #include "base/system.h"
 
 namespace gloam {
@@ -61,9 +62,7 @@ std::map<std::string, std::string> headers_of(CURL* curl) {
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
   for (int hop = 0; hop <= redirects; ++hop) {
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, hop, header)) != nullptr;) {
-      std::string name = header->name;
-      std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-      headers[name] = header->value;
+      headers[ascii_lower(header->name)] = header->value;
     }
   }
   return headers;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/system.h"
 #include "weights/checkpoint.h"
 #include "weights/hub/download.h"
@@ -33,9 +34,8 @@ std::string first_word_of(const fs::path& path) {
 }
 
 bool offline_by_environment() {
-  std::string value = environment("HF_HUB_OFFLINE").value_or("");
-  std::ranges::transform(value, value.begin(), [](unsigned char c) { return std::toupper(c); });
-  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+  const std::string value = ascii_lower(environment("HF_HUB_OFFLINE").value_or(""));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 // One model's corner of the cache: blobs/<hash>, snapshots/<commit>/<name> linking to them, refs/<branch> holding a

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "weights/safetensors.h"
+#include "weights/stored_tensor.h"
 
 namespace gloam {
 
