@@ -95,7 +95,7 @@ typedef struct gloam_load_options {
   size_t size;
   const char* revision;    /* A branch, tag or commit of a Hugging Face model. */
   int64_t offline;         /* Download nothing. */
-  const char* precision;   /* "f32", "bf16", "int8" (the default) or "int4". */
+  const char* precision;   /* "f32", "bf16", "int8" (the default) or "int4"; with ONNX, also "f16". */
   const char* device;      /* "cpu" (the default), or "onnx:PROVIDER". */
   int64_t threads;         /* By default, one for each core. */
   int64_t memory;          /* Bytes, for what the process holds at the load and all that gloam adds. */

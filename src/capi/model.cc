@@ -7,7 +7,7 @@ EngineOptions engine_options(const gloam_load_options& given) {
   EngineOptions options{.threads = static_cast<int>(within(given.threads, 0, 1024, "threads"))};
   if (given.precision != nullptr) options.precision = precision_named(given.precision);
   if (given.precision != nullptr && !options.precision)
-    fail<UsageError>("there is no precision {:?}; give f32, bf16, int8 or int4", given.precision);
+    fail<UsageError>("there is no precision {:?}; give f32, f16, bf16, int8 or int4", given.precision);
   if (given.device != nullptr) options.device = given.device;
   if (given.memory != 0) options.memory = within(given.memory, 1, 1e18, "memory");
   expect_device(options);

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "backends/onnx/builder.h"
+#include "backends/onnx/ports.h"
 
 namespace gloam {
 
