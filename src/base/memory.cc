@@ -97,7 +97,9 @@ MemoryLimit::MemoryLimit(Index bytes) : bytes_(bytes) {
 
 MemoryLimit::~MemoryLimit() { ledger.limits.extract(bytes_); }
 
-Index memory_outside_pages() { return std::max<Index>(resident_memory() - ledger.in_pages, 0) + kMarginBytes; }
+Index held_outside_pages() { return std::max<Index>(resident_memory() - ledger.in_pages, 0); }
+
+Index memory_outside_pages() { return held_outside_pages() + kMarginBytes; }
 
 Index memory_room() { return ledger.limit() - ledger.outside_pages - ledger.in_pages; }
 

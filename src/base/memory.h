@@ -48,7 +48,10 @@ class MemoryLimit {
   Index bytes_;
 };
 
-// What the process needs apart from its Pages.
+// What the process holds apart from its Pages. In a program that embeds gloam, that may be much.
+Index held_outside_pages();
+
+// What it needs apart from them, which is a margin more.
 Index memory_outside_pages();
 
 // How many more bytes of Pages fit without taking any back.

@@ -101,9 +101,8 @@ Index available_memory() {
     for (const char* limit : {"memory.max", "memory.high"}) limit_by(group, limit, "anon");
   }
   for (const fs::path& group : control_groups("memory")) limit_by(group, "memory.limit_in_bytes", "total_rss");
-  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < static_cast<rlim_t>(bytes)) {
-    bytes = static_cast<Index>(limit.rlim_cur);
-  }
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < static_cast<rlim_t>(kUnlimited))
+    bytes = std::min(bytes, static_cast<Index>(limit.rlim_cur) - resident_memory());
   return bytes;
 }
 

@@ -24,7 +24,7 @@ fs::path gloam_cache_folder();
 // As many as were asked for. For 0, the physical cores that this process may use, or its container's quota if less.
 int thread_count(int asked);
 
-// Bytes that this process can take without swapping or passing its container's limit.
+// How many more bytes this process can take without swapping or passing its container's limit.
 Index available_memory();
 
 // The memory that this process has in use, mapped files included.

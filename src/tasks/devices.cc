@@ -132,7 +132,7 @@ bool uses_onnx(const OpenModel& model, const EngineOptions& options) {
 
 Index memory_budget(const OpenModel& model, const EngineOptions& options) {
   const Index free = model.streams_experts() ? available_memory() / 10 * 9 : available_memory();
-  return options.memory.value_or(free + memory_outside_pages());  // A program that embeds gloam may hold much already.
+  return options.memory.value_or(free + held_outside_pages());
 }
 
 Programs load_programs(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {

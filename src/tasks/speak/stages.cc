@@ -58,8 +58,7 @@ StageLoader::StageLoader(const SpeechModel& model, const EngineOptions& options,
     return;
   }
   const Index needed = speech_memory_needed(model, options);
-  if (const Index available = options.memory.value_or(available_memory() + memory_outside_pages());
-      needed > available) {
+  if (const Index available = options.memory.value_or(available_memory() + held_outside_pages()); needed > available) {
     fail("{} needs {} of memory, but only {} is available. Free some memory, or lower --precision",
          model.path().string(), format_bytes(needed), format_bytes(available));
   }
