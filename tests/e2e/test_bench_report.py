@@ -13,7 +13,7 @@ def test_a_new_row_replaces_its_old_self_and_nothing_else(tmp_path):
         f"Before\n\n{HEADER}| A | 1 s | x | 9 s | 9.00x | 2x |  | 1 |\n"
         "| B | 1 s | y | 3 s | 3.00x | 2x |  | 1 |\n\nAfter\n"
     )
-    setting = Setting(2, 3, page, page, tmp_path, False, "", None, None, None, None)
+    setting = Setting(2, 3, page, page, tmp_path, False, "", None, None, None, None, None)
     setting.publish(Outcome("A", {"gloam": [4, 2, 9], LIMIT: [1], "slow": [8], "fast & <new>": [3]}), "2x")
     rows = merge_into(page, setting.rows)
     assert page.read_text() == (

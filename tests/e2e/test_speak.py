@@ -66,11 +66,15 @@ def test_an_argument_a_file_and_stdin_sound_alike_on_any_threads(glm_tts, sound,
 
 @pytest.mark.parametrize(
     "flag",
-    [("--seed", 1), ("--top-k", 1), ("--top-p", 1), ("--temperature", 2), ("--flow-precision", "int8")],
+    [("--seed", 1), ("--top-k", 1), ("--top-p", 0), ("--temperature", 2), ("--flow-precision", "int8")],
     ids=str,
 )
 def test_a_setting_changes_the_take(glm_tts, sound, flag):
     assert not torch.equal(spoken(glm_tts, TEXT, *BRIEF, *flag)[0], sound)
+
+
+def test_a_top_p_of_nothing_leaves_only_the_likeliest_code(glm_tts):
+    assert torch.equal(spoken(glm_tts, TEXT, *BRIEF, "--top-p", 0)[0], spoken(glm_tts, TEXT, *BRIEF, "--top-k", 1)[0])
 
 
 @pytest.mark.parametrize("speed", [0.25, 1.5, 4])
