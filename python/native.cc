@@ -172,6 +172,7 @@ class Handle {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // A program need not close its models before it ends.
   module.attr("VERSION") = gloam_version();
