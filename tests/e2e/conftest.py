@@ -18,17 +18,6 @@ from tiny import TinyGlmAsr, TinyLlama
 from tiny_glm5 import TINY, random_tensors, save
 
 
-def pytest_addoption(parser):
-    parser.addoption("--real", action="store_true", help="also run the tests that need large downloads or minutes")
-    parser.addoption("--fuzz-seconds", type=int, default=0, help="fuzz each parser for so long")
-    parser.addoption("--record-interface", action="store_true", help="accept the changes to tests/interface")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("real") and not item.config.getoption("--real"):
-        pytest.skip("runs with ./test --real")
-
-
 @pytest.fixture(scope="session", autouse=True)
 def _own_surroundings(tmp_path_factory):
     os.environ["GLOAM_VOICES"] = str(tmp_path_factory.mktemp("voices"))
