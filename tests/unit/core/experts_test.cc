@@ -83,7 +83,10 @@ class ExpertCacheTest : public testing::Test {
     const auto file = std::make_shared<const File>(path, O_RDONLY);
     for (Index index = 0; index < 24; ++index)
       experts.at(index / 3).at(index % 3).data = {file, index * kMatrixBytes, kMatrixBytes};
-    limit.emplace(memory_outside_pages() + 7 * ExpertCache::room_for(experts[0]) / 2);
+    // The process may grow before the limit measures it, so the limit is loose, and ballast makes the room exact.
+    const Index room = 7 * ExpertCache::room_for(experts[0]) / 2;
+    limit.emplace(memory_outside_pages() + 2 * room);
+    ballast = Pages(memory_room() - room);
   }
 
   // Returns the hits.
@@ -106,6 +109,7 @@ class ExpertCacheTest : public testing::Test {
   fs::path path = folder.path() / "experts";
   std::array<Expert, 8> experts;
   std::optional<MemoryLimit> limit;
+  Pages ballast;
   ExpertCache cache;
   Watcher watcher;
 };
