@@ -5,6 +5,7 @@ dependencies:
   - lld=22.1
   - cmake=4.4
   - ninja=1.13
+  - ccache=4
   - pkg-config
   - libhwy=1.4.0
   - ffmpeg=9.0.2=lgpl*

@@ -32,12 +32,12 @@ package_manager() {
 }
 
 # ensure_environment NAME [OPTION...]: .env/NAME holds what env/NAME.yml lists. Environments cannot be moved, so the
-# stamp includes the checkout's path.
+# stamp includes the path of the checkout that holds them. A second work tree may share them through a link named .env.
 ensure_environment() (
   local prefix=$root/.env/$1 recipe=$root/env/$1.yml manager stamp
   mkdir -p "$root/.env"
   exec 9>"$prefix.lock" && flock 9
-  stamp=$(echo "$root" && cat "$recipe")
+  stamp=$(dirname "$(realpath "$root/.env")" && cat "$recipe")
   [ ! -f "$prefix/stamp" ] || [ "$stamp" != "$(cat "$prefix/stamp")" ] || return 0
   manager=$(package_manager) || return
   say "installing the $1 environment into .env/$1 (once)"
