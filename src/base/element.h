@@ -20,6 +20,9 @@ enum class Element : std::uint8_t {
   kInt8,
   kQ8_0,  // GGUF's blocks.
   kQ4_0,
+  kQ4_1,
+  kQ5_0,
+  kQ5_1,
   kQ4K,
   kQ5K,
   kQ6K,

@@ -1,7 +1,5 @@
 #include "tasks/open_model.h"
 
-#include <nlohmann/json.hpp>
-
 #include "audio/log_mel.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -63,9 +61,8 @@ const ChatFormat& OpenModel::chat_format(Watcher& watcher) const {
 }
 
 Json OpenModel::generation_config() const {
-  Json stated = Json::read_if_present(path_ / "generation_config.json");
-  if (stated || !streams_experts()) return stated;
-  return Json::of({{"temperature", 1.0}, {"top_p", 0.95}}, "GLM-5's published settings");
+  return gguf_settings() ? gguf_generation_config(gguf_settings(), path_)
+                         : Json::read_if_present(path_ / "generation_config.json");
 }
 
 cpu::MemoryNeed OpenModel::memory_need(Precision precision, Index rows) const {

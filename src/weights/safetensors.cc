@@ -1,6 +1,5 @@
 #include "weights/safetensors.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -27,7 +26,7 @@ constexpr std::array<KnownType, 5> kKnownTypes = {{{"F32", Element::kF32, 4},
                                                    {"U8", Element::kU8, 1},
                                                    {"F8_E4M3", Element::kFp8, 1}}};
 
-std::string read_header(const File& file) {
+std::string read_header(const StoredFile& file) {
   if (file.size() < kLengthBytes) fail_damaged(file, "it is too short to be a safetensors file");
   std::array<char, kLengthBytes> start{};
   file.read_at(0, start.data(), kLengthBytes);
@@ -41,7 +40,7 @@ std::string read_header(const File& file) {
   return header;
 }
 
-StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_start, const std::string& name,
+StoredTensor read_entry(const std::shared_ptr<const StoredFile>& file, Index data_start, const std::string& name,
                         const Json& entry) {
   if (name.size() > kMaxTensorNameBytes)
     entry.reject(fmt::format("is a name of more than {} bytes", kMaxTensorNameBytes));
@@ -73,7 +72,7 @@ StoredTensor read_entry(const std::shared_ptr<const File>& file, Index data_star
 }  // namespace
 
 std::vector<StoredTensor> read_safetensors(const fs::path& path) {
-  const auto file = std::make_shared<const File>(path, O_RDONLY | O_NONBLOCK);
+  const auto file = std::make_shared<const StoredFile>(path);
   const std::string header = read_header(*file);
   std::vector<StoredTensor> tensors;
   Json::parse(header, "the header of " + path.string())

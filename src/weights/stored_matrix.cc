@@ -59,13 +59,30 @@ void append_q6_block(const std::uint8_t* block, QuantizedRows& out) {
     out.scales.push_back(half_at(block + 208) * load<std::int8_t>(block + 192, group));
 }
 
-void append_gguf_block(Element element, const std::uint8_t* block, QuantizedRows& out) {
-  if (element == Element::kQ6K) return append_q6_block(block, out);
-  if (element == Element::kQ4K || element == Element::kQ5K) return append_k_block(block, element == Element::kQ5K, out);
-  out.scales.push_back(half_at(block));
+// Q4_0, Q4_1, Q5_0 and Q5_1: d; in the _1 types, the minimum; in the Q5 types, 32 fifth bits; then 16 bytes that hold
+// the first 16 codes in their low halves and the rest in their high halves. The _0 types are centred on their middle.
+void append_small_block(const std::uint8_t* block, bool fifth_bits, bool has_minimum, QuantizedRows& out) {
+  const float scale = out.scales.emplace_back(half_at(block));
+  if (has_minimum) out.offsets.push_back((fifth_bits ? 0 : 8 * scale) + half_at(block + 2));
+  const std::uint8_t* bits = block + (has_minimum ? 4 : 2);
+  const std::uint8_t* nibbles = bits + (fifth_bits ? 4 : 0);
   for (int i = 0; i < 32; ++i) {
-    out.codes.push_back(element == Element::kQ8_0 ? block[2 + i] ^ 128 : (block[2 + i % 16] >> (i / 16 * 4)) & 15);
+    const int code = (nibbles[i % 16] >> (i / 16 * 4)) & 15;
+    out.codes.push_back(fifth_bits ? (code | (bits[i / 8] >> (i % 8) & 1) << 4) + (has_minimum ? 128 : 112) : code);
   }
+}
+
+void append_q8_block(const std::uint8_t* block, QuantizedRows& out) {
+  out.scales.push_back(half_at(block));
+  for (int i = 0; i < 32; ++i) out.codes.push_back(block[2 + i] ^ 128);
+}
+
+void append_gguf_block(Element element, const std::uint8_t* block, QuantizedRows& out) {
+  using enum Element;
+  if (element == kQ8_0) return append_q8_block(block, out);
+  if (element == kQ6K) return append_q6_block(block, out);
+  if (element == kQ4K || element == kQ5K) return append_k_block(block, element == kQ5K, out);
+  append_small_block(block, element == kQ5_0 || element == kQ5_1, element == kQ4_1 || element == kQ5_1, out);
 }
 
 void append_colibri_row(const Encoding& encoding, Grouping grouping, const std::uint8_t* bytes, const std::byte* scales,
@@ -95,6 +112,12 @@ Block block_of(Element element) {
       return {32, 34};
     case Element::kQ4_0:
       return {32, 18};
+    case Element::kQ4_1:
+      return {32, 20};
+    case Element::kQ5_0:
+      return {32, 22};
+    case Element::kQ5_1:
+      return {32, 24};
     case Element::kQ4K:
       return {256, 144};
     case Element::kQ5K:
@@ -113,12 +136,16 @@ std::optional<Grouping> Encoding::grouping() const {
       return Grouping{element == Element::kInt4 ? 4 : 8,
                       scale_columns >= columns ? default_grouping(8, columns).group : scale_columns};
     case Element::kQ8_0:
+    case Element::kQ5_0:
       return Grouping{8, 32};
     case Element::kQ4_0:
       return Grouping{4, 32};
+    case Element::kQ4_1:
     case Element::kQ4K:
+      return Grouping{4, 32, /*has_offsets=*/true, /*has_zeros=*/false};
+    case Element::kQ5_1:
     case Element::kQ5K:
-      return Grouping{element == Element::kQ4K ? 4 : 8, 32, /*has_offsets=*/true, /*has_zeros=*/false};
+      return Grouping{8, 32, /*has_offsets=*/true, /*has_zeros=*/false};
     case Element::kQ6K:
       return Grouping{8, 16};
     default:

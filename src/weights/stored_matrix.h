@@ -45,7 +45,7 @@ void decode_floats(const Encoding& encoding, MatrixBytes matrix, Index first, st
 QuantizedRows decode_codes(const Encoding& encoding, MatrixBytes matrix, Index first, Index rows);
 
 struct FileExtent {
-  std::shared_ptr<const File> file;
+  std::shared_ptr<const StoredFile> file;
   Index offset = 0;
   Index size = 0;
 };

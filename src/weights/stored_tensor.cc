@@ -24,7 +24,7 @@ void StoredTensor::read(Index first, std::span<float> out) const {
   }
 }
 
-void expect_no_lfs_pointer(const File& file) {
+void expect_no_lfs_pointer(const StoredFile& file) {
   constexpr std::string_view kPointer = "version ";
   std::string start(std::min(std::ssize(kPointer), file.size()), '\0');
   file.read_at(0, start.data(), std::ssize(start));
@@ -32,7 +32,7 @@ void expect_no_lfs_pointer(const File& file) {
     fail("{} is a Git LFS pointer, not the weights. Run `git lfs pull` in that repository", file.path().string());
 }
 
-void fail_damaged(const File& file, std::string_view cause) {
+void fail_damaged(const StoredFile& file, std::string_view cause) {
   fail("{} is damaged: {}. Delete it and download it again", file.path().string(), cause);
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/element.h"
-#include "base/file.h"
+#include "weights/stored_file.h"
 
 namespace gloam {
 
@@ -29,7 +29,7 @@ struct StoredTensor {
   Element element = Element::kOther;
   Shape shape;
   Index count = 0;  // Of elements.
-  std::shared_ptr<const File> file;
+  std::shared_ptr<const StoredFile> file;
   Index offset = 0;
   // Set for a tensor whose bytes do not simply lie at `offset`. Its offsets count from the tensor's start.
   std::function<void(Index offset, void* out, Index bytes)> read_bytes;
@@ -40,10 +40,10 @@ struct StoredTensor {
   void read(Index first, std::span<float> out) const;
 };
 
-[[noreturn]] void fail_damaged(const File& file, std::string_view cause);
+[[noreturn]] void fail_damaged(const StoredFile& file, std::string_view cause);
 [[noreturn]] void fail_with_too_many_tensors(const fs::path& path);
 
 // Throws for what a clone without Git LFS leaves in place of a large file.
-void expect_no_lfs_pointer(const File& file);
+void expect_no_lfs_pointer(const StoredFile& file);
 
 }  // namespace gloam

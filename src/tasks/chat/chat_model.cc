@@ -17,11 +17,13 @@ Tokenizer read_chat_tokenizer(const OpenModel& model) {
 
 Sampling read_advice(const OpenModel& model) {
   const Json advice = model.generation_config();
-  // GLM-5's file gives a temperature without saying that it samples.
-  if (!advice || !advice["do_sample"].boolean_or(model.streams_experts())) return {};
+  // GLM's makers advise sampling with a top-p of 0.95. Their files do not say that they sample, and Flash's give no
+  // top-p.
+  const bool glm = model.streams_experts();
+  if (!advice["do_sample"].boolean_or(glm)) return {};
   return {.temperature = static_cast<float>(advice["temperature"].number_or(1)),
           .top_k = advice["top_k"] ? advice["top_k"].integer(-1, std::numeric_limits<int>::max()) : 0,
-          .top_p = static_cast<float>(advice["top_p"].number_or(1))};
+          .top_p = static_cast<float>(advice["top_p"].number_or(glm ? 0.95 : 1))};
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
 #include "weights/gguf/gguf.h"
 
-#include <fcntl.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 #include "weights/stored_matrix.h"
@@ -24,13 +25,13 @@ constexpr auto kTypeNames = std::to_array<std::string_view>(
      "BF16",   "",      "",      "",       "TQ1_0", "TQ2_0", "",        "",       "",        "MXFP4"});
 
 const std::map<std::string_view, Element> kReadTypes = {
-    {"F32", Element::kF32},   {"F16", Element::kF16},  {"BF16", Element::kBf16}, {"Q8_0", Element::kQ8_0},
-    {"Q4_0", Element::kQ4_0}, {"Q4_K", Element::kQ4K}, {"Q5_K", Element::kQ5K},  {"Q6_K", Element::kQ6K}};
+    {"F32", Element::kF32},   {"F16", Element::kF16},   {"BF16", Element::kBf16}, {"Q8_0", Element::kQ8_0},
+    {"Q4_0", Element::kQ4_0}, {"Q4_1", Element::kQ4_1}, {"Q5_0", Element::kQ5_0}, {"Q5_1", Element::kQ5_1},
+    {"Q4_K", Element::kQ4K},  {"Q5_K", Element::kQ5K},  {"Q6_K", Element::kQ6K}};
 
 class HeaderReader {
  public:
-  explicit HeaderReader(const fs::path& path)
-      : file_(std::make_shared<const File>(path, O_RDONLY | O_NONBLOCK)), size_(file_->size()) {}
+  explicit HeaderReader(const fs::path& path) : file_(std::make_shared<const StoredFile>(path)), size_(file_->size()) {}
 
   Gguf read() {
     if (size_ < 4 || take(4) != "GGUF")
@@ -68,7 +69,7 @@ class HeaderReader {
   std::string_view take(Index count) {
     if (count > std::min(size_, kMaxHeaderBytes) - position_) damaged("its header is truncated, or too long");
     if (const Index held = std::ssize(bytes_); position_ + count > held) {
-      bytes_.resize(std::min(size_, position_ + count + (1 << 20)));
+      bytes_.resize(std::min(size_, position_ + count + std::max<Index>(held, 4096)));
       file_->read_at(held, &bytes_[held], std::ssize(bytes_) - held);
     }
     return std::string_view(bytes_).substr(std::exchange(position_, position_ + count), count);
@@ -148,17 +149,15 @@ class HeaderReader {
     tensor.type_name = type < kTypeNames.size() && !kTypeNames.at(type).empty() ? std::string(kTypeNames.at(type))
                                                                                 : fmt::format("number {}", type);
     if (!kReadTypes.contains(tensor.type_name)) {
-      fail(
-          "{}: the tensor {} has the type {}. Choose a file that uses only F32, F16, BF16, Q8_0, Q4_0, Q4_K, Q5_K and "
-          "Q6_K",
-          path(), tensor.name, tensor.type_name);
+      fail("{}: the tensor {} has the type {}. Choose a file that uses only these: {}", path(), tensor.name,
+           tensor.type_name, fmt::join(std::views::keys(kReadTypes), ", "));
     }
     tensor.element = kReadTypes.at(tensor.type_name);
     tensor.offset = length();
     return tensor;
   }
 
-  std::shared_ptr<const File> file_;
+  std::shared_ptr<const StoredFile> file_;
   Index size_;
   std::string bytes_;
   Index position_ = 0;

@@ -93,20 +93,23 @@ void add_glm_settings(const OwnSettings& own, json& config) {
   if (own["expert_gating_func"].size_or(kSigmoidGating) != kSigmoidGating)
     own["expert_gating_func"].reject("is not the sigmoid of GLM's router");
   const Index rotated = own["rope.dimension_count"].size();
-  config.update(
-      {{"q_lora_rank", own["attention.q_lora_rank"].size()},
-       {"kv_lora_rank", own["attention.kv_lora_rank"].size()},
-       {"qk_rope_head_dim", rotated},
-       {"qk_nope_head_dim", own["attention.key_length_mla"].otherwise(own["attention.key_length"]).size() - rotated},
-       {"v_head_dim", own["attention.value_length_mla"].otherwise(own["attention.value_length"]).size()},
-       {"first_k_dense_replace", own.count_or_zero("leading_dense_block_count")},
-       {"moe_intermediate_size", own["expert_feed_forward_length"].size()},
-       {"n_routed_experts", own["expert_count"].size()},
-       {"num_experts_per_tok", own["expert_used_count"].size()},
-       {"n_shared_experts", own["expert_shared_count"].size()},
-       {"n_group", std::max<Index>(own.count_or_zero("expert_group_count"), 1)},
-       {"routed_scaling_factor", own["expert_weights_scale"].number_or(1)},
-       {"norm_topk_prob", own["expert_weights_norm"].boolean_or(false)}});
+  // Of the two pairs of keys, one gives a head's size and the other the latent's. Ollama has them the other way round.
+  const auto head_size = [&](const std::string& key) {
+    return (own.architecture == "glm4moelite" ? own[key] : own[key + "_mla"].otherwise(own[key])).size();
+  };
+  config.update({{"q_lora_rank", own["attention.q_lora_rank"].size()},
+                 {"kv_lora_rank", own["attention.kv_lora_rank"].size()},
+                 {"qk_rope_head_dim", rotated},
+                 {"qk_nope_head_dim", head_size("attention.key_length") - rotated},
+                 {"v_head_dim", head_size("attention.value_length")},
+                 {"first_k_dense_replace", own.count_or_zero("leading_dense_block_count")},
+                 {"moe_intermediate_size", own["expert_feed_forward_length"].size()},
+                 {"n_routed_experts", own["expert_count"].size()},
+                 {"num_experts_per_tok", own["expert_used_count"].size()},
+                 {"n_shared_experts", own["expert_shared_count"].size()},
+                 {"n_group", std::max<Index>(own.count_or_zero("expert_group_count"), 1)},
+                 {"routed_scaling_factor", own["expert_weights_scale"].number_or(1)},
+                 {"norm_topk_prob", own["expert_weights_norm"].boolean_or(false)}});
   if (!sparse) return;
   config.update({{"index_n_heads", own["attention.indexer.head_count"].size_or(32)},
                  {"index_head_dim", own["attention.indexer.key_length"].size_or(128)},
@@ -141,10 +144,13 @@ Json gguf_config(const Gguf& gguf) {
   const OwnSettings own{gguf.settings, gguf.settings["general.architecture"].string()};
   const bool llama = own.architecture == "llama" || own.architecture == "qwen2";
   // GLM-4.7-Flash shares its architecture's name with DeepSeek's models.
-  const bool flash = own.architecture == "deepseek2" && gguf.settings["tokenizer.ggml.pre"].string_or("glm4") == "glm4";
+  const bool flash =
+      own.architecture == "glm4moelite" ||
+      (own.architecture == "deepseek2" && gguf.settings["tokenizer.ggml.pre"].string_or("glm4") == "glm4");
   if (!llama && !flash && own.architecture != "glm-dsa") {
     gguf.settings["general.architecture"].reject(
-        fmt::format("is {:?}; gloam runs glm-dsa, llama, qwen2, and the deepseek2 of GLM-4.7-Flash", own.architecture));
+        fmt::format("is {:?}; gloam runs glm-dsa, glm4moelite, llama, qwen2, and the deepseek2 of GLM-4.7-Flash",
+                    own.architecture));
   }
   const StoredTensor* table = find_tensor(gguf, "token_embd.weight");
   if (table == nullptr) gguf.settings.reject("has no tensor token_embd.weight; download the model again");
@@ -171,6 +177,8 @@ Json gguf_config(const Gguf& gguf) {
     if (const Json id = gguf.settings[fmt::format("tokenizer.ggml.{}_token_id", role)])
       config["eos_token_id"].push_back(id.token());
   }
+  for (const Json& id : gguf.settings["tokenizer.ggml.eos_token_ids"].items())
+    config["eos_token_id"].push_back(id.token());
   llama ? add_llama_settings(gguf, own, config) : add_glm_settings(own, config);
   return Json::of(std::move(config), table->file->path());
 }
@@ -207,6 +215,17 @@ std::vector<StoredTensor> gguf_tensors(const Gguf& gguf) {
   return tensors;
 }
 
+Json gguf_generation_config(const Json& settings, const std::string& source) {
+  json config;
+  for (const auto& [key, name] :
+       {std::pair("temp", "temperature"), {"top_p", "top_p"}, {"penalty_repeat", "repetition_penalty"}}) {
+    if (const Json value = settings[fmt::format("general.sampling.{}", key)]) config[name] = value.number();
+  }
+  if (config.contains("temperature")) config["do_sample"] = true;
+  if (const Json top_k = settings["general.sampling.top_k"]) config["top_k"] = top_k.integer(-1, kMaxTokenId);
+  return Json::of(std::move(config), source);
+}
+
 Json gguf_tokenizer(const Json& settings, const std::string& source) {
   if (const Json kind = settings["tokenizer.ggml.model"]; kind.string() != "gpt2") {
     kind.reject(fmt::format("is {:?}, but gloam reads only byte-level BPE tokenizers", kind.string()));
@@ -219,7 +238,10 @@ Json gguf_tokenizer(const Json& settings, const std::string& source) {
   for (const Json& merge : settings["tokenizer.ggml.merges"].items()) model["merges"].push_back(merge.string());
   const std::vector<Json> types = settings["tokenizer.ggml.token_type"].items();
   for (Index id = 0; const Json& token : settings["tokenizer.ggml.tokens"].items()) {
-    const Index type = id < std::ssize(types) ? types[id].integer(0, 255) : 1;
+    Index type = id < std::ssize(types) ? types[id].integer(0, 255) : 1;
+    // Ollama's converter fills the vocabulary with these, as user-defined tokens.
+    if (type == kUserDefinedToken && token.string().starts_with("[PAD") && token.string() != "[PAD]")
+      type = kUnusedToken;
     if (type == kControlToken || type == kUserDefinedToken) {
       tokenizer["added_tokens"].push_back(
           {{"id", id}, {"content", token.string()}, {"special", type == kControlToken}});

@@ -1,6 +1,5 @@
 #include "weights/torch/torch_file.h"
 
-#include <fcntl.h>
 #include <zip.h>
 
 #include <algorithm>
@@ -33,7 +32,7 @@ class Archive {
     Index bytes;
   };
 
-  explicit Archive(std::shared_ptr<const File> file)
+  explicit Archive(std::shared_ptr<const StoredFile> file)
       : file_(std::move(file)), zip_(zip_open(file_->path().c_str(), ZIP_RDONLY, nullptr), zip_discard) {
     if (zip_) return;
     expect_no_lfs_pointer(*file_);
@@ -65,7 +64,7 @@ class Archive {
   }
 
  private:
-  std::shared_ptr<const File> file_;
+  std::shared_ptr<const StoredFile> file_;
   std::unique_ptr<zip_t, decltype(&zip_discard)> zip_;
   std::mutex mutex_;
 };
@@ -79,7 +78,7 @@ Index place_of(const PickledTensor& view, Index index) {
 }
 
 StoredTensor locate(const PickledTensor& view, const std::shared_ptr<Archive>& archive,
-                    const std::shared_ptr<const File>& file) {
+                    const std::shared_ptr<const StoredFile>& file) {
   StoredTensor tensor{.name = view.name, .type_name = view.storage_type, .shape = view.shape, .count = 1, .file = file};
   const auto* type = std::ranges::find(kStorageTypes, view.storage_type, &StorageType::name);
   if (type == kStorageTypes.end() || std::ranges::count(view.shape, 0) > 0)
@@ -115,7 +114,7 @@ StoredTensor locate(const PickledTensor& view, const std::shared_ptr<Archive>& a
 }  // namespace
 
 Checkpoint read_torch_file(const fs::path& path) {
-  const auto file = std::make_shared<const File>(path, O_RDONLY | O_NONBLOCK);
+  const auto file = std::make_shared<const StoredFile>(path);
   const auto archive = std::make_shared<Archive>(file);
   const Archive::Entry entry = archive->find(archive->root() + "/data.pkl");
   if (entry.bytes > kMaxPickleBytes)

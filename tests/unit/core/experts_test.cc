@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include <random>
 
 #include "backends/cpu/experts/expert_cache.h"
@@ -40,6 +38,9 @@ TEST(Repack, EveryStoredFormMultipliesAsItsPlainDecodingDoes) {
                                     {Element::kInt8, 192, 192},
                                     {Element::kQ8_0, 96},
                                     {Element::kQ4_0, 96},
+                                    {Element::kQ4_1, 96},
+                                    {Element::kQ5_0, 96},
+                                    {Element::kQ5_1, 96},
                                     {Element::kQ4K, 512},
                                     {Element::kQ5K, 512},
                                     {Element::kQ6K, 512}}) {
@@ -80,7 +81,7 @@ class ExpertCacheTest : public testing::Test {
     std::string content;
     for (char id = 0; id < 8; ++id) content.append(3 * kMatrixBytes, id);
     write_file(path, content);
-    const auto file = std::make_shared<const File>(path, O_RDONLY);
+    const auto file = std::make_shared<const StoredFile>(path);
     for (Index index = 0; index < 24; ++index)
       experts.at(index / 3).at(index % 3).data = {file, index * kMatrixBytes, kMatrixBytes};
     // The process may grow before the limit measures it, so the limit is loose, and ballast makes the room exact.

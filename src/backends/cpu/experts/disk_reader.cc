@@ -19,11 +19,6 @@ DiskReader::~DiskReader() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-const File& DiskReader::direct_twin(const std::shared_ptr<const File>& file) {
-  const auto found = twins_.find(file);
-  return found != twins_.end() ? found->second : twins_.emplace(file, file->reopen_for_direct_reads()).first->second;
-}
-
 void DiskReader::restart(ReadGroup& group) {
   const std::scoped_lock lock(mutex_);
   group = {.unfinished = group.unfinished};
@@ -32,12 +27,11 @@ void DiskReader::restart(ReadGroup& group) {
 void DiskReader::read(const FileExtent& extent, std::byte* room, ReadGroup& group) {
   if (extent.size == 0) return;
   while (std::ssize(threads_) < kThreads) threads_.emplace_back([this] { work(); });
-  const File& file = direct_twin(extent.file);
   const Index needed = start_of(extent) + extent.size;
   const std::scoped_lock lock(mutex_);
   for (Index done = 0; done < needed; done += kReadBytes, ++group.unfinished) {
-    queue_.push_back(
-        {&file, extent.offset - start_of(extent) + done, std::min(kReadBytes, needed - done), room + done, &group});
+    queue_.push_back({extent.file, extent.offset - start_of(extent) + done, std::min(kReadBytes, needed - done),
+                      room + done, &group});
     asked_.notify_one();
   }
 }
@@ -68,12 +62,13 @@ void DiskReader::work() {
   for (;;) {
     asked_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
-    const Read read = queue_.front();
+    const Read read = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
     std::exception_ptr failure;
     try {
-      read.file->read_at(read.offset, read.target, read.needed, round_up(read.needed, kDiskBlock));
+      read.file->open(StoredFile::Reading::kDirect)
+          ->read_at(read.offset, read.target, read.needed, round_up(read.needed, kDiskBlock));
       bytes_read_ += read.needed;
     } catch (...) {
       failure = std::current_exception();

@@ -5,7 +5,6 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <thread>
 
@@ -48,17 +47,15 @@ class DiskReader {
 
  private:
   struct Read {
-    const File* file;
+    std::shared_ptr<const StoredFile> file;
     Index offset;
     Index needed;  // The last block of a file may be short.
     std::byte* target;
     ReadGroup* group;
   };
 
-  const File& direct_twin(const std::shared_ptr<const File>& file);
   void work();
 
-  std::map<std::shared_ptr<const File>, File> twins_;
   std::mutex mutex_;
   std::condition_variable asked_;
   std::condition_variable finished_;

@@ -37,7 +37,16 @@ class Repacker {
           q8_block(at);
           break;
         case Element::kQ4_0:
-          q4_block(at);
+          small_block</*FifthBits=*/false, /*HasMinimum=*/false>(at);
+          break;
+        case Element::kQ4_1:
+          small_block</*FifthBits=*/false, /*HasMinimum=*/true>(at);
+          break;
+        case Element::kQ5_0:
+          small_block</*FifthBits=*/true, /*HasMinimum=*/false>(at);
+          break;
+        case Element::kQ5_1:
+          small_block</*FifthBits=*/true, /*HasMinimum=*/true>(at);
           break;
         case Element::kQ4K:
           k_block</*FifthBits=*/false>(at);
@@ -101,26 +110,40 @@ class Repacker {
     }
   }
 
-  HWY_INLINE void put_leading_scale(Index at) {
-    Words words[4];
+  // A block's first sixteen bytes. They overlap what read() fetches, so they fetch nothing ahead.
+  HWY_INLINE void peek(Index at, Words* words) {
     load_transposed([&](Index row) { return rows_ + row * stride_ + at; }, words);
-    put_floats(low_half(words[0]));
   }
 
   HWY_INLINE void q8_block(Index at) {
-    put_leading_scale(at);
     Words words[8];
+    peek(at, words);
+    put_floats(low_half(words[0]));
     read(at + 2, words);
     read(at + 18, words + 4);
     for (const Words word : words) put(unsigned_bytes(word));
   }
 
-  HWY_INLINE void q4_block(Index at) {
-    put_leading_scale(at);
+  template <bool FifthBits, bool HasMinimum>
+  HWY_INLINE void small_block(Index at) {
+    Words head[4];
     Words words[4];
-    read(at + 2, words);
-    for (int half = 0; half < 2; ++half) {
-      for (int i = 0; i < 4; i += 2) put(with_high_nibbles(nibbles(words[i], half), nibbles(words[i + 1], half)));
+    peek(at, head);
+    const Floats scale = low_half(head[0]);
+    put_floats(scale);
+    if constexpr (HasMinimum) put_floats(hn::Add(hn::Mul(scale, all(FifthBits ? 0 : 8)), high_half(head[0])));
+    read(at + (HasMinimum ? 4 : 2) + (FifthBits ? 4 : 0), words);
+    if constexpr (FifthBits) {
+      const Words fifth = HasMinimum ? head[1] : hn::Or(hn::ShiftRight<16>(head[0]), hn::ShiftLeft<16>(head[1]));
+      for (int i = 0; i < 8; ++i) {
+        // The multiplication moves bit k of four to bit 8k.
+        const Words spread = bits(hn::Mul(bits(fifth, 4 * i, 15), hn::Set(kU32, 0x00204081)), 0, 0x01010101);
+        put(hn::Add(with_high_nibbles(nibbles(words[i % 4], i / 4), spread),
+                    hn::Set(kU32, HasMinimum ? 0x80808080 : 0x70707070)));
+      }
+    } else {
+      for (int i = 0; i < 8; i += 2)
+        put(with_high_nibbles(nibbles(words[i % 4], i / 4), nibbles(words[i % 4 + 1], i / 4)));
     }
   }
 
