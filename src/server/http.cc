@@ -4,19 +4,101 @@
 #define CPPHTTPLIB_LISTEN_BACKLOG 512
 #include <httplib.h>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/system.h"
+#include "server/connection_threads.h"
 
 namespace gloam::server {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::seconds kLongestStall{30};
-constexpr double kSlowestUpload = 20'000;  // Bytes a second, after the first kLongestStall.
 constexpr std::size_t kMostFormParts = 256;
-constexpr std::size_t kIdleThreads = 8;
-constexpr std::size_t kMostBodyBytes = 1'000'000'000;  // Each route has a lower limit.
+// Between two pieces of content. The library holds all that it reads while it seeks a form's next part.
+constexpr Index kMostFramingBytes = 1'000'000;
+
+// We act on none of these, but the library would, and it refuses some values before a handler can see the request.
+constexpr std::array kIgnoredHeaders = {"range", "accept", "upgrade"};
+
+std::string without_ignored_headers(std::string_view head) {
+  std::string kept;
+  while (!head.empty()) {
+    const std::string_view line = head.substr(0, head.find('\n') + 1);
+    if (std::ranges::count(kIgnoredHeaders, ascii_lower(line.substr(0, line.find(':')))) == 0) kept += line;
+    head.remove_prefix(line.size());
+  }
+  return kept;
+}
+
+// One request and its response, as the library reads and writes them.
+class RequestStream : public httplib::Stream {
+ public:
+  RequestStream(Connection& connection, std::string_view head)
+      : connection_(connection), head_(without_ignored_headers(head)) {}
+
+  // Once the library has parsed the head.
+  void begin_body(httplib::Request& request) {
+    head_is_parsed_ = true;
+    body_is_unread_ = request.has_header("Transfer-Encoding") || request.get_header_value("Content-Length", "0") != "0";
+    // The library would ask for the body at once, even one that is then refused.
+    expects_continue_ = ascii_lower(request.get_header_value("Expect")) == "100-continue";
+    request.headers.erase("Expect");
+  }
+  void content_arrived() { framing_bytes_ = 0; }
+  void end_body() { body_is_unread_ = false; }
+
+  // Just before the library writes the response.
+  void begin_response(const httplib::Request& request, httplib::Response& response) {
+    responding_ = true;
+    // The library has marked errors for closing. In HTTP/1.0, only closing can end a stream.
+    keeps_alive_ = !body_is_unread_ && request.version == "HTTP/1.1" && !response.has_header("Connection");
+    for (const char* name : {"Connection", "Keep-Alive", "Accept-Ranges"}) response.headers.erase(name);
+    // Less than a connection may idle, so that a client never reuses one just as it closes.
+    keeps_alive_ ? response.set_header("Keep-Alive", "timeout=5") : response.set_header("Connection", "close");
+  }
+
+  bool keeps_alive() const { return keeps_alive_; }
+  bool is_late() const { return connection_.is_late(); }
+
+  ssize_t read(char* bytes, std::size_t count) override {
+    if (!head_is_parsed_) {
+      count = head_.copy(bytes, count, head_taken_);
+      head_taken_ += count;
+      return static_cast<ssize_t>(count);
+    }
+    // After a response, the library would read the rest of a refused body, for however long that took.
+    if (responding_ || framing_bytes_ > kMostFramingBytes) return -1;
+    if (std::exchange(expects_continue_, false) && !connection_.write("HTTP/1.1 100 Continue\r\n\r\n")) return -1;
+    const Index received = connection_.read({bytes, count});
+    framing_bytes_ += received;
+    return received > 0 ? received : -1;
+  }
+  ssize_t write(const char* bytes, std::size_t count) override {
+    return connection_.write({bytes, count}) ? static_cast<ssize_t>(count) : -1;
+  }
+  socket_t socket() const override { return connection_.socket(); }
+
+  // Reading and writing do their own waiting, and nothing here uses addresses or durations.
+  bool is_readable() const override { return false; }
+  bool wait_readable() const override { return true; }
+  bool wait_writable() const override { return true; }
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  time_t duration() const override { return 0; }
+
+ private:
+  Connection& connection_;
+  std::string head_;
+  std::size_t head_taken_ = 0;
+  Index framing_bytes_ = 0;
+  bool head_is_parsed_ = false;
+  bool expects_continue_ = false;
+  bool body_is_unread_ = false;
+  bool responding_ = false;
+  bool keeps_alive_ = false;
+};
+
+// The library gives its handlers no way to reach the stream, but calls them on the connection's thread.
+thread_local RequestStream* current_stream = nullptr;
 
 class LibraryCall : public Call {
  public:
@@ -40,6 +122,7 @@ class LibraryCall : public Call {
   std::vector<FormPart> read_form(Index limit) override {
     if (!request_.is_multipart_form_data() || reader_ == nullptr)
       throw ApiError(400, "this route takes multipart/form-data");
+    if (request_.has_header("Content-Encoding")) throw ApiError(415, "a form may not be compressed");
     std::vector<FormPart> parts;
     const auto begin_part = [&](const httplib::FormData& part) {
       parts.push_back({part.name, part.filename});
@@ -58,21 +141,18 @@ class LibraryCall : public Call {
   }
 
   bool take(std::string_view bytes, std::string& into) {
+    stream_.content_arrived();
     received_ += std::ssize(bytes);
-    if (received_ > limit_ || is_late()) return false;
+    if (received_ > limit_) return false;
     into += bytes;
     return true;
   }
 
   void end_reading(bool whole) const {
     if (received_ > limit_) refuse_size();
-    if (!whole && is_late()) throw ApiError(408, "the request's body came too slowly");
+    if (!whole && stream_.is_late()) throw ApiError(408, "the request's body came too slowly");
     if (!whole) throw ApiError(400, "the request's body is malformed, or was cut short");
-  }
-
-  bool is_late() const {
-    return Clock::now() - start_ >
-           kLongestStall + std::chrono::duration<double>(static_cast<double>(received_) / kSlowestUpload);
+    stream_.end_body();
   }
 
   [[noreturn]] void refuse_size() const {
@@ -81,7 +161,7 @@ class LibraryCall : public Call {
 
   const httplib::Request& request_;
   const httplib::ContentReader* reader_;
-  Clock::time_point start_ = Clock::now();
+  RequestStream& stream_ = *current_stream;
   Index limit_ = 0;
   Index received_ = 0;
 };
@@ -102,6 +182,24 @@ void give(Reply reply, const httplib::Request& request, httplib::Response& respo
                                 : response.set_chunked_content_provider(reply.type, provide);
 }
 
+// For a request that never reached the library.
+std::string error_response(const ApiError& error) {
+  const std::string body = error.response_body();
+  return fmt::format(
+      "HTTP/1.1 {} {}\r\nContent-Type: application/json\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
+      error.status, httplib::status_message(error.status), body.size(), body);
+}
+
+// Hands each accepted socket over on the listening thread itself.
+class NoQueue : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> task) override {
+    task();
+    return true;
+  }
+  void shutdown() override {}
+};
+
 }  // namespace
 
 std::string ApiError::json() const {
@@ -111,19 +209,70 @@ std::string ApiError::json() const {
                      or_null(code));
 }
 
-struct HttpServer::Listener {
-  httplib::Server server;
-  std::thread thread;
+std::string ApiError::response_body() const { return fmt::format(R"({{"error":{}}})", json()); }
+
+// The library listens, and parses and writes HTTP. The connections are ours: its pool can leave one waiting behind
+// others that stay open, and its timeouts start again with every byte.
+class HttpServer::Listener : public httplib::Server {
+ public:
+  void start(Index connections) {
+    connections_ = std::make_unique<ConnectionThreads>(connections, pressure, [this](Connection& connection) {
+      while (serve_request(connection)) continue;
+    });
+    new_task_queue = [] { return new NoQueue; };
+    thread_ = std::thread([this] {
+      listen_after_bind();
+      connections_->join();
+    });
+    wait_until_ready();
+  }
+
+  void stop_and_join() {
+    pressure.stopping = true;
+    stop();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  Pressure pressure;
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    connections_->add(socket);
+    return true;
+  }
+
+  // True if the connection stays open for another.
+  bool serve_request(Connection& connection) {
+    try {
+      const std::string head = connection.read_head();
+      if (head.empty()) return false;
+      RequestStream stream(connection, head);
+      current_stream = &stream;
+      bool client_closes = false;
+      const bool written = process_request(stream, "", 0, "", 0, pressure.stopping, client_closes,
+                                           [&](httplib::Request& request) { stream.begin_body(request); });
+      current_stream = nullptr;
+      if (!written) return false;
+      if (stream.keeps_alive() && !client_closes) return true;
+    } catch (const ApiError& error) {
+      connection.write(error_response(error));
+    } catch (const std::exception&) {
+      return false;  // Such as a lack of memory, which need not end the other connections.
+    }
+    connection.linger();
+    return false;
+  }
+
+  std::unique_ptr<ConnectionThreads> connections_;
+  std::thread thread_;
 };
 
 HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_unique<Listener>()), port_(port) {
-  httplib::Server& server = listener_->server;
+  httplib::Server& server = *listener_;
   // By default a second server could take the same port, and half of the requests with it.
   server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-  server.set_tcp_nodelay(true)
-      .set_payload_max_length(kMostBodyBytes)
-      .set_read_timeout(kLongestStall)
-      .set_write_timeout(kLongestStall);
+  // Each route has its own limit on a body.
+  server.set_tcp_nodelay(true).set_payload_max_length(std::numeric_limits<std::size_t>::max());
   if (port == 0) port_ = server.bind_to_any_port(host);
   if (port == 0 ? port_ < 0 : !server.bind_to_port(host, port))
     fail("cannot listen on {}, port {}: the port may be in use, or the host not this machine. Change --port or --host",
@@ -133,34 +282,35 @@ HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_
 HttpServer::~HttpServer() { stop(); }
 
 void HttpServer::start(Index connections, Handler handler) {
-  httplib::Server& server = listener_->server;
-  const auto read = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response,
-                                                   const httplib::ContentReader* reader) {
+  using Handled = httplib::Server::HandlerResponse;
+  httplib::Server& server = *listener_;
+  const auto respond = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response,
+                                                      const httplib::ContentReader* reader) {
     LibraryCall call(request, reader);
     give(handler(call), request, response);
   };
-  const httplib::Server::Handler plain = [read](const auto& request, auto& response) {
-    read(request, response, nullptr);
-  };
-  const httplib::Server::HandlerWithContentReader with_body =
-      [read](const auto& request, auto& response, const auto& reader) { read(request, response, &reader); };
-  const std::string any = R"([\s\S]*)";
-  server.Get(any, plain).Options(any, plain).Post(any, plain).Put(any, plain).Patch(any, plain).Delete(any, plain);
-  server.Post(any, with_body).Put(any, with_body).Patch(any, with_body).Delete(any, with_body);
-  server.set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
-    if (!response.body.empty()) return;
-    response.set_content(
-        fmt::format(R"({{"error":{}}})", ApiError(response.status, httplib::status_message(response.status)).json()),
-        "application/json");
+  // Only a POST has a body that matters. The library's routing would read any other's into memory.
+  server.set_pre_routing_handler([respond](const httplib::Request& request, httplib::Response& response) {
+    if (request.method == "POST") return Handled::Unhandled;
+    respond(request, response, nullptr);
+    return Handled::Handled;
   });
-  server.new_task_queue = [connections] { return new httplib::ThreadPool(kIdleThreads, connections, connections); };
-  listener_->thread = std::thread([&server] { server.listen_after_bind(); });
-  server.wait_until_ready();
+  server.Post(R"([\s\S]*)", [respond](const httplib::Request& request, httplib::Response& response,
+                                      const httplib::ContentReader& reader) { respond(request, response, &reader); });
+  server.set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
+    if (!response.body.empty()) return Handled::Unhandled;
+    response.set_content(ApiError(response.status, httplib::status_message(response.status)).response_body(),
+                         "application/json");
+    return Handled::Handled;
+  });
+  server.set_post_routing_handler([](const httplib::Request& request, httplib::Response& response) {
+    current_stream->begin_response(request, response);
+  });
+  listener_->start(connections);
 }
 
-void HttpServer::stop() {
-  listener_->server.stop();
-  if (listener_->thread.joinable()) listener_->thread.join();
-}
+void HttpServer::drain() { listener_->pressure.draining = true; }
+
+void HttpServer::stop() { listener_->stop_and_join(); }
 
 }  // namespace gloam::server

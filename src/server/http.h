@@ -19,6 +19,7 @@ class ApiError : public Error {
       : Error(message), status(status), param(std::move(param)), code(std::move(code)) {}
 
   std::string json() const;
+  std::string response_body() const;
 
   int status;
   std::string param;
@@ -76,11 +77,13 @@ class HttpServer {
 
   // Calls the handler on a thread for each connection, of which there are at most so many.
   void start(Index connections, Handler handler);
-  // Returns once all replies have been written.
+  // From now on, waits less long for a client that has stopped sending or reading.
+  void drain();
+  // Closes the connections that have no request under way, and returns once all replies have been written.
   void stop();
 
  private:
-  struct Listener;
+  class Listener;
   std::unique_ptr<Listener> listener_;
   int port_;
 };

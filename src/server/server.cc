@@ -36,7 +36,7 @@ class Reception {
       reply = answer(call, *visit);
     } catch (...) {
       const ApiError error = visit->failed();
-      reply = {.body = fmt::format(R"({{"error":{}}})", error.json()), .status = error.status};
+      reply = {.body = error.response_body(), .status = error.status};
     }
     add_headers(call, reply);
     if (!reply.stream) return reply;
@@ -152,6 +152,7 @@ void serve(const Settings& settings, Watcher& watcher) {
   http.start(3 * (settings.limits.running + settings.limits.waiting) + kSpareConnections,
              [&](Call& call) { return reception.receive(call); });
   wait_until_cancelled(watcher);
+  http.drain();
   reception.close();
   http.stop();
 }

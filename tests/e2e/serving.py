@@ -16,6 +16,8 @@ TEXT = "/v1/completions"
 SPEECH = "/v1/audio/speech"
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 FORM = {"Content-Type": "multipart/form-data; boundary=gloam-boundary"}
+BRIEF = {"prompt": [1, 2], "max_tokens": 1}
+ENDLESS = {"prompt": [5], "max_tokens": 8000, "stop_token_ids": []}
 
 
 class Server:

@@ -7,9 +7,7 @@ import openai
 import pytest
 
 from harness import failure, linked_copy
-from serving import CHAT, FORM, SPEECH, TEXT, TRANSCRIPTIONS, form, serving, user
-
-BRIEF = {"prompt": [1, 2], "max_tokens": 1}
+from serving import BRIEF, CHAT, FORM, SPEECH, TEXT, TRANSCRIPTIONS, form, serving, user
 
 
 @pytest.fixture(scope="module")
