@@ -11,7 +11,7 @@ constexpr std::size_t kMaxDepth = 64;
 
 class ShapeCheck : public nlohmann::json_sax<nlohmann::json> {
  public:
-  explicit ShapeCheck(Index most_keys) : most_keys_(most_keys) {}
+  ShapeCheck(Index most_keys, Index most_values) : most_keys_(most_keys), most_values_(most_values) {}
 
   bool null() override { return count(); }
   bool boolean(bool /*value*/) override { return count(); }
@@ -40,7 +40,7 @@ class ShapeCheck : public nlohmann::json_sax<nlohmann::json> {
 
  private:
   bool count() {
-    if (++values_ > kMaxJsonValues) fault = fmt::format("is JSON with more than {} values", kMaxJsonValues);
+    if (++values_ > most_values_) fault = fmt::format("is JSON with more than {} values", most_values_);
     return fault.empty();
   }
   bool enter() {
@@ -54,14 +54,15 @@ class ShapeCheck : public nlohmann::json_sax<nlohmann::json> {
   }
 
   Index most_keys_;
+  Index most_values_;
   Index values_ = 0;
   std::vector<Index> keys_;  // Of each open level.
 };
 
 }  // namespace
 
-std::string fault_in_json(std::string_view text, Index most_keys) {
-  ShapeCheck check(most_keys);
+std::string fault_in_json(std::string_view text, Index most_keys, Index most_values) {
+  ShapeCheck check(most_keys, most_values);
   nlohmann::json::sax_parse(text, &check);
   return check.fault;
 }

@@ -69,7 +69,6 @@ void read_common(Parameters& given, const ChatModel& model, CompletionRequest& r
   request.streams_usage = given["stream_options"]["include_usage"].boolean_or(false);
   given.only("n", "1");
   given.only("min_p", "0");
-  given.ignore({"model", "user"});
 }
 
 std::string text_of(const Json& content) {
@@ -169,7 +168,8 @@ void read_tools(Parameters& given, const ChatFormat& format, AnswerOptions& opti
 }  // namespace
 
 CompletionRequest read_chat_request(std::string_view body, const ChatModel& model, Index context, Watcher& watcher) {
-  Parameters given(body);
+  Parameters given(body, {"model", "user", "metadata", "store", "service_tier", "safety_identifier", "prediction",
+                          "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});
   const ChatFormat& format = model.format();
   CompletionRequest request{.is_chat = true, .answer = {.ends = model.ends_of_turn()}};
   AnswerOptions& answer = request.answer;
@@ -191,8 +191,6 @@ CompletionRequest read_chat_request(std::string_view body, const ChatModel& mode
   given.only("response_format", R"({"type": "text"})");
   given.only("modalities", R"(["text"])");
   given.only("verbosity", R"("medium")");
-  given.ignore({"metadata", "store", "service_tier", "safety_identifier", "prediction", "prompt_cache_key",
-                "prompt_cache_options", "prompt_cache_retention"});
   given.refuse_the_rest();
 
   model.check(settings, watcher);
@@ -205,7 +203,7 @@ CompletionRequest read_chat_request(std::string_view body, const ChatModel& mode
 }
 
 CompletionRequest read_text_request(std::string_view body, const ChatModel& model, Index context) {
-  Parameters given(body);
+  Parameters given(body, {"model", "user"}, /*most_token_ids=*/context);
   CompletionRequest request{.answer = {.max_tokens = 16, .ends = model.facts().tokens.eos, .reads_tags = false}};
   read_common(given, model, request);
   request.answer.alternatives = given.integer("logprobs", 0, kMostAlternatives);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
+#include "server/request_json.h"
 #include "text/unicode.h"
 
 namespace gloam::server {
@@ -26,7 +27,9 @@ ToolJson typed_value(const std::string& text) {
 
 }  // namespace
 
-Parameters::Parameters(std::string_view body) { adopt(parse_tool_json(body, kSource)); }
+Parameters::Parameters(std::string_view body, const std::set<std::string_view>& ignored, Index most_token_ids) {
+  adopt(parse_request_json(body, ignored, most_token_ids));
+}
 
 Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed) {
   ToolJson document = ToolJson::object();
@@ -49,7 +52,6 @@ Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::st
 }
 
 void Parameters::adopt(ToolJson document) {
-  if (!document.is_object()) throw ApiError(400, "the request should be a JSON object");
   document_ = std::move(document);
   json_ = Json::of(document_, kSource);
 }

@@ -11,8 +11,8 @@ namespace gloam::server {
 
 class Parameters {
  public:
-  // From a JSON object.
-  explicit Parameters(std::string_view body);
+  // From a JSON object. The `ignored` have no bearing on the answer. Token ids may go beyond the limit on values.
+  Parameters(std::string_view body, const std::set<std::string_view>& ignored, Index most_token_ids = 0);
   // From a form's fields, each of which is a string, or a list of them if its name ends in []. Those that are named
   // under `typed` are read as JSON, for numbers and truth values.
   Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed);

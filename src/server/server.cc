@@ -1,5 +1,7 @@
 #include "server/server.h"
 
+#include <malloc.h>
+
 #include "server/routes.h"
 
 namespace gloam::server {
@@ -8,6 +10,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kWatchTime{50};
+constexpr std::chrono::seconds kTrimTime{1};
 constexpr int kClientLeft = 499;  // As nginx logs it.
 constexpr Index kSpareConnections = 128;
 
@@ -131,8 +134,21 @@ class Reception {
   std::atomic<bool> closing_ = false;
 };
 
+// glibc keeps freed memory for reuse, in a heap for each of many threads, so every heap would stay as large as the
+// largest request that it has seen. It can give back all that is free only if there is one heap.
+#ifdef __GLIBC__
+void use_one_heap() { mallopt(M_ARENA_MAX, 1); }
+void return_free_memory() { malloc_trim(0); }
+#else
+void use_one_heap() {}
+void return_free_memory() {}
+#endif
+
 void wait_until_cancelled(Watcher& watcher) try {
-  for (;; std::this_thread::sleep_for(kWatchTime)) watcher.poll();
+  for (;; return_free_memory()) {
+    for (const auto end = Clock::now() + kTrimTime; Clock::now() < end; std::this_thread::sleep_for(kWatchTime))
+      watcher.poll();
+  }
 } catch (const Cancelled&) {
   return;
 }
@@ -140,6 +156,7 @@ void wait_until_cancelled(Watcher& watcher) try {
 }  // namespace
 
 void serve(const Settings& settings, Watcher& watcher) {
+  use_one_heap();
   const Access& access = settings.access;
   HttpServer http(access.host, settings.port);  // First, since a port in use should not wait for the weights.
   Shared shared{settings};

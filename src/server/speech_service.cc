@@ -50,7 +50,6 @@ SpeechRequest read_request(Parameters& given, const SpeechModel& model) {
                                                    : given["stream"].boolean_or(false);
   if (wants_events) request.delivery = Delivery::kEvents;
   given.only("instructions", R"("")");
-  given.ignore({"model", "user"});
   return request;
 }
 
@@ -124,7 +123,7 @@ SpeechService::SpeechService(Shared& shared, TranscriptionService* recogniser, W
 
 Reply SpeechService::speak(Call& call) {
   const Order order(worker_);
-  Parameters given(call.read_body(kMostBodyBytes));
+  Parameters given(call.read_body(kMostBodyBytes), /*ignored=*/{"model", "user"});
   SpeechRequest request = read_request(given, model_);
   const std::array voice = {given["voice"], given["ref_audio"], given["ref_text"]};
   given.refuse_the_rest();

@@ -8,7 +8,7 @@
 namespace gloam {
 namespace {
 
-constexpr int kMaxKeys = 1000;  // Keeping them in order takes quadratic time.
+constexpr int kMaxValues = 250'000;  // Each takes about a hundred bytes once it is parsed.
 constexpr int kMaxSchemaSteps = 1000;
 
 const ToolJson& member(const ToolJson& object, const std::string& key) {
@@ -38,7 +38,7 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
 
 }  // namespace
 
-std::string fault_in_tool_json(std::string_view text) { return fault_in_json(text, kMaxKeys); }
+std::string fault_in_tool_json(std::string_view text) { return fault_in_json(text, kMaxOrderedKeys, kMaxValues); }
 
 ToolJson parse_tool_json(std::string_view text, std::string_view what) {
   if (const std::string fault = fault_in_tool_json(text); !fault.empty()) fail("{} {}", what, fault);

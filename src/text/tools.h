@@ -8,6 +8,8 @@ namespace gloam {
 
 using ToolJson = nlohmann::ordered_json;
 
+inline constexpr int kMaxOrderedKeys = 1000;  // In one object. Keeping them in order takes quadratic time.
+
 // Why a text is not JSON of a modest shape, as the rest of a sentence. Empty if it is.
 std::string fault_in_tool_json(std::string_view text);
 
