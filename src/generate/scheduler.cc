@@ -56,8 +56,10 @@ void Scheduler::borrow_prefix(Job& job) {
 void Scheduler::gather_chunks(Index prompt_rows, std::optional<Index> only_prompt) {
   chunks_.clear();
   chunk_jobs_.clear();
-  auto job = jobs_.begin();
-  for (Index running = 0; running < limits_.sequences && job != jobs_.end(); ++running, ++job) {
+  Index running = 0;
+  for (auto job = jobs_.begin(); running < limits_.sequences && job != jobs_.end(); ++job) {
+    if (job->request.is_paused && job->request.is_paused()) continue;
+    ++running;
     Index end = std::ssize(job->tokens);
     if (job->generated().empty()) {
       if (prompt_rows <= 0 || only_prompt.value_or(job->ticket) != job->ticket) continue;

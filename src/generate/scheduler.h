@@ -40,6 +40,8 @@ struct Request {
   std::function<void(std::span<const TokenId> generated, Logits& logits)> steer;
   // Sees each token but the EOS, with the logits that it was chosen from. Returning false ends the request.
   std::function<bool(std::span<const TokenId> generated, Logits& logits)> on_token;
+  // While it returns true, the request keeps its cache but leaves its place in the batch to the next.
+  std::function<bool()> is_paused;
   // May submit further requests.
   std::function<void(Generation)> on_finish;
 };
@@ -109,7 +111,7 @@ class Scheduler {
   BatchLimits limits_;
   KeptPrefixes kept_;
   Index tickets_ = 0;
-  std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` are running.
+  std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` that are not paused are running.
   std::vector<Decoder::Chunk> chunks_;
   std::vector<std::list<Job>::iterator> chunk_jobs_;
 };

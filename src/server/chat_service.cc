@@ -28,6 +28,7 @@ class ChatService::Completion {
         writer_(request, service.name_, service.model_.tokenizer(), channel),
         answer_(service.model_, request.answer, writer_.sink()) {
     Request generation = answer_.request(request.prompt);
+    generation.is_paused = [&channel] { return channel.is_paused(); };
     generation.on_finish = [this, length = request.prompt.size()](const Generation& result) {
       Metrics& metrics = service_.shared_.metrics;
       metrics.count("gloam_prompt_tokens_total", "", static_cast<double>(length));
@@ -74,12 +75,14 @@ ChatService::ChatService(Shared& shared, Watcher& watcher)
 
 Reply ChatService::chat(Call& call) {
   const Order order(worker_);
-  return answer(call, order, read_chat_request(call.read_body(kMostBodyBytes), model_, context_, order.channel()));
+  CompletionRequest request = read_chat_request(call.read_body(kMostBodyBytes), model_, context_, order.channel());
+  return answer(call, order, std::move(request));
 }
 
 Reply ChatService::complete(Call& call) {
   const Order order(worker_);
-  return answer(call, order, read_text_request(call.read_body(kMostBodyBytes), model_, context_));
+  CompletionRequest request = read_text_request(call.read_body(kMostBodyBytes), model_, context_);
+  return answer(call, order, std::move(request));
 }
 
 Reply ChatService::answer(const Call& call, const Order& order, CompletionRequest request) {

@@ -114,11 +114,13 @@ def test_a_dropped_file_that_is_no_sound_and_then_the_microphone(page, server):
 
 
 def test_a_transcription_can_be_stopped(page, server, tmp_path):
+    transcribed = server.metric("gloam_transcribed_seconds_total")
     page.goto(server.url)
     page.locator("#transcribe input").set_input_files(write_wav(tmp_path / "a.wav", np.tile(read_audio(SAMPLE), 100)))
     wait_until(lambda: server.load("asr") == [1, 0])
     button(page, "Stop").click()
-    wait_until(lambda: server.load("asr") == [0, 0], seconds=3)
+    wait_until(lambda: server.load("asr") == [0, 0])
+    assert server.metric("gloam_transcribed_seconds_total") == transcribed  # It counts only finished recordings.
 
 
 def test_chat_from_the_keyboard(page, server):

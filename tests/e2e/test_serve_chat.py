@@ -210,6 +210,19 @@ def test_sharing_a_batch_and_a_prefix_changes_no_answer(glm5):
     assert run < 400
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_preemption_changes_no_answer(glm5, batch):
+    """Each is long enough for the others to preempt it many times."""
+
+    def answer(server, seed):
+        options = {"temperature": 1, "seed": seed, "logprobs": 0, "extra_body": {"stop_token_ids": []}}
+        return complete(server, [seed] * 10 * seed, max_tokens=300, **options).choices
+
+    with serving("--chat", glm5, "--batch", batch) as server, ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(lambda seed: answer(server, seed), range(1, 7)))
+        assert together == [answer(server, seed) for seed in range(1, 7)]
+
+
 @both_ways
 def test_reasoning_content_and_calls(tmp_path, ask):
     call = ["<tool_call>", "f", "<arg_key>", "n", "</arg_key>", "<arg_value>", "7", "</arg_value>", "</tool_call>"]

@@ -14,10 +14,17 @@ import pytest
 from harness import wait_until
 from reference.speech import RATE, read_audio, write_wav
 from reference.tts_cases import PIECES, SAMPLE
-from serving import CHAT, FORM, SPEECH, TEXT, TRANSCRIPTIONS, form, serving, user
+from serving import CHAT, ENDLESS, FORM, SPEECH, TEXT, TRANSCRIPTIONS, form, serving, user
 
-ENDLESS = {"prompt": [5], "max_tokens": 8000, "stop_token_ids": []}
 LONG_PROMPT = {"prompt": list(range(100, 8000)), "max_tokens": 1}
+LONG_SPEECH = {"input": " ".join(PIECES * 35)}
+# What would grow if a request ran to its end, and by how much it may while one is being cancelled. Only speech is
+# counted as it is made, and the long one has about a hundred pieces.
+WORK_DONE = {
+    "chat": ("gloam_prompt_tokens_total", 0),
+    "asr": ("gloam_transcribed_seconds_total", 0),
+    "tts": ("gloam_spoken_seconds_total", 300),
+}
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +42,15 @@ def long_recording(tmp_path_factory):
 
 @contextlib.contextmanager
 def in_hand(server, task, load, *request):
-    """Leaving the block is the client leaving. All that can take is a second, however busy the machine."""
+    """Leaving the block is the client leaving, which must end its work unfinished."""
+    counter, slack = WORK_DONE[task]
     before = server.load(task)
     with contextlib.closing(server.send("POST", *request)):
         wait_until(lambda: server.load(task) == load)
         yield
-    wait_until(lambda: server.load(task) == before, seconds=1)
+        done = server.metric(counter)
+    wait_until(lambda: server.load(task) == before)
+    assert server.metric(counter) <= done + slack
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -62,12 +72,25 @@ def test_long_work_starves_no_short_request(server, long_recording):
     with (
         in_hand(server, "chat", [1, 0], TEXT, {**LONG_PROMPT, "prompt": LONG_PROMPT["prompt"][::-1]}),
         in_hand(server, "asr", [1, 0], TRANSCRIPTIONS, long_recording, FORM),
-        in_hand(server, "tts", [1, 0], SPEECH, {"input": " ".join(PIECES * 35)}),
+        in_hand(server, "tts", [1, 0], SPEECH, LONG_SPEECH),
     ):
         assert server.ask("POST", CHAT, {"messages": user("Hi"), "max_tokens": 4}).status == 200
         assert server.ask("POST", TRANSCRIPTIONS, form(file=SAMPLE.read_bytes()), FORM).status == 200
         assert server.ask("POST", SPEECH, {"input": "Hi."}).status == 200
-        wait_until(lambda: [server.load(task) for task in ("chat", "asr", "tts")] == [[1, 0]] * 3, seconds=1)
+        wait_until(lambda: [server.load(task) for task in ("chat", "asr", "tts")] == [[1, 0]] * 3)
+
+
+@pytest.mark.parametrize("kind", ["answers", "prompts", "recordings", "speech"])
+def test_a_short_request_passes_a_batch_full_of_long_ones(server, long_recording, kind):
+    task, path, long, short, headers = {
+        "answers": ("chat", TEXT, ENDLESS, {"prompt": "Hi", "max_tokens": 4}, {}),
+        "prompts": ("chat", TEXT, LONG_PROMPT | {"prompt": [9] * 7900}, {"prompt": "Hi", "max_tokens": 4}, {}),
+        "recordings": ("asr", TRANSCRIPTIONS, long_recording, form(file=SAMPLE.read_bytes()), FORM),
+        "speech": ("tts", SPEECH, LONG_SPEECH, {"input": "Hi."}, {}),
+    }[kind]
+    with in_hand(server, task, [1, 0], path, long, headers), in_hand(server, task, [2, 0], path, long, headers):
+        assert server.ask("POST", path, short, headers).status == 200
+        wait_until(lambda: server.load(task) == [2, 0])
 
 
 def test_sigterm_finishes_the_work_in_hand(smollm2):

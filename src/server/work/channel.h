@@ -22,6 +22,9 @@ class Channel : public Watcher {
   void send(std::string_view bytes);
   void close(std::exception_ptr failure = nullptr);
   bool is_over() const { return over_; }
+  // Whether the request is outside the batch, so that other requests' steps should leave it alone.
+  bool is_paused() const { return paused_; }
+  void set_paused(bool paused) { paused_ = paused; }
 
   // For the request's thread.
   struct News {
@@ -41,6 +44,7 @@ class Channel : public Watcher {
  private:
   Turns* turns_ = nullptr;
   std::atomic<bool> over_ = false;
+  std::atomic<bool> paused_ = true;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool open_ = false;

@@ -22,7 +22,9 @@ struct WorkLimits {
   Index waiting = 32;
 };
 
-// The running request that has had the least time takes the next step, so a long one cannot starve a short one.
+// Before each step it chooses the batch. That is the oldest requests, except that a later one preempts one that has had
+// several times as many steps. In the batch, the request that has had the least time takes the step. So long requests
+// cannot hold up a short one, and a preempted one keeps its state and loses no work.
 class Worker {
  public:
   Worker(Turns& turns, WorkLimits limits);
@@ -37,6 +39,7 @@ class Worker {
   void submit(std::shared_ptr<Channel> channel, Work work);
 
   Index running() const { return running_count_; }
+  // Those outside the batch, whether or not they have begun.
   Index waiting();
 
  private:
@@ -44,12 +47,19 @@ class Worker {
     std::shared_ptr<Channel> channel;
     Work work;
     Step step;
-    double seconds = 0;  // That it has had, on top of the clock at its start.
+    double seconds = 0;  // That it has had, on top of the clock when it joined the batch.
+    Index steps = 0;     // For which it has been in the batch, whoever took them.
   };
 
   void run();
   // False once the worker is stopping.
-  bool admit();
+  bool wait_for_work();
+  // Both need the mutex.
+  std::vector<Job*> choose_batch();
+  void drop_unstarted_leavers();
+  // Null if there is no job left.
+  Job* next_job();
+  void drop_jobs(bool all);
   void take_step(Job& job);
 
   Turns& turns_;
@@ -59,10 +69,10 @@ class Worker {
 
   std::mutex mutex_;
   std::condition_variable arrived_;
-  std::list<Job> waiting_;
+  std::list<Job> jobs_;  // In order of arrival.
   bool stopping_ = false;
 
-  std::list<Job> running_;
+  Index rounds_ = 0;
   double clock_ = 0;  // The seconds of the job that was last chosen, before that step.
   std::thread thread_;
 };

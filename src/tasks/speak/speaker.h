@@ -14,7 +14,7 @@ struct Speaker {
       : model(loader.model()),
         llama(loader.load(Stage::kLlama, watcher)),
         decoder(nullptr, *llama, model.tokens().facts(), model.context()),
-        scheduler(decoder, {}),
+        scheduler(decoder, {.sequences = std::numeric_limits<Index>::max()}),
         flow(loader, watcher),
         vocoder(loader, watcher) {}
 

@@ -117,6 +117,22 @@ TEST_F(SchedulerTest, RequestsJoinAndLeaveABoundedBatch) {
   EXPECT_THAT(finished[2].tokens, ElementsAre(49));
 }
 
+TEST_F(SchedulerTest, APausedRequestGivesUpItsPlaceAndLosesNoWork) {
+  Scheduler scheduler(decoder, {.sequences = 1});
+  bool paused = false;
+  submit(scheduler, {.prompt = {0, 0, 17}, .is_paused = [&] { return paused; }});
+  submit(scheduler, {.prompt = {0, 48}});
+  scheduler.step(watcher);
+  paused = true;
+  for (int step = 0; step < 3; ++step) scheduler.step(watcher);
+  paused = false;
+  scheduler.run_to_end(watcher);
+  EXPECT_EQ(program.rows_run, (std::vector<std::vector<Index>>{{3}, {2}, {1}, {1}, {1}}));
+  ASSERT_EQ(finished.size(), 2);
+  EXPECT_THAT(finished[0].tokens, ElementsAre(49));
+  EXPECT_THAT(finished[1].tokens, ElementsAre(18, 19));
+}
+
 TEST_F(SchedulerTest, ASharedPrefixIsNotRunAgain) {
   Prefix prefix;
   generate({.prompt = {1, 2, 3, 18}, .prefix = &prefix});

@@ -9,17 +9,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string wait_for_all(Channel& channel) {
-  for (std::string all;;) {
-    const Channel::News news = channel.receive(1s);
-    all += news.bytes;
-    if (news.failure) std::rethrow_exception(news.failure);
-    if (news.closed) return all;
+// Aborts in the end, since a worker that is stuck could not be joined.
+void wait_until(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + 2min;
+  for (; !condition(); std::this_thread::sleep_for(1ms)) {
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    ADD_FAILURE() << "it never happened";
+    std::abort();
   }
 }
 
-void wait_until(const std::function<bool()>& condition) {
-  while (!condition()) std::this_thread::sleep_for(1ms);
+std::string wait_for_all(Channel& channel) {
+  std::string all;
+  wait_until([&] {
+    const Channel::News news = channel.receive(1s);
+    all += news.bytes;
+    if (news.failure) std::rethrow_exception(news.failure);
+    return news.closed;
+  });
+  return all;
 }
 
 std::shared_ptr<Channel> submit(Worker& worker, const std::function<void(Channel&)>& step) {
@@ -30,6 +38,31 @@ std::shared_ptr<Channel> submit(Worker& worker, const std::function<void(Channel
 
 void never_ends(Channel& channel) {
   for (;; std::this_thread::sleep_for(1ms)) channel.poll();
+}
+
+// Each of its steps adds its name to `log`, which only the worker's thread may touch until the worker is gone.
+std::shared_ptr<Channel> submit_steps(Worker& worker, char name, int steps, std::string& log) {
+  return submit(worker, [name, left = std::make_shared<int>(steps), &log](Channel& channel) {
+    log += name;
+    if (--*left == 0) channel.close();
+  });
+}
+
+// The order of the steps of requests a, b, c and so on, which have these lengths and arrive together.
+std::string order_of_steps(Index batch, const std::vector<int>& lengths) {
+  Turns turns;
+  std::string log;
+  {
+    Worker worker(turns, {.running = batch});
+    std::vector<std::shared_ptr<Channel>> channels;
+    channels.reserve(lengths.size());
+    std::unique_lock held_back(turns);
+    for (const int length : lengths)
+      channels.push_back(submit_steps(worker, static_cast<char>('a' + channels.size()), length, log));
+    held_back.unlock();
+    for (const auto& channel : channels) wait_for_all(*channel);
+  }
+  return log;
 }
 
 // A model that counts upwards to the next multiple of 50.
@@ -44,6 +77,7 @@ struct Counter {
         channel.send(std::string(1, static_cast<char>(generated.back())));
         return true;
       };
+      request.is_paused = [&] { return channel.is_paused(); };
       request.on_finish = [&](const Generation& /*generation*/) { channel.close(); };
       const Index ticket = scheduler.submit(std::move(request));
       const std::shared_ptr<void> canceller(nullptr, [this, ticket](void* /*nothing*/) { scheduler.cancel(ticket); });
@@ -119,6 +153,40 @@ TEST(Worker, LongStepsDoNotStarveShortOnes) {
     if (--*left == 0) channel.close();
   }));
   EXPECT_LT(long_steps, 20);  // Taking turns would make it 100.
+}
+
+TEST(Worker, ShortRequestsKeepTheirOrder) { EXPECT_EQ(order_of_steps(1, {4, 3, 2, 1}), "aaaabbbccd"); }
+
+TEST(Worker, AShorterRequestEndsBeforeAnyOfTheLongOnesAheadOfIt) {
+  for (const Index batch : {1, 2, 4}) {
+    const std::string log = order_of_steps(batch, {3000, 3000, 3000, 3000, 3000, 3000, 100});
+    for (const char name : std::string("abcdef")) EXPECT_LT(log.rfind('g'), log.rfind(name)) << batch << name;
+  }
+}
+
+TEST(Worker, ManyShortRequestsDoNotStarveALongOne) {
+  std::vector<int> lengths(20, 20);
+  lengths[0] = 2000;
+  const std::string log = order_of_steps(1, lengths);
+  EXPECT_LT(log.rfind('t'), log.rfind('a'));
+  std::size_t previous = 0;
+  for (std::size_t step = log.find('a'); step != std::string::npos; step = log.find('a', step + 1))
+    ASSERT_LE(step - std::exchange(previous, step), 4);
+}
+
+TEST(Worker, APreemptedRequestCanBeAbandoned) {
+  Turns turns;
+  Worker worker(turns, {.running = 1});
+  auto state = std::make_shared<int>();
+  const std::weak_ptr<int> remains = state;
+  const auto first = submit(worker, [state = std::move(state)](Channel& /*channel*/) {});
+  const auto second = submit(worker, [&](Channel& channel) {
+    EXPECT_TRUE(first->is_paused());
+    first->abandon();
+    channel.close();
+  });
+  wait_for_all(*second);
+  wait_until([&] { return remains.expired() && worker.running() + worker.waiting() == 0; });
 }
 
 TEST(Worker, AnotherModelRunsDuringALongStep) {
