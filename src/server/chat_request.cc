@@ -191,7 +191,7 @@ CompletionRequest read_chat_request(std::string_view body, const ChatModel& mode
   given.only("response_format", R"({"type": "text"})");
   given.only("modalities", R"(["text"])");
   given.only("verbosity", R"("medium")");
-  given.refuse_the_rest();
+  given.reject_unknown();
 
   model.check(settings, watcher);
   const Prompt prompt = format.render(messages, settings);
@@ -211,7 +211,7 @@ CompletionRequest read_text_request(std::string_view body, const ChatModel& mode
   given.only("best_of", "1");
   given.only("echo", "false");
   given.only("suffix", R"("")");
-  given.refuse_the_rest();
+  given.reject_unknown();
 
   if (const std::vector<Json> items = prompt.one_or_many();
       !items.empty() && (items[0].is_string() || items[0].is_array())) {

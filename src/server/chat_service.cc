@@ -30,7 +30,7 @@ class ChatService::Completion {
     Request generation = answer_.request(request.prompt);
     generation.is_paused = [&channel] { return channel.is_paused(); };
     generation.on_finish = [this, length = request.prompt.size()](const Generation& result) {
-      Metrics& metrics = service_.shared_.metrics;
+      Metrics& metrics = service_.server_.metrics;
       metrics.count("gloam_prompt_tokens_total", "", static_cast<double>(length));
       metrics.count("gloam_cached_tokens_total", "", static_cast<double>(result.reused));
       metrics.count("gloam_generated_tokens_total", "", static_cast<double>(result.tokens.size()));
@@ -56,16 +56,16 @@ class ChatService::Completion {
   Index ticket_;
 };
 
-ChatService::ChatService(Shared& shared, Watcher& watcher)
-    : shared_(shared),
-      name_(served_name(shared.settings.chat)),
-      opened_(locate_model({.model = shared.settings.chat, .offline = shared.settings.offline}, watcher)),
-      model_(opened_, shared.settings.chat_format, watcher),
-      context_(std::min(opened_.facts().context, shared.settings.context.value_or(opened_.facts().context))),
-      engine_(opened_, shared.settings.engine, watcher),
+ChatService::ChatService(ServerState& server, Watcher& watcher)
+    : server_(server),
+      name_(served_name(server.settings.chat)),
+      opened_(locate_model({.model = server.settings.chat, .offline = server.settings.offline}, watcher)),
+      model_(opened_, server.settings.chat_format, watcher),
+      context_(std::min(opened_.facts().context, server.settings.context.value_or(opened_.facts().context))),
+      engine_(opened_, server.settings.engine, watcher),
       scheduler_(engine_.decoder(),
-                 {.sequences = shared.settings.limits.running, .kept_tokens = shared.settings.kept_tokens}),
-      worker_(shared.turns, shared.settings.limits) {
+                 {.sequences = server.settings.limits.running, .kept_tokens = server.settings.kept_tokens}),
+      worker_(server.turns, server.settings.limits) {
   try {
     model_.format();
   } catch (const Error& error) {
@@ -73,28 +73,28 @@ ChatService::ChatService(Shared& shared, Watcher& watcher)
   }
 }
 
-Reply ChatService::chat(Call& call) {
-  const Order order(worker_);
-  CompletionRequest request = read_chat_request(call.read_body(kMostBodyBytes), model_, context_, order.channel());
-  return answer(call, order, std::move(request));
+HttpResponse ChatService::chat(HttpRequest& http) {
+  const JobHandle handle(worker_);
+  CompletionRequest request = read_chat_request(http.read_body(kMostBodyBytes), model_, context_, handle.channel());
+  return answer(http, handle, std::move(request));
 }
 
-Reply ChatService::complete(Call& call) {
-  const Order order(worker_);
-  CompletionRequest request = read_text_request(call.read_body(kMostBodyBytes), model_, context_);
-  return answer(call, order, std::move(request));
+HttpResponse ChatService::complete(HttpRequest& http) {
+  const JobHandle handle(worker_);
+  CompletionRequest request = read_text_request(http.read_body(kMostBodyBytes), model_, context_);
+  return answer(http, handle, std::move(request));
 }
 
-Reply ChatService::answer(const Call& call, const Order& order, CompletionRequest request) {
+HttpResponse ChatService::answer(const HttpRequest& http, const JobHandle& handle, CompletionRequest request) {
   const bool streams = request.streams;
   const Index most_rows = engine_.prompt_rows(std::ssize(request.prompt));
   request.answer.max_tokens = std::min(request.answer.max_tokens, context_ - std::ssize(request.prompt));
-  order.submit([this, most_rows, request = std::move(request)](Channel& channel) -> Step {
+  handle.submit([this, most_rows, request = std::move(request)](Channel& channel) -> Step {
     return [most_rows, completion = std::make_shared<Completion>(*this, request, channel)] {
       completion->step(most_rows);
     };
   });
-  return streams ? order.event_reply(call) : order.whole_reply(call, "application/json");
+  return streams ? handle.sse_response(http) : handle.full_response(http, "application/json");
 }
 
 }  // namespace gloam::server

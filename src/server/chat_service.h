@@ -1,8 +1,8 @@
-// The language model's routes.
+// The language model's endpoints.
 #pragma once
 
 #include "server/chat_request.h"
-#include "server/order.h"
+#include "server/job_handle.h"
 #include "server/settings.h"
 #include "tasks/engine.h"
 
@@ -10,10 +10,10 @@ namespace gloam::server {
 
 class ChatService {
  public:
-  ChatService(Shared& shared, Watcher& watcher);
+  ChatService(ServerState& server, Watcher& watcher);
 
-  Reply chat(Call& call);
-  Reply complete(Call& call);
+  HttpResponse chat(HttpRequest& http);
+  HttpResponse complete(HttpRequest& http);
 
   Worker& worker() { return worker_; }
   Index context() const { return context_; }
@@ -22,9 +22,9 @@ class ChatService {
  private:
   class Completion;
 
-  Reply answer(const Call& call, const Order& order, CompletionRequest request);
+  HttpResponse answer(const HttpRequest& http, const JobHandle& handle, CompletionRequest request);
 
-  Shared& shared_;
+  ServerState& server_;
   std::string name_;
   OpenModel opened_;
   ChatModel model_;

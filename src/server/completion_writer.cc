@@ -4,7 +4,7 @@
 #include <ctime>
 #include <random>
 
-#include "server/order.h"
+#include "server/job_handle.h"
 
 namespace gloam::server {
 namespace {
@@ -40,7 +40,7 @@ AnswerSink CompletionWriter::sink() {
   return {
       {[this](std::string_view text) { add_text("reasoning_content", text); },
        [this](std::string_view text) { add_text("content", text); }, [this](const ToolCall& call) { add_call(call); }},
-      [this](std::span<const TokenOdds> odds) { add_odds(odds); }};
+      [this](std::span<const TokenOdds> logprobs) { add_logprobs(logprobs); }};
 }
 
 void CompletionWriter::add_text(const char* key, std::string_view text) {
@@ -59,34 +59,34 @@ void CompletionWriter::add_call(const ToolCall& call) {
   channel_.send(event(envelope({choice({{"tool_calls", ToolJson::array({entry})}}, nullptr)})));
 }
 
-void CompletionWriter::add_odds(std::span<const TokenOdds> odds) {
+void CompletionWriter::add_logprobs(std::span<const TokenOdds> logprobs) {
   const auto describe = [&](TokenOdds one) {
     const std::string_view bytes = tokenizer_.bytes_of(one.token);
     return ToolJson{{"token", repair_utf8(bytes)},
                     {"logprob", one.log_probability},
                     {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
   };
-  ToolJson chosen = describe(odds.front());
+  ToolJson chosen = describe(logprobs.front());
   if (request_.is_chat) {
     chosen["top_logprobs"] = ToolJson::array();
-    for (const TokenOdds other : odds.subspan(1)) chosen["top_logprobs"].push_back(describe(other));
-    return odds_["content"].push_back(chosen);
+    for (const TokenOdds other : logprobs.subspan(1)) chosen["top_logprobs"].push_back(describe(other));
+    return logprobs_["content"].push_back(chosen);
   }
   ToolJson likeliest = ToolJson::object();
-  for (const TokenOdds other : odds)
+  for (const TokenOdds other : logprobs)
     likeliest.emplace(repair_utf8(tokenizer_.bytes_of(other.token)), other.log_probability);
-  odds_["tokens"].push_back(chosen["token"]);
-  odds_["token_logprobs"].push_back(chosen["logprob"]);
-  odds_["top_logprobs"].push_back(likeliest);
-  odds_["text_offset"].push_back(characters_);
-  characters_ += characters_in(tokenizer_.bytes_of(odds.front().token));
+  logprobs_["tokens"].push_back(chosen["token"]);
+  logprobs_["token_logprobs"].push_back(chosen["logprob"]);
+  logprobs_["top_logprobs"].push_back(likeliest);
+  logprobs_["text_offset"].push_back(characters_);
+  characters_ += characters_in(tokenizer_.bytes_of(logprobs.front().token));
 }
 
 ToolJson CompletionWriter::choice(const ToolJson& said, const ToolJson& finish_reason) {
   const char* key = !request_.is_chat ? "text" : request_.streams ? "delta" : "message";
   return {{"index", 0},
           {key, request_.is_chat ? said : ToolJson(said.value("content", ""))},
-          {"logprobs", std::exchange(odds_, nullptr)},
+          {"logprobs", std::exchange(logprobs_, nullptr)},
           {"finish_reason", finish_reason}};
 }
 

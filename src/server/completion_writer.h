@@ -22,7 +22,7 @@ class CompletionWriter {
  private:
   void add_text(const char* key, std::string_view text);
   void add_call(const ToolCall& call);
-  void add_odds(std::span<const TokenOdds> odds);
+  void add_logprobs(std::span<const TokenOdds> logprobs);
 
   // With the odds that have not been sent yet. `said` is a chat's message or delta.
   ToolJson choice(const ToolJson& said, const ToolJson& finish_reason);
@@ -34,7 +34,7 @@ class CompletionWriter {
   ToolJson head_;
   ToolJson message_ = {{"role", "assistant"}, {"content", nullptr}};  // Unless it is streamed.
   Index calls_ = 0;
-  ToolJson odds_;
+  ToolJson logprobs_;
   Index characters_ = 0;  // Of the prompt and the tokens so far.
 };
 

@@ -100,15 +100,15 @@ class RequestStream : public httplib::Stream {
 // The library gives its handlers no way to reach the stream, but calls them on the connection's thread.
 thread_local RequestStream* current_stream = nullptr;
 
-class LibraryCall : public Call {
+class HttplibRequest : public HttpRequest {
  public:
-  LibraryCall(const httplib::Request& request, const httplib::ContentReader* reader)
+  HttplibRequest(const httplib::Request& request, const httplib::ContentReader* reader)
       : request_(request), reader_(reader) {}
 
   const std::string& method() const override { return request_.method; }
   const std::string& path() const override { return request_.path; }
   std::string header(const std::string& name) const override { return request_.get_header_value(name); }
-  bool client_left() const override { return request_.is_connection_closed(); }
+  bool client_disconnected() const override { return request_.is_connection_closed(); }
 
   std::string read_body(Index limit) override {
     if (request_.is_multipart_form_data()) throw ApiError(400, "this route takes JSON, and not a form");
@@ -166,20 +166,20 @@ class LibraryCall : public Call {
   Index received_ = 0;
 };
 
-void give(Reply reply, const httplib::Request& request, httplib::Response& response) {
-  response.status = reply.status;
-  for (const auto& [name, value] : reply.headers) response.set_header(name, value);
-  if (!reply.stream) return response.set_content(std::move(reply.body), reply.type);
-  const auto provide = [stream = std::move(reply.stream), left = request.is_connection_closed](
-                           std::size_t /*offset*/, httplib::DataSink& sink) {
+void set_response(HttpResponse ours, const httplib::Request& request, httplib::Response& response) {
+  response.status = ours.status;
+  for (const auto& [name, value] : ours.headers) response.set_header(name, value);
+  if (!ours.stream) return response.set_content(std::move(ours.body), ours.type);
+  const auto provide = [stream = std::move(ours.stream), left = request.is_connection_closed](std::size_t /*offset*/,
+                                                                                              httplib::DataSink& sink) {
     // The library takes an empty write for the end.
     const bool whole =
         stream({[&](std::string_view bytes) { return bytes.empty() || sink.write(bytes.data(), bytes.size()); }, left});
     if (whole) sink.done();
     return whole;
   };
-  request.version == "HTTP/1.0" ? response.set_content_provider(reply.type, provide)
-                                : response.set_chunked_content_provider(reply.type, provide);
+  request.version == "HTTP/1.0" ? response.set_content_provider(ours.type, provide)
+                                : response.set_chunked_content_provider(ours.type, provide);
 }
 
 // For a request that never reached the library.
@@ -271,7 +271,7 @@ HttpServer::HttpServer(const std::string& host, int port) : listener_(std::make_
   httplib::Server& server = *listener_;
   // By default a second server could take the same port, and half of the requests with it.
   server.set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-  // Each route has its own limit on a body.
+  // Each endpoint has its own limit on a body.
   server.set_tcp_nodelay(true).set_payload_max_length(std::numeric_limits<std::size_t>::max());
   if (port == 0) port_ = server.bind_to_any_port(host);
   if (port == 0 ? port_ < 0 : !server.bind_to_port(host, port))
@@ -286,8 +286,8 @@ void HttpServer::start(Index connections, Handler handler) {
   httplib::Server& server = *listener_;
   const auto respond = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response,
                                                       const httplib::ContentReader* reader) {
-    LibraryCall call(request, reader);
-    give(handler(call), request, response);
+    HttplibRequest http(request, reader);
+    set_response(handler(http), request, response);
   };
   // Only a POST has a body that matters. The library's routing would read any other's into memory.
   server.set_pre_routing_handler([respond](const httplib::Request& request, httplib::Response& response) {

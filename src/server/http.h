@@ -1,4 +1,4 @@
-// HTTP, as the routes see it.
+// HTTP, as the endpoints see it.
 #pragma once
 
 #include <functional>
@@ -32,10 +32,10 @@ struct FormPart {
   std::string content;
 };
 
-// One request. Its body is read only if a route asks for it, and then up to that route's limit.
-class Call {
+// One request. Its body is read only if an endpoint asks for it, and then up to that endpoint's limit.
+class HttpRequest {
  public:
-  virtual ~Call() = default;
+  virtual ~HttpRequest() = default;
 
   virtual const std::string& method() const = 0;
   virtual const std::string& path() const = 0;
@@ -45,27 +45,27 @@ class Call {
   virtual std::string read_body(Index limit) = 0;
   virtual std::vector<FormPart> read_form(Index limit) = 0;
 
-  virtual bool client_left() const = 0;
+  virtual bool client_disconnected() const = 0;
 };
 
-// The rest of a reply that has begun.
-struct Outlet {
+// The rest of a response that has begun.
+struct ResponseWriter {
   std::function<bool(std::string_view bytes)> write;  // False if the client is gone.
-  std::function<bool()> client_left;
+  std::function<bool()> client_disconnected;
 };
 
-struct Reply {
+struct HttpResponse {
   std::string body;
   std::string type = "application/json";
   int status = 200;
   std::multimap<std::string, std::string> headers;
   // If set, it writes the body. Returning false breaks the connection, so that a part cannot pass for the whole.
-  std::function<bool(const Outlet&)> stream;
+  std::function<bool(const ResponseWriter&)> stream;
 };
 
 class HttpServer {
  public:
-  using Handler = std::function<Reply(Call&)>;
+  using Handler = std::function<HttpResponse(HttpRequest&)>;
 
   // Takes the port at once; 0 is any free one. Clients wait until start().
   HttpServer(const std::string& host, int port);
@@ -79,7 +79,7 @@ class HttpServer {
   void start(Index connections, Handler handler);
   // From now on, waits less long for a client that has stopped sending or reading.
   void drain();
-  // Closes the connections that have no request under way, and returns once all replies have been written.
+  // Closes the connections that have no request under way, and returns once all responses have been written.
   void stop();
 
  private:

@@ -17,11 +17,11 @@ GLOAM_EMBED(page_chat, "web/chat.js")
 GLOAM_EMBED(page_speak, "web/speak.js")
 GLOAM_EMBED(page_talk, "web/talk.js")
 
-std::map<std::string, server::Reply> server::page_files() {
+std::map<std::string, server::HttpResponse> server::page_files() {
   const auto file = [](std::string_view bytes, const char* type = "text/javascript; charset=utf-8") {
     constexpr const char* kPolicy =
         "default-src 'self'; media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-    return Reply{.body = std::string(bytes), .type = type, .headers = {{"Content-Security-Policy", kPolicy}}};
+    return HttpResponse{.body = std::string(bytes), .type = type, .headers = {{"Content-Security-Policy", kPolicy}}};
   };
   return {{"/", file(page_html(), "text/html; charset=utf-8")},
           {"/icon.svg", file(page_icon(), "image/svg+xml")},

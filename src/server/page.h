@@ -6,6 +6,6 @@
 namespace gloam::server {
 
 // Each file under its path.
-std::map<std::string, Reply> page_files();
+std::map<std::string, HttpResponse> page_files();
 
 }  // namespace gloam::server

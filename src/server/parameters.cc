@@ -87,7 +87,7 @@ void Parameters::only(const std::string& name, std::string_view neutral) {
 
 void Parameters::ignore(std::initializer_list<const char*> names) { read_.insert(names.begin(), names.end()); }
 
-void Parameters::refuse_the_rest() const {
+void Parameters::reject_unknown() const {
   for (const auto& [name, value] : document_.items()) {
     if (read_.contains(name) || value.is_null()) continue;
     throw ApiError(400, fmt::format("gloam does not support the parameter {:.100} here", name),

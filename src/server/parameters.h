@@ -32,7 +32,7 @@ class Parameters {
   void only(const std::string& name, std::string_view neutral);
   // For what has no bearing on the answer.
   void ignore(std::initializer_list<const char*> names);
-  void refuse_the_rest() const;
+  void reject_unknown() const;
 
  private:
   void adopt(ToolJson document);

@@ -6,33 +6,33 @@
 
 namespace gloam::server {
 
-struct Route {
+struct Endpoint {
   std::string method;
   std::string path;  // One that ends in {id} takes anything there.
-  std::function<Reply(Call& call, const std::string& id)> answer;
+  std::function<HttpResponse(HttpRequest& http, const std::string& id)> answer;
   bool needs_key = true;
 };
 
-class Routes {
+class Router {
  public:
   // Loads the models.
-  Routes(Shared& shared, Watcher& watcher);
+  Router(ServerState& server, Watcher& watcher);
 
   // Throws 404 or 405 if there is none. Sets `id`.
-  const Route& find(const Call& call, std::string& id) const;
+  const Endpoint& find(const HttpRequest& http, std::string& id) const;
 
  private:
-  void add_model_routes();
-  void add_own_routes();
+  void add_model_endpoints();
+  void add_server_endpoints();
   ToolJson models() const;
   std::string metrics();
 
-  Shared& shared_;
+  ServerState& server_;
   std::time_t started_ = std::time(nullptr);
   std::unique_ptr<TranscriptionService> asr_;
   std::unique_ptr<SpeechService> tts_;
   std::unique_ptr<ChatService> chat_;  // Last, since its experts take what memory is left.
-  std::vector<Route> routes_;
+  std::vector<Endpoint> endpoints_;
 };
 
 }  // namespace gloam::server

@@ -9,9 +9,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kWatchTime{50};
+constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::seconds kTrimTime{1};
-constexpr int kClientLeft = 499;  // As nginx logs it.
+constexpr int kClientClosedRequest = 499;  // As nginx logs it.
 constexpr Index kSpareConnections = 128;
 
 // What is being thrown, as a client should see it. On a request's own thread, an Error comes from what it sent.
@@ -22,55 +22,55 @@ ApiError current_failure() try { throw; } catch (const ApiError& error) {
 } catch (const Error& error) {
   return {400, error.what()};
 } catch (const Cancelled&) {
-  return {kClientLeft, "the client left"};
+  return {kClientClosedRequest, "the client left"};
 } catch (const std::exception& error) {
   return {500, error.what()};
 }
 
-class Reception {
+class Dispatcher {
  public:
-  Reception(Shared& shared, const Routes& routes, Watcher& watcher)
-      : shared_(shared), routes_(routes), watcher_(watcher) {}
+  Dispatcher(ServerState& server, const Router& router, Watcher& watcher)
+      : server_(server), router_(router), watcher_(watcher) {}
 
-  Reply receive(Call& call) {
-    const auto visit = std::make_shared<Visit>(*this);
-    Reply reply;
+  HttpResponse dispatch(HttpRequest& request) {
+    const auto record = std::make_shared<RequestRecord>(*this);
+    HttpResponse response;
     try {
-      reply = answer(call, *visit);
+      response = answer(request, *record);
     } catch (...) {
-      const ApiError error = visit->failed();
-      reply = {.body = error.response_body(), .status = error.status};
+      const ApiError error = record->failed();
+      response = {.body = error.response_body(), .status = error.status};
     }
-    add_headers(call, reply);
-    if (!reply.stream) return reply;
-    reply.stream = [visit, stream = std::move(reply.stream)](const Outlet& outlet) {
+    add_headers(request, response);
+    if (!response.stream) return response;
+    response.stream = [record, stream = std::move(response.stream)](const ResponseWriter& writer) {
       try {
-        if (stream(outlet)) return true;
-        visit->status = kClientLeft;
+        if (stream(writer)) return true;
+        record->status = kClientClosedRequest;
       } catch (...) {
-        visit->failed();
+        record->failed();
       }
       return false;
     };
-    return reply;
+    return response;
   }
 
   // Turns new requests away, and waits for the others.
   void close() {
     closing_ = true;
-    if (in_hand_ > 0) log(fmt::format("finishing {} requests; Ctrl-C stops at once", in_hand_.load()));
-    while (in_hand_ > 0) std::this_thread::sleep_for(kWatchTime);
+    if (in_flight_ > 0) log(fmt::format("finishing {} requests; Ctrl-C stops at once", in_flight_.load()));
+    while (in_flight_ > 0) std::this_thread::sleep_for(kPollInterval);
   }
 
  private:
-  // Lasts until its reply has been made or streamed, and then logs it. The log holds nothing that the client wrote.
-  struct Visit {
-    explicit Visit(Reception& reception) : reception(reception) { ++reception.in_hand_; }
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
-    ~Visit() {
-      reception.record(*this);
-      --reception.in_hand_;
+  // Lasts until its response has been made or streamed, and then logs it. The log holds nothing that the client wrote.
+  struct RequestRecord {
+    explicit RequestRecord(Dispatcher& dispatcher) : dispatcher(dispatcher) { ++dispatcher.in_flight_; }
+    RequestRecord(const RequestRecord&) = delete;
+    RequestRecord& operator=(const RequestRecord&) = delete;
+    ~RequestRecord() {
+      dispatcher.report(*this);
+      --dispatcher.in_flight_;
     }
 
     ApiError failed() {
@@ -80,45 +80,45 @@ class Reception {
       return error;
     }
 
-    Reception& reception;
+    Dispatcher& dispatcher;
     Clock::time_point start = Clock::now();
-    const Route* route = nullptr;
+    const Endpoint* endpoint = nullptr;
     int status = 200;
     std::string cause;
   };
 
-  Reply answer(Call& call, Visit& visit) const {
-    const Access& access = shared_.settings.access;
-    access.expect_our_site(call);
-    if (call.method() == "OPTIONS") return {.type = "text/plain"};
+  HttpResponse answer(HttpRequest& request, RequestRecord& record) const {
+    const AccessPolicy& access = server_.settings.access;
+    access.check_host_and_origin(request);
+    if (request.method() == "OPTIONS") return {.type = "text/plain"};
     std::string id;
-    visit.route = &routes_.find(call, id);
-    if (visit.route->needs_key) access.expect_key(call);
+    record.endpoint = &router_.find(request, id);
+    if (record.endpoint->needs_key) access.check_api_key(request);
     if (closing_) throw ApiError(503, "the server is shutting down");
-    return visit.route->answer(call, id);
+    return record.endpoint->answer(request, id);
   }
 
-  void add_headers(const Call& call, Reply& reply) const {
-    reply.headers.insert({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
-    if (reply.status == 429 || reply.status == 503) reply.headers.emplace("Retry-After", "1");
-    if (reply.status == 401) reply.headers.emplace("WWW-Authenticate", "Bearer");
-    if (!shared_.settings.access.allows_origin(call.header("Origin"))) return;
-    reply.headers.insert({{"Access-Control-Allow-Origin", call.header("Origin")},
-                          {"Access-Control-Allow-Methods", "GET, POST, DELETE"},
-                          {"Access-Control-Allow-Headers", "Authorization, *"},
-                          {"Access-Control-Expose-Headers", "*"}});
+  void add_headers(const HttpRequest& request, HttpResponse& response) const {
+    response.headers.insert({{"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}});
+    if (response.status == 429 || response.status == 503) response.headers.emplace("Retry-After", "1");
+    if (response.status == 401) response.headers.emplace("WWW-Authenticate", "Bearer");
+    if (!server_.settings.access.allows_origin(request.header("Origin"))) return;
+    response.headers.insert({{"Access-Control-Allow-Origin", request.header("Origin")},
+                             {"Access-Control-Allow-Methods", "GET, POST, DELETE"},
+                             {"Access-Control-Allow-Headers", "Authorization, *"},
+                             {"Access-Control-Expose-Headers", "*"}});
   }
 
-  void record(const Visit& visit) {
-    const double seconds = std::chrono::duration<double>(Clock::now() - visit.start).count();
-    const Route* route = visit.route;
-    const std::string labels = fmt::format(R"(route="{}")", route != nullptr ? route->path : "other");
-    shared_.metrics.count("gloam_http_requests_total", fmt::format(R"({},status="{}")", labels, visit.status));
-    if (route != nullptr && route->method == "POST" && visit.status == 200)
-      shared_.metrics.observe_seconds("gloam_request_seconds", labels, seconds);
-    if (visit.status == 200 && (route == nullptr || route->method == "GET")) return;
-    log(fmt::format("{} {} {:.2f} s{}", route != nullptr ? route->method + " " + route->path : "(no route)",
-                    visit.status, seconds, visit.cause));
+  void report(const RequestRecord& record) {
+    const double seconds = std::chrono::duration<double>(Clock::now() - record.start).count();
+    const Endpoint* endpoint = record.endpoint;
+    const std::string labels = fmt::format(R"(route="{}")", endpoint != nullptr ? endpoint->path : "other");
+    server_.metrics.count("gloam_http_requests_total", fmt::format(R"({},status="{}")", labels, record.status));
+    if (endpoint != nullptr && endpoint->method == "POST" && record.status == 200)
+      server_.metrics.observe_seconds("gloam_request_seconds", labels, seconds);
+    if (record.status == 200 && (endpoint == nullptr || endpoint->method == "GET")) return;
+    log(fmt::format("{} {} {:.2f} s{}", endpoint != nullptr ? endpoint->method + " " + endpoint->path : "(no route)",
+                    record.status, seconds, record.cause));
   }
 
   void log(const std::string& line) {
@@ -126,11 +126,11 @@ class Reception {
     watcher_.note(line);
   }
 
-  Shared& shared_;
-  const Routes& routes_;
+  ServerState& server_;
+  const Router& router_;
   Watcher& watcher_;
   std::mutex log_mutex_;
-  std::atomic<Index> in_hand_ = 0;
+  std::atomic<Index> in_flight_ = 0;
   std::atomic<bool> closing_ = false;
 };
 
@@ -146,7 +146,7 @@ void return_free_memory() {}
 
 void wait_until_cancelled(Watcher& watcher) try {
   for (;; return_free_memory()) {
-    for (const auto end = Clock::now() + kTrimTime; Clock::now() < end; std::this_thread::sleep_for(kWatchTime))
+    for (const auto end = Clock::now() + kTrimTime; Clock::now() < end; std::this_thread::sleep_for(kPollInterval))
       watcher.poll();
   }
 } catch (const Cancelled&) {
@@ -157,20 +157,20 @@ void wait_until_cancelled(Watcher& watcher) try {
 
 void serve(const Settings& settings, Watcher& watcher) {
   use_one_heap();
-  const Access& access = settings.access;
+  const AccessPolicy& access = settings.access;
   HttpServer http(access.host, settings.port);  // First, since a port in use should not wait for the weights.
-  Shared shared{settings};
-  const Routes routes(shared, watcher);
-  Reception reception(shared, routes, watcher);
+  ServerState server{settings};
+  const Router router(server, watcher);
+  Dispatcher dispatcher(server, router, watcher);
   if (!access.is_local() && access.api_key.empty())
     watcher.warn("anyone who can reach this machine can use the server; --api-key prevents that");
   const bool is_ipv6 = access.host.find(':') != std::string::npos;
   watcher.note(fmt::format("listening on http://{}:{}", is_ipv6 ? "[" + access.host + "]" : access.host, http.port()));
   http.start(3 * (settings.limits.running + settings.limits.waiting) + kSpareConnections,
-             [&](Call& call) { return reception.receive(call); });
+             [&](HttpRequest& request) { return dispatcher.dispatch(request); });
   wait_until_cancelled(watcher);
   http.drain();
-  reception.close();
+  dispatcher.close();
   http.stop();
 }
 

@@ -5,8 +5,8 @@
 
 namespace gloam::server {
 
-// Serves until the watcher cancels, and then finishes the work in hand. The watcher also takes the log, a line at a
-// time but from any thread.
+// Serves until the watcher cancels, and then finishes the requests in flight. The watcher also takes the log, a line at
+// a time but from any thread.
 void serve(const Settings& settings, Watcher& watcher);
 
 }  // namespace gloam::server

@@ -1,12 +1,14 @@
 // How the server is set up.
 #pragma once
 
-#include "server/guard.h"
+#include "server/access_policy.h"
 #include "server/metrics.h"
 #include "server/work/worker.h"
 #include "tasks/devices.h"
 
 namespace gloam::server {
+
+using Access = AccessPolicy;
 
 struct Settings {
   // The models, as `gloam serve` was given them. Any but all may be empty.
@@ -17,7 +19,7 @@ struct Settings {
   EngineOptions engine;
   std::string chat_format;
 
-  Access access;
+  AccessPolicy access;
   int port = 8000;
 
   WorkLimits limits;  // For each model.
@@ -28,7 +30,7 @@ struct Settings {
 };
 
 // What the three services have in common.
-struct Shared {
+struct ServerState {
   const Settings& settings;
   Turns turns;
   Metrics metrics;

@@ -89,7 +89,7 @@ class SpeechService::Speech {
   }
 
   void add(std::span<const float> samples) {
-    service_.shared_.metrics.count("gloam_spoken_seconds_total", "", static_cast<double>(samples.size()) / kSpeechRate);
+    service_.server_.metrics.count("gloam_spoken_seconds_total", "", static_cast<double>(samples.size()) / kSpeechRate);
     writer_.add(samples);
     flush();
   }
@@ -109,34 +109,34 @@ class SpeechService::Speech {
   Narration narration_;
 };
 
-SpeechService::SpeechService(Shared& shared, TranscriptionService* recogniser, Watcher& watcher)
-    : shared_(shared),
+SpeechService::SpeechService(ServerState& server, TranscriptionService* recogniser, Watcher& watcher)
+    : server_(server),
       voices_(recogniser),
-      model_(locate_speech_model({.model = shared.settings.tts, .offline = shared.settings.offline}, watcher)),
-      loader_(model_, shared.settings.engine, watcher),
+      model_(locate_speech_model({.model = server.settings.tts, .offline = server.settings.offline}, watcher)),
+      loader_(model_, server.settings.engine, watcher),
       speaker_(loader_, watcher),
-      worker_(shared.turns, shared.settings.limits) {
+      worker_(server.turns, server.settings.limits) {
   // So that no request waits for a download, or learns that one is impossible.
-  locate_speaker_network(model_.path(), shared.settings.offline, watcher);
+  locate_speaker_network(model_.path(), server.settings.offline, watcher);
   voice_features(default_voice(), loader_, /*offline=*/true, watcher);
 }
 
-Reply SpeechService::speak(Call& call) {
-  const Order order(worker_);
-  Parameters given(call.read_body(kMostBodyBytes), /*ignored=*/{"model", "user"});
+HttpResponse SpeechService::speak(HttpRequest& http) {
+  const JobHandle handle(worker_);
+  Parameters given(http.read_body(kMostBodyBytes), /*ignored=*/{"model", "user"});
   SpeechRequest request = read_request(given, model_);
   const std::array voice = {given["voice"], given["ref_audio"], given["ref_text"]};
-  given.refuse_the_rest();
-  request.voice = voices_.chosen_by(voice[0], voice[1], voice[2], call, order.channel());
+  given.reject_unknown();
+  request.voice = voices_.chosen_by(voice[0], voice[1], voice[2], http, handle.channel());
   model_.encode(spoken_form(request.voice.transcript));  // Its pinyin may lack a token.
 
   const Delivery delivery = request.delivery;
   const std::string type(request.format->media_type);
-  order.submit([this, request = std::move(request)](Channel& channel) -> Step {
+  handle.submit([this, request = std::move(request)](Channel& channel) -> Step {
     return [speech = std::make_shared<Speech>(*this, request, channel)] { speech->step(); };
   });
-  if (delivery == Delivery::kEvents) return order.event_reply(call, "speech.audio.error");
-  return delivery == Delivery::kWhole ? order.whole_reply(call, type) : order.streamed_reply(call, type);
+  if (delivery == Delivery::kEvents) return handle.sse_response(http, "speech.audio.error");
+  return delivery == Delivery::kWhole ? handle.full_response(http, type) : handle.streamed_response(http, type);
 }
 
 }  // namespace gloam::server

@@ -1,4 +1,4 @@
-// The route that speaks.
+// The endpoint that speaks.
 #pragma once
 
 #include "server/voice_service.h"
@@ -8,9 +8,9 @@ namespace gloam::server {
 
 class SpeechService {
  public:
-  SpeechService(Shared& shared, TranscriptionService* recogniser, Watcher& watcher);
+  SpeechService(ServerState& server, TranscriptionService* recogniser, Watcher& watcher);
 
-  Reply speak(Call& call);
+  HttpResponse speak(HttpRequest& http);
 
   const VoiceService& voices() const { return voices_; }
   Worker& worker() { return worker_; }
@@ -18,7 +18,7 @@ class SpeechService {
  private:
   class Speech;
 
-  Shared& shared_;
+  ServerState& server_;
   VoiceService voices_;
   SpeechModel model_;
   StageLoader loader_;

@@ -119,15 +119,15 @@ struct TranscriptionService::Job {
   std::unique_ptr<AudioSource> source;
 };
 
-TranscriptionService::TranscriptionService(Shared& shared, Watcher& watcher)
-    : shared_(shared),
-      opened_(locate_model({.model = shared.settings.asr, .offline = shared.settings.offline}, watcher)),
-      transcriber_(opened_, shared.settings.engine, {.batch = shared.settings.limits.running}, watcher),
-      worker_(shared.turns, shared.settings.limits) {}
+TranscriptionService::TranscriptionService(ServerState& server, Watcher& watcher)
+    : server_(server),
+      opened_(locate_model({.model = server.settings.asr, .offline = server.settings.offline}, watcher)),
+      transcriber_(opened_, server.settings.engine, {.batch = server.settings.limits.running}, watcher),
+      worker_(server.turns, server.settings.limits) {}
 
-Reply TranscriptionService::transcribe(Call& call) {
-  const Order order(worker_);
-  std::vector<FormPart> form = call.read_form(shared_.settings.upload_megabytes * 1'000'000);
+HttpResponse TranscriptionService::transcribe(HttpRequest& http) {
+  const JobHandle handle(worker_);
+  std::vector<FormPart> form = http.read_form(server_.settings.upload_megabytes * 1'000'000);
   FormPart file = take_file(form, "file");
   Parameters given(form, {"temperature", "stream"});
   const std::string format = given.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
@@ -139,31 +139,31 @@ Reply TranscriptionService::transcribe(Call& call) {
   }
   auto job = std::make_shared<Job>(
       read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
-  given.refuse_the_rest();
-  job->source = std::make_unique<Upload>(std::move(file.content), shared_.settings.audio_minutes, order.channel());
-  submit(order, std::move(job));
-  if (streams) return order.event_reply(call);
-  return order.whole_reply(call, format.ends_with("json") ? "application/json"
-                                 : format == "vtt"        ? "text/vtt; charset=utf-8"
-                                                          : "text/plain; charset=utf-8");
+  given.reject_unknown();
+  job->source = std::make_unique<Upload>(std::move(file.content), server_.settings.audio_minutes, handle.channel());
+  submit(handle, std::move(job));
+  if (streams) return handle.sse_response(http);
+  return handle.full_response(http, format.ends_with("json") ? "application/json"
+                                    : format == "vtt"        ? "text/vtt; charset=utf-8"
+                                                             : "text/plain; charset=utf-8");
 }
 
-std::string TranscriptionService::words_in(std::span<const float> samples, const Call& call) {
-  const Order order(worker_);
+std::string TranscriptionService::words_in(std::span<const float> samples, const HttpRequest& http) {
+  const JobHandle handle(worker_);
   auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, ""),
                                    std::vector(samples.begin(), samples.end()));
   job->source = std::make_unique<HeldAudio>(job->samples);
-  submit(order, std::move(job));
-  return std::string(trim(order.whole_reply(call, "").body));
+  submit(handle, std::move(job));
+  return std::string(trim(handle.full_response(http, "").body));
 }
 
-void TranscriptionService::submit(const Order& order, std::shared_ptr<Job> job) {
-  order.submit([this, job = std::move(job)](Channel& channel) -> Step {
+void TranscriptionService::submit(const JobHandle& handle, std::shared_ptr<Job> job) {
+  handle.submit([this, job = std::move(job)](Channel& channel) -> Step {
     const auto on_segment = [&](const Segment& segment) { channel.send(job->reply.add(segment)); };
     return [&, transcription =
                    std::shared_ptr(transcriber_.begin(*job->source, kName, job->options, on_segment, channel))] {
       if (transcription->advance()) return;
-      shared_.metrics.count("gloam_transcribed_seconds_total", "", transcription->summary().seconds);
+      server_.metrics.count("gloam_transcribed_seconds_total", "", transcription->summary().seconds);
       channel.send(job->reply.finish(transcription->summary()));
       channel.close();
     };

@@ -1,7 +1,7 @@
 // The recogniser's route.
 #pragma once
 
-#include "server/order.h"
+#include "server/job_handle.h"
 #include "server/settings.h"
 #include "tasks/transcribe/transcriber.h"
 
@@ -9,21 +9,21 @@ namespace gloam::server {
 
 class TranscriptionService {
  public:
-  TranscriptionService(Shared& shared, Watcher& watcher);
+  TranscriptionService(ServerState& server, Watcher& watcher);
 
-  Reply transcribe(Call& call);
+  HttpResponse transcribe(HttpRequest& http);
 
   // For another route's request: the words in some samples.
-  std::string words_in(std::span<const float> samples, const Call& call);
+  std::string words_in(std::span<const float> samples, const HttpRequest& http);
 
   Worker& worker() { return worker_; }
 
  private:
   struct Job;
 
-  void submit(const Order& order, std::shared_ptr<Job> job);
+  void submit(const JobHandle& handle, std::shared_ptr<Job> job);
 
-  Shared& shared_;
+  ServerState& server_;
   OpenModel opened_;
   Transcriber transcriber_;
   Worker worker_;

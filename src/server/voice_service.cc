@@ -50,9 +50,9 @@ std::string bytes_in(const Json& data_url) {
 
 }  // namespace
 
-Hearing VoiceService::hearing(const Call& call, bool checks) const {
-  return [this, &call, checks](std::span<const float> samples, bool needed) -> std::optional<std::string> {
-    if (recogniser_ != nullptr && (needed || checks)) return recogniser_->words_in(samples, call);
+Hearing VoiceService::hearing(const HttpRequest& http, bool checks) const {
+  return [this, &http, checks](std::span<const float> samples, bool needed) -> std::optional<std::string> {
+    if (recogniser_ != nullptr && (needed || checks)) return recogniser_->words_in(samples, http);
     if (!needed) return std::nullopt;
     throw ApiError(
         400, "give ref_text, the exact words of a recording of at most 30 s, or start the server with --asr MODEL",
@@ -60,7 +60,7 @@ Hearing VoiceService::hearing(const Call& call, bool checks) const {
   };
 }
 
-Reply VoiceService::list() const {
+HttpResponse VoiceService::list() const {
   Watcher quiet;
   ToolJson names = store_.has("default") ? ToolJson::array() : ToolJson::array({"default"});
   ToolJson records = ToolJson::array();
@@ -71,37 +71,37 @@ Reply VoiceService::list() const {
   return {json_text({{"voices", names}, {"uploaded_voices", records}})};
 }
 
-Reply VoiceService::add(Call& call) const {
-  std::vector<FormPart> form = call.read_form(kMostFormBytes);
+HttpResponse VoiceService::add(HttpRequest& http) const {
+  std::vector<FormPart> form = http.read_form(kMostFormBytes);
   FormPart sample = take_file(form, "audio_sample");
   Parameters given(form, {});
   const std::string name = given["name"].string();
   const std::string consent = given["consent"].string();
   const std::string transcript = given["ref_text"].string_or("");
   const std::string description = given["speaker_description"].string_or("");
-  given.refuse_the_rest();
+  given.reject_unknown();
   VoiceStore::expect_name(name);
 
   WarningList watcher;
   Voice voice =
       make_voice(std::move(sample.content), repair_utf8(sample.file_name.empty() ? "audio_sample" : sample.file_name),
-                 transcript, hearing(call, /*checks=*/true), watcher);
+                 transcript, hearing(http, /*checks=*/true), watcher);
   voice.consent = consent;
   voice.description = description;
   const Voice saved = in_store([&] { return store_.save(name, std::move(voice), watcher); });
   return {json_text({{"success", true}, {"voice", record_of(saved)}, {"warnings", watcher.warnings}})};
 }
 
-Reply VoiceService::remove(const std::string& name) const {
+HttpResponse VoiceService::remove(const std::string& name) const {
   if (!in_store([&] { return store_.remove(name); }))
     throw ApiError(404, fmt::format("there is no saved voice {:?}", name), "name");
   return {json_text({{"success", true}, {"message", fmt::format("the voice {} was removed", name)}})};
 }
 
-Voice VoiceService::chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call,
+Voice VoiceService::chosen_by(const Json& voice, const Json& recording, const Json& transcript, const HttpRequest& http,
                               Watcher& watcher) const {
   if (recording)
-    return make_voice(bytes_in(recording), "ref_audio", transcript.string_or(""), hearing(call, /*checks=*/false),
+    return make_voice(bytes_in(recording), "ref_audio", transcript.string_or(""), hearing(http, /*checks=*/false),
                       watcher);
   if (transcript) transcript.reject("goes with ref_audio; a saved voice has its own");
   std::string name = !voice || voice.is_string() ? voice.string_or("default") : voice["id"].string();

@@ -1,4 +1,4 @@
-// The routes of saved voices, and the voice that a request for speech names or brings.
+// The endpoints of saved voices, and the voice that a request for speech names or brings.
 #pragma once
 
 #include "server/parameters.h"
@@ -12,16 +12,16 @@ class VoiceService {
   // Without a recogniser, each recording must come with its transcript.
   explicit VoiceService(TranscriptionService* recogniser) : recogniser_(recogniser) {}
 
-  Reply list() const;
-  Reply add(Call& call) const;
-  Reply remove(const std::string& name) const;
+  HttpResponse list() const;
+  HttpResponse add(HttpRequest& http) const;
+  HttpResponse remove(const std::string& name) const;
 
   // By `voice`, or by `ref_audio` and `ref_text`.
-  Voice chosen_by(const Json& voice, const Json& recording, const Json& transcript, const Call& call,
+  Voice chosen_by(const Json& voice, const Json& recording, const Json& transcript, const HttpRequest& http,
                   Watcher& watcher) const;
 
  private:
-  Hearing hearing(const Call& call, bool checks) const;
+  Hearing hearing(const HttpRequest& http, bool checks) const;
 
   TranscriptionService* recogniser_;
   VoiceStore store_;

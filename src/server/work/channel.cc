@@ -29,32 +29,32 @@ void Channel::open() {
 
 void Channel::send(std::string_view bytes) {
   const std::scoped_lock guard(mutex_);
-  news_.bytes += bytes;
+  update_.bytes += bytes;
   changed_.notify_one();
 }
 
 void Channel::close(std::exception_ptr failure) {
   const std::scoped_lock guard(mutex_);
-  if (std::exchange(news_.closed, true)) return;
-  news_.failure = std::move(failure);
+  if (std::exchange(update_.closed, true)) return;
+  update_.failure = std::move(failure);
   over_ = true;
   changed_.notify_one();
 }
 
 bool Channel::wait_until_open(std::chrono::milliseconds time) {
   std::unique_lock guard(mutex_);
-  return changed_.wait_for(guard, time, [&] { return open_ || news_.closed; });
+  return changed_.wait_for(guard, time, [&] { return open_ || update_.closed; });
 }
 
 std::exception_ptr Channel::refusal() {
   const std::scoped_lock guard(mutex_);
-  return open_ ? nullptr : news_.failure;
+  return open_ ? nullptr : update_.failure;
 }
 
-Channel::News Channel::receive(std::chrono::milliseconds time) {
+Channel::Update Channel::receive(std::chrono::milliseconds time) {
   std::unique_lock guard(mutex_);
-  changed_.wait_for(guard, time, [&] { return !news_.bytes.empty() || news_.closed; });
-  return {std::exchange(news_.bytes, ""), news_.closed, news_.failure};
+  changed_.wait_for(guard, time, [&] { return !update_.bytes.empty() || update_.closed; });
+  return {std::exchange(update_.bytes, ""), update_.closed, update_.failure};
 }
 
 std::vector<std::string> Channel::warnings() {

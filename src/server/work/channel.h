@@ -17,7 +17,7 @@ class Channel : public Watcher {
   void take_turns(Turns& turns) { turns_ = &turns; }
   void poll() override;
   void warn(std::string_view message) override;
-  // The work has found nothing wrong with its request, so a reply may begin.
+  // The work has found nothing wrong with its request, so a response may begin.
   void open();
   void send(std::string_view bytes);
   void close(std::exception_ptr failure = nullptr);
@@ -27,7 +27,7 @@ class Channel : public Watcher {
   void set_paused(bool paused) { paused_ = paused; }
 
   // For the request's thread.
-  struct News {
+  struct Update {
     std::string bytes;
     bool closed = false;
     std::exception_ptr failure;
@@ -36,10 +36,10 @@ class Channel : public Watcher {
   bool wait_until_open(std::chrono::milliseconds time);
   // The failure that closed it before it opened, if any.
   std::exception_ptr refusal();
-  News receive(std::chrono::milliseconds time);
+  Update receive(std::chrono::milliseconds time);
   std::vector<std::string> warnings();
   // The work ends at its next poll.
-  void abandon() { over_ = true; }
+  void cancel() { over_ = true; }
 
  private:
   Turns* turns_ = nullptr;
@@ -48,7 +48,7 @@ class Channel : public Watcher {
   std::mutex mutex_;
   std::condition_variable changed_;
   bool open_ = false;
-  News news_;
+  Update update_;
   std::vector<std::string> warnings_;
 };
 

@@ -28,14 +28,14 @@ Worker::~Worker() {
 }
 
 std::shared_ptr<void> Worker::reserve() {
-  const bool has_room = places_taken_++ < limits_.running + limits_.waiting;
-  const std::shared_ptr<Worker> place(this, [](Worker* worker) { --worker->places_taken_; });
-  return has_room ? place : nullptr;
+  const bool has_room = slots_taken_++ < limits_.running + limits_.waiting;
+  const std::shared_ptr<Worker> slot(this, [](Worker* worker) { --worker->slots_taken_; });
+  return has_room ? slot : nullptr;
 }
 
 void Worker::submit(std::shared_ptr<Channel> channel, Work work) {
   const std::scoped_lock guard(mutex_);
-  drop_unstarted_leavers();
+  drop_cancelled_unstarted();
   jobs_.push_back({std::move(channel), std::move(work)});
   arrived_.notify_one();
 }
@@ -47,7 +47,7 @@ Index Worker::waiting() {
 }
 
 // They may hold a large upload, which should not have to wait for the end of a long step.
-void Worker::drop_unstarted_leavers() {
+void Worker::drop_cancelled_unstarted() {
   jobs_.remove_if([](const Job& job) { return job.steps == 0 && job.channel->is_over(); });
 }
 

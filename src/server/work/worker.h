@@ -33,7 +33,7 @@ class Worker {
   // Drops whatever is left.
   ~Worker();
 
-  // A place, for as long as it is held. Null if all are taken.
+  // A slot, for as long as it is held. Null if all are taken.
   std::shared_ptr<void> reserve();
 
   void submit(std::shared_ptr<Channel> channel, Work work);
@@ -56,7 +56,7 @@ class Worker {
   bool wait_for_work();
   // Both need the mutex.
   std::vector<Job*> choose_batch();
-  void drop_unstarted_leavers();
+  void drop_cancelled_unstarted();
   // Null if there is no job left.
   Job* next_job();
   void drop_jobs(bool all);
@@ -64,7 +64,7 @@ class Worker {
 
   Turns& turns_;
   WorkLimits limits_;
-  std::atomic<Index> places_taken_ = 0;
+  std::atomic<Index> slots_taken_ = 0;
   std::atomic<Index> running_count_ = 0;
 
   std::mutex mutex_;

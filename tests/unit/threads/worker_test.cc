@@ -22,10 +22,10 @@ void wait_until(const std::function<bool()>& condition) {
 std::string wait_for_all(Channel& channel) {
   std::string all;
   wait_until([&] {
-    const Channel::News news = channel.receive(1s);
-    all += news.bytes;
-    if (news.failure) std::rethrow_exception(news.failure);
-    return news.closed;
+    const Channel::Update update = channel.receive(1s);
+    all += update.bytes;
+    if (update.failure) std::rethrow_exception(update.failure);
+    return update.closed;
   });
   return all;
 }
@@ -98,12 +98,12 @@ TEST(Worker, ManyClientsOfTwoModelsGetTheirOwnAnswersOrLeave) {
   const auto client = [&](int number) {
     for (int round = 0; round < 40; ++round) {
       Counter& model = *models.at((number + round) % 2);
-      const std::shared_ptr<void> place = model.worker.reserve();
+      const std::shared_ptr<void> slot = model.worker.reserve();
       const TokenId first = (7 * number + 13 * round) % 100;
       const std::shared_ptr<Channel> channel = model.count_from(first);
       if (round % 3 == 0) {
         channel->receive(std::chrono::milliseconds(number % 2));
-        channel->abandon();
+        channel->cancel();
         continue;
       }
       std::string expected;
@@ -121,9 +121,9 @@ TEST(Worker, ManyClientsOfTwoModelsGetTheirOwnAnswersOrLeave) {
 TEST(Worker, PlacesAreBoundedAndComeBack) {
   Turns turns;
   Worker worker(turns, {.running = 1, .waiting = 1});
-  std::vector places = {worker.reserve(), worker.reserve(), worker.reserve()};
-  EXPECT_THAT(places, testing::ElementsAre(testing::NotNull(), testing::NotNull(), testing::IsNull()));
-  places[0].reset();
+  std::vector slots = {worker.reserve(), worker.reserve(), worker.reserve()};
+  EXPECT_THAT(slots, testing::ElementsAre(testing::NotNull(), testing::NotNull(), testing::IsNull()));
+  slots[0].reset();
   EXPECT_NE(worker.reserve(), nullptr);
 }
 
@@ -134,9 +134,9 @@ TEST(Worker, AnAbandonedRequestEndsWithinItsStepOrNeverStarts) {
   const auto queued = submit(worker, [](Channel& /*channel*/) { ADD_FAILURE(); });
   const auto next = submit(worker, [](Channel& channel) { channel.close(); });
   wait_until([&] { return running->wait_until_open(1ms); });
-  queued->abandon();
+  queued->cancel();
   EXPECT_EQ(worker.waiting(), 1);
-  running->abandon();
+  running->cancel();
   EXPECT_EQ(wait_for_all(*next), "");
 }
 
@@ -182,7 +182,7 @@ TEST(Worker, APreemptedRequestCanBeAbandoned) {
   const auto first = submit(worker, [state = std::move(state)](Channel& /*channel*/) {});
   const auto second = submit(worker, [&](Channel& channel) {
     EXPECT_TRUE(first->is_paused());
-    first->abandon();
+    first->cancel();
     channel.close();
   });
   wait_for_all(*second);
@@ -197,7 +197,7 @@ TEST(Worker, AnotherModelRunsDuringALongStep) {
   wait_until([&] { return endless->wait_until_open(1ms); });
   EXPECT_THAT([&] { wait_for_all(*submit(other, [](Channel& /*channel*/) { fail("it ran"); })); },
               fails_with("it ran"));
-  endless->abandon();
+  endless->cancel();
 }
 
 }  // namespace

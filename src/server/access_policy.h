@@ -5,7 +5,7 @@
 
 namespace gloam::server {
 
-struct Access {
+struct AccessPolicy {
   std::string host = "127.0.0.1";  // That it listens on.
   std::string api_key;
   std::vector<std::string> hosts;    // Further names that it may be reached by.
@@ -15,10 +15,10 @@ struct Access {
 
   // A web page can make a browser call any address, and can point a name of its own at it. So this throws unless the
   // request's Host and Origin are ours or were allowed.
-  void expect_our_site(const Call& call) const;
+  void check_host_and_origin(const HttpRequest& request) const;
   bool allows_origin(const std::string& origin) const;
 
-  void expect_key(const Call& call) const;
+  void check_api_key(const HttpRequest& request) const;
 };
 
 }  // namespace gloam::server

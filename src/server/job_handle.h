@@ -1,4 +1,4 @@
-// A request's work, as its own thread sees it: from its place in a queue to its reply.
+// A request's work, as its own thread sees it: from its slot in a queue to its response.
 #pragma once
 
 #include "server/http.h"
@@ -7,11 +7,11 @@
 
 namespace gloam::server {
 
-// Dropping the last copy cancels the work, and frees its place.
-class Order {
+// Dropping the last copy cancels the work, and frees its slot.
+class JobHandle {
  public:
-  // Throws 429 if the worker has no place, which is known before the request's body is read.
-  explicit Order(Worker& worker);
+  // Throws 429 if the worker has no slot, which is known before the request's body is read.
+  explicit JobHandle(Worker& worker);
 
   // For what runs on the request's own thread before the work is submitted.
   Channel& channel() const { return *state_->channel; }
@@ -19,23 +19,23 @@ class Order {
   void submit(Work work) const;
 
   // Each throws if the work fails before anything has been sent, or if the client leaves.
-  Reply whole_reply(const Call& call, std::string type) const;
-  Reply streamed_reply(const Call& call, std::string type) const;
+  HttpResponse full_response(const HttpRequest& http, std::string type) const;
+  HttpResponse streamed_response(const HttpRequest& http, std::string type) const;
   // A later failure is an event of type `failure_type`.
-  Reply event_reply(const Call& call, const std::string& failure_type = "error") const;
+  HttpResponse sse_response(const HttpRequest& http, const std::string& failure_type = "error") const;
 
  private:
   struct State {
-    ~State() { channel->abandon(); }
+    ~State() { channel->cancel(); }
 
     Worker& worker;
-    std::shared_ptr<void> place;
+    std::shared_ptr<void> slot;
     std::shared_ptr<Channel> channel = std::make_shared<Channel>();
   };
 
-  Reply begin_reply(const Call& call, std::string type) const;
+  HttpResponse begin_response(const HttpRequest& http, std::string type) const;
   // Throws the work's failure, after all that came before it. False if the client is gone.
-  bool pass_on(const Outlet& outlet, std::string_view heartbeat) const;
+  bool forward(const ResponseWriter& writer, std::string_view heartbeat) const;
 
   std::shared_ptr<State> state_;
 };

@@ -1,4 +1,4 @@
-#include "server/guard.h"
+#include "server/access_policy.h"
 
 #include <arpa/inet.h>
 #include <openssl/crypto.h>
@@ -44,14 +44,14 @@ auto digest_of(std::string_view text) {
 
 }  // namespace
 
-bool Access::is_local() const { return is_loopback(ascii_lower(host)); }
+bool AccessPolicy::is_local() const { return is_loopback(ascii_lower(host)); }
 
-bool Access::allows_origin(const std::string& origin) const {
+bool AccessPolicy::allows_origin(const std::string& origin) const {
   return !origin.empty() && lists(origins, ascii_lower(origin));
 }
 
-void Access::expect_our_site(const Call& call) const {
-  const std::string authority = ascii_lower(call.header("Host"));
+void AccessPolicy::check_host_and_origin(const HttpRequest& request) const {
+  const std::string authority = ascii_lower(request.header("Host"));
   const std::string name = name_in(authority);
   // A browser always sends a Host, and no page can point an address elsewhere, or know the key.
   const bool is_ours = name.empty() || is_loopback(name) || name == ascii_lower(host) ||
@@ -59,17 +59,17 @@ void Access::expect_our_site(const Call& call) const {
   if (!is_ours && !lists(hosts, name))
     throw ApiError(403, fmt::format("this server does not answer to the host {:?}; start it with --allow-host", name),
                    "", "host_not_allowed");
-  const std::string origin = ascii_lower(call.header("Origin"));
+  const std::string origin = ascii_lower(request.header("Origin"));
   if (origin.empty() || origin == "http://" + authority || origin == "https://" + authority || allows_origin(origin))
     return;
   throw ApiError(403, fmt::format("pages of {:?} may not use this server; start it with --allow-origin", origin), "",
                  "origin_not_allowed");
 }
 
-void Access::expect_key(const Call& call) const {
+void AccessPolicy::check_api_key(const HttpRequest& request) const {
   if (api_key.empty()) return;
   constexpr std::string_view kScheme = "bearer ";
-  const std::string given = call.header("Authorization");
+  const std::string given = request.header("Authorization");
   if (ascii_lower(given).starts_with(kScheme) &&
       CRYPTO_memcmp(digest_of(trim(std::string_view(given).substr(kScheme.size()))).data(), digest_of(api_key).data(),
                     SHA256_DIGEST_LENGTH) == 0) {

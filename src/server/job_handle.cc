@@ -1,0 +1,96 @@
+#include "server/job_handle.h"
+
+#include "text/unicode.h"
+
+namespace gloam::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kPollInterval{50};
+constexpr std::chrono::seconds kHeartbeatTime{10};  // So that a proxy does not take a long prefill for a dead server.
+
+// What a worker throws is the client's fault only if it says so.
+[[noreturn]] void rethrow_for_client(const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const ApiError&) {
+  throw;
+} catch (const UsageError& error) {
+  throw ApiError(400, error.what());
+} catch (const std::exception& error) {
+  throw ApiError(500, error.what());
+}
+
+void add_warnings(Channel& channel, HttpResponse& response) {
+  for (const std::string& warning : channel.warnings())
+    response.headers.emplace(
+        "Gloam-Warning",
+        ToolJson(on_one_line(repair_utf8(warning.substr(0, 300)))).dump(-1, ' ', /*ensure_ascii=*/true));
+}
+
+}  // namespace
+
+JobHandle::JobHandle(Worker& worker) : state_(std::make_shared<State>(worker, worker.reserve())) {
+  if (!state_->slot) throw ApiError(429, "the server's queue is full; try again shortly", "", "rate_limit_exceeded");
+}
+
+void JobHandle::submit(Work work) const { state_->worker.submit(state_->channel, std::move(work)); }
+
+HttpResponse JobHandle::full_response(const HttpRequest& http, std::string type) const {
+  HttpResponse response{.type = std::move(type)};
+  const auto keep = [&](std::string_view bytes) {
+    response.body += bytes;
+    return true;
+  };
+  if (!forward({keep, [&] { return http.client_disconnected(); }}, "")) throw Cancelled();
+  add_warnings(channel(), response);
+  return response;
+}
+
+HttpResponse JobHandle::begin_response(const HttpRequest& http, std::string type) const {
+  while (!channel().wait_until_open(kPollInterval)) {
+    if (http.client_disconnected()) throw Cancelled();
+  }
+  if (const std::exception_ptr failure = channel().refusal()) rethrow_for_client(failure);
+  HttpResponse response{.type = std::move(type), .headers = {{"X-Accel-Buffering", "no"}}};
+  add_warnings(channel(), response);
+  return response;
+}
+
+HttpResponse JobHandle::streamed_response(const HttpRequest& http, std::string type) const {
+  HttpResponse response = begin_response(http, std::move(type));
+  response.stream = [handle = *this](const ResponseWriter& writer) { return handle.forward(writer, ""); };
+  return response;
+}
+
+HttpResponse JobHandle::sse_response(const HttpRequest& http, const std::string& failure_type) const {
+  HttpResponse response = begin_response(http, "text/event-stream");
+  response.stream = [handle = *this, failure_type](const ResponseWriter& writer) {
+    try {
+      return handle.forward(writer, ":\n\n");
+    } catch (const ApiError& error) {
+      writer.write(fmt::format("data: {{\"type\":\"{}\",\"error\":{}}}\n\n", failure_type, error.json()));
+      if (error.status >= 500) throw;
+      return true;
+    }
+  };
+  return response;
+}
+
+bool JobHandle::forward(const ResponseWriter& writer, std::string_view heartbeat) const {
+  for (auto last_write = Clock::now(); !writer.client_disconnected();) {
+    Channel::Update update = channel().receive(kPollInterval);
+    if (update.bytes.empty() && Clock::now() - last_write > kHeartbeatTime) update.bytes = heartbeat;
+    if (!update.bytes.empty()) last_write = Clock::now();
+    if (!writer.write(update.bytes)) break;
+    if (update.failure) rethrow_for_client(update.failure);
+    if (update.closed) return true;
+  }
+  return false;
+}
+
+std::string json_text(const ToolJson& value) { return value.dump(-1, ' ', false, ToolJson::error_handler_t::replace); }
+
+std::string event(const ToolJson& data) { return fmt::format("data: {}\n\n", json_text(data)); }
+
+}  // namespace gloam::server
