@@ -9,8 +9,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from bench.contest import LIMIT, Contender, Setting, contest, timed
-from reference.glm5 import GLM_52, save_random_container
+from reference.glm5 import save_random_container
 from reference.processes import Measurement, measure
+from reference.published import GLM_52
 
 GB_PER_LAYER = 2  # A layer's experts are 5.4 GB, which is over three times what this leaves for their cache.
 VOCABULARY_PER_LAYER = 2048  # So that the head keeps its share of a token's work.

@@ -12,6 +12,8 @@ import torch
 from reference.checkpoints import Config, Tensors
 
 Type = gguf.GGMLQuantizationType
+# What llama.cpp's quantizer takes for rows that are not whole blocks of 256.
+FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q8_0}
 GLM_NAMES = {
     "self_attn.indexer.wq_b": "indexer.attn_q_b",
     "self_attn.indexer.wk": "indexer.attn_k",
@@ -26,20 +28,24 @@ GLM_NAMES = {
 }
 
 
-def encode(values: Any, kind: Type) -> tuple[Any, Any]:
-    """The bytes, and the values that they stand for. The package cannot make K blocks, so those are random."""
-    if not kind.name.endswith("_K"):
-        data = gguf.quantize(values, kind)
-        return data, gguf.dequantize(data, kind)
-    size = gguf.GGML_QUANT_SIZES[kind][1]
-    blocks = np.random.default_rng(abs(int(values.sum() * 1e6))).integers(0, 256, (values.size // 256, size), np.uint8)
-    spread = values.std()
+def random_blocks(random: np.random.Generator, count: int, kind: Type, spread: float) -> Any:
+    """K blocks for `count` weights, which the package cannot make from values."""
+    blocks = random.integers(0, 256, (count // 256, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
     if kind == Type.Q6_K:
         blocks[:, -2:] = np.array([spread / 1400], np.float16).view(np.uint8)
     else:
         middle = 7.5 if kind == Type.Q4_K else 15.5
         blocks[:, :4] = np.array([spread / 35 / middle, spread / 35], np.float16).view(np.uint8)
-    data = blocks.reshape(*values.shape[:-1], -1)
+    return blocks
+
+
+def encode(values: Any, kind: Type) -> tuple[Any, Any]:
+    """The bytes, and the values that they stand for. Those of K blocks are random, with the same spread."""
+    if kind.name.endswith("_K"):
+        random = np.random.default_rng(abs(int(values.sum() * 1e6)))
+        data = random_blocks(random, values.size, kind, values.std()).reshape(*values.shape[:-1], -1)
+    else:
+        data = gguf.quantize(values, kind)
     return data, gguf.dequantize(data, kind)
 
 
@@ -69,6 +75,9 @@ class GgufFile:
         writer.add_rope_freq_base(config.get("rope_theta") or config["rope_parameters"]["rope_theta"])
         self.add_tokenizer(json.loads((tokenizer_folder / "tokenizer.json").read_text()), pre, config["vocab_size"])
         eos = np.atleast_1d(config["eos_token_id"]).tolist()
+        if architecture == "glm4moelite":
+            writer.add_array("tokenizer.ggml.eos_token_ids", eos)
+            eos = eos[:1]
         for add, token in zip(
             [writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id], eos, strict=False
         ):
@@ -101,7 +110,9 @@ class GgufFile:
             name = self.names.get_name(name.replace("correction_bias", "correction.bias"), (".weight", ".bias")) or name
         kind = Type.F32 if tensor.ndim == 1 or "gate_inp" in name else self.kind
         if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
-            kind = Type.Q8_0
+            kind = FALLBACKS.get(kind, kind)
+        if tensor.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0]:
+            kind = Type.F16
         data, values = encode(tensor.contiguous().numpy(), kind)
         self.writer.add_tensor(name, data, raw_dtype=kind)
         return torch.tensor(values)
@@ -136,20 +147,22 @@ def save_llama_gguf(
 
 
 def save_glm_gguf(
-    path: Path, folder: Path, config: Config, tensors: Tensors, kind: Type, **splitting: Any
+    path: Path, folder: Path, config: Config, tensors: Tensors, kind: Type, *, ollama: bool = False, **splitting: Any
 ) -> tuple[Path, Tensors]:
     sparse = "index_topk" in config
-    architecture = "glm-dsa" if sparse else "deepseek2"
+    architecture = "glm-dsa" if sparse else "glm4moelite" if ollama else "deepseek2"
     file = GgufFile(path, architecture, config, folder, "glm4", kind, **splitting)
     heads, plain, rotated = config["num_attention_heads"], config["qk_nope_head_dim"], config["qk_rope_head_dim"]
+    of_head, of_latent = ("", "_mla") if ollama else ("_mla", "")
     settings = {
         "nextn_predict_layers": 1,
         "leading_dense_block_count": config["first_k_dense_replace"],
         "attention.q_lora_rank": config["q_lora_rank"],
         "attention.kv_lora_rank": config["kv_lora_rank"],
-        "attention.key_length": config["kv_lora_rank"] + rotated,
-        "attention.key_length_mla": plain + rotated,
-        "attention.value_length_mla": config["v_head_dim"],
+        f"attention.key_length{of_latent}": config["kv_lora_rank"] + rotated,
+        f"attention.value_length{of_latent}": config["kv_lora_rank"],
+        f"attention.key_length{of_head}": plain + rotated,
+        f"attention.value_length{of_head}": config["v_head_dim"],
         "rope.dimension_count": rotated,
         "expert_feed_forward_length": config["moe_intermediate_size"],
         "expert_count": config["n_routed_experts"],

@@ -13,45 +13,6 @@ from reference.checkpoints import Config, Tensors
 
 Shapes = dict[str, tuple[int, ...]]
 
-# The published config, without its two lists by layer, which follow from the other keys.
-GLM_52: Config = {
-    "architectures": ["GlmMoeDsaForCausalLM"],
-    "model_type": "glm_moe_dsa",
-    "vocab_size": 154880,
-    "hidden_size": 6144,
-    "num_hidden_layers": 78,
-    "num_nextn_predict_layers": 1,
-    "max_position_embeddings": 1048576,
-    "rms_norm_eps": 1e-5,
-    "rope_parameters": {"rope_theta": 8000000, "rope_type": "default"},
-    "num_attention_heads": 64,
-    "num_key_value_heads": 64,
-    "q_lora_rank": 2048,
-    "kv_lora_rank": 512,
-    "qk_nope_head_dim": 192,
-    "qk_rope_head_dim": 64,
-    "v_head_dim": 256,
-    "head_dim": 192,
-    "index_n_heads": 32,
-    "index_head_dim": 128,
-    "index_topk": 2048,
-    "index_topk_freq": 4,
-    "index_skip_topk_offset": 3,
-    "index_share_for_mtp_iteration": True,
-    "first_k_dense_replace": 3,
-    "intermediate_size": 12288,
-    "moe_intermediate_size": 2048,
-    "n_routed_experts": 256,
-    "num_experts_per_tok": 8,
-    "n_shared_experts": 1,
-    "n_group": 1,
-    "topk_group": 1,
-    "norm_topk_prob": True,
-    "routed_scaling_factor": 2.5,
-    "tie_word_embeddings": False,
-    "eos_token_id": [154820, 154827, 154829],
-}
-
 
 def is_full(config: Config, layer: int) -> bool:
     if "index_topk" not in config or layer == config["num_hidden_layers"]:

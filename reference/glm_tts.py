@@ -13,18 +13,11 @@ from onnx import TensorProto, helper, numpy_helper, save_model
 from safetensors.torch import save_file
 
 from reference.checkpoints import Config, Tensors
+from reference.published import TTS_FLOW, TTS_LLAMA, TTS_PREPROCESSOR, TTS_TOKENIZER
 
 CODES = 32768
 TOKENIZER = "vq32k-phoneme-tokenizer"
 PHONEMES = ("H", "X", "ANG2", "ING2")
-FLOW_SETTINGS = {
-    "spkr_emb_adaLN": True,
-    "speech_token_cfg": False,
-    "remove_spkr_concat_condition": True,
-    "mel_dim": 80,
-    "mel_framerate": 50,
-    "input_frame_rate": 25,
-}
 
 
 @dataclass(frozen=True)
@@ -90,21 +83,14 @@ class Layers:
 
 
 def llama_config(sizes: Sizes) -> Config:
-    return {
-        "architectures": ["LlamaForCausalLM"],
-        "model_type": "llama",
+    return TTS_LLAMA | {
         "vocab_size": sizes.vocabulary,
         "hidden_size": sizes.llama_width,
         "intermediate_size": 3 * sizes.llama_width,
         "num_hidden_layers": sizes.llama_layers,
         "num_attention_heads": sizes.llama_heads,
         "num_key_value_heads": sizes.llama_heads // 4,
-        "max_position_embeddings": 8192,
-        "rms_norm_eps": 1e-5,
-        "rope_theta": 10000.0,
-        "tie_word_embeddings": True,
-        "bos_token_id": 1,
-        "eos_token_id": 2,
+        "head_dim": sizes.llama_width // sizes.llama_heads,
     }
 
 
@@ -124,22 +110,14 @@ def llama_tensors(sizes: Sizes) -> Tensors:
 
 
 def encoder_config(sizes: Sizes) -> Config:
-    return {
-        "model_type": "whisper",
-        "num_mel_bins": 128,
+    """It states twice as many layers as run."""
+    return TTS_TOKENIZER | {
         "d_model": sizes.encoder_width,
         "encoder_ffn_dim": 4 * sizes.encoder_width,
         "encoder_attention_heads": sizes.encoder_width // 64,
-        "encoder_layers": sizes.encoder_layers,
-        "max_source_positions": 1500,
-        "activation_function": "gelu",
-        "pooling_kernel_size": 2,
-        "pooling_type": "avg",
+        "encoder_layers": 2 * sizes.encoder_layers,
         "pooling_position": sizes.encoder_layers,
         "quantize_position": sizes.encoder_layers,
-        "quantize_vocab_size": CODES,
-        "quantize_encoder_only": True,
-        "quantize_ema_decay": 0.99,
     }
 
 
@@ -270,7 +248,8 @@ def save_glm_tts(folder: Path, sizes: Sizes) -> Path:
     save_sharded(folder / "llm", llama_tensors(sizes), sizes.shard_bytes)
     (folder / "speech_tokenizer/config.json").write_text(json.dumps(encoder_config(sizes)))
     save_file(encoder_tensors(sizes), folder / "speech_tokenizer/model.safetensors")
-    settings = "".join(f"  {key}: {value}\n" for key, value in FLOW_SETTINGS.items())
+    (folder / "speech_tokenizer/preprocessor_config.json").write_text(json.dumps(TTS_PREPROCESSOR))
+    settings = "".join(f"    {key}: {value}\n" for key, value in TTS_FLOW.items())
     (folder / "flow/config.yaml").write_text(f"flow: !new:flow.flow.Flow\n{settings}")
     torch.save(flow_tensors(sizes), folder / "flow/flow.pt")
     torch.save(vocoder_tensors(sizes), folder / "hift/hift.pt")

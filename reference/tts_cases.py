@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from transformers import audio_utils
 
 from reference.checkpoints import Tensors
 from reference.glm_tts import CODES, TINY, normal
-from reference.speech import ROOT, read_audio
+from reference.speech import ROOT, read_audio, write_wav
 
 EXPECTED = ROOT / "tests/e2e/glm_tts_expected.safetensors"
 SAMPLE = ROOT / "examples/dusk.flac"
@@ -19,7 +20,7 @@ SPEECH_RATE = 24000
 
 # A whole narration. The text is already as it is spoken, and it is long enough for a piece to be forgotten.
 SEED = 7
-VOICE_SECONDS = 3
+VOICE_SECONDS = 9  # More than two of the speech tokenizer's blocks.
 TRANSCRIPT = "the light is fading over the harbor."
 PIECES = [
     "a ferry waited at the pier until the evening bell had rung, and then it slowly made its way across the quiet "
@@ -42,6 +43,11 @@ def codes(name: str, count: int) -> Any:
 def voice_inputs() -> Tensors:
     """Its length leaves the last key of the speech tokenizer masked."""
     return {"at_16k": torch.from_numpy(read_audio(SAMPLE)[:19400]), "at_24k": normal("at_24k", 12100) * 0.1}
+
+
+def save_long_voice(path: Path) -> Path:
+    """The sample over and over, for a little more than the 30 s that the speech tokenizer takes at once."""
+    return write_wav(path, np.resize(read_audio(SAMPLE), 39 * 16000 + 200))
 
 
 def llama_ids() -> Any:

@@ -55,6 +55,12 @@ def stages(upstream: Upstream) -> Tensors:
     return results | {"source": source[0, 0], "sound": sound[0], "filtered": filtered[0, ::29]}
 
 
+def long_voice(upstream: Upstream, recording: Path) -> Tensors:
+    slices = torch.from_numpy(read_audio(recording)).split(30 * 16000)
+    codes, pooled = map(torch.cat, zip(*map(upstream.tokenize, slices), strict=True))
+    return {"long_voice_codes": codes.short(), "long_voice_pooled": pooled[::13]}
+
+
 def samplings(upstream: Upstream) -> Any:
     inputs, choices = cases.sampler_inputs(), []
     for temperature, top_k, top_p, window, threshold in cases.SAMPLINGS:
@@ -77,8 +83,8 @@ def context_function(checkout: Path) -> Any:
     return scope["get_cached_prompt"]
 
 
-def narration(upstream: Upstream, context: Any) -> Tensors:
-    recordings = (read_audio(cases.SAMPLE, rate)[: cases.VOICE_SECONDS * rate] for rate in (16000, cases.SPEECH_RATE))
+def narration(upstream: Upstream, context: Any, recording: Path) -> Tensors:
+    recordings = (read_audio(recording, rate)[: cases.VOICE_SECONDS * rate] for rate in (16000, cases.SPEECH_RATE))
     voice = upstream.voice(*map(torch.from_numpy, recordings))
     encode = tiktoken.Encoding("tiny", pat_str=GLM_SPLIT, mergeable_ranks=text_ranks(TINY), special_tokens={}).encode
     held: dict[str, list[Any]] = {
@@ -95,7 +101,7 @@ def narration(upstream: Upstream, context: Any) -> Tensors:
             codes = upstream.speech_codes(earlier_text, text[0].tolist(), earlier_codes, *cases.RATIOS)
         for values, value in zip(held.values(), (piece, text, codes.tolist()), strict=True):
             values.append(value)
-        with injected_noise(lambda: normals(cases.SEED + 1, 80_000), lambda: normals(cases.SEED + 2, 3_500_000)):
+        with injected_noise(lambda: normals(cases.SEED + 1, 160_000), lambda: normals(cases.SEED + 2, 3_500_000)):
             offline.append(upstream.sound(upstream.mel(voice, codes)))
             streamed.append(upstream.streamed_sound(voice, codes))
     assert len(held["cache_text"]) <= len(cases.PIECES), "no piece was forgotten"
@@ -109,9 +115,9 @@ def main() -> None:
     checkout = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as folder:
         upstream = Upstream(checkout, save_glm_tts(Path(folder), TINY), TINY)
-        results = (
-            stages(upstream) | {"samplings": samplings(upstream)} | narration(upstream, context_function(checkout))
-        )
+        recording = cases.save_long_voice(Path(folder) / "voice.wav")
+        results = stages(upstream) | long_voice(upstream, recording) | {"samplings": samplings(upstream)}
+        results |= narration(upstream, context_function(checkout), recording)
     save_file({name: tensor.contiguous() for name, tensor in results.items()}, cases.EXPECTED)
 
 

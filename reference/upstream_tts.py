@@ -13,7 +13,8 @@ import transformers
 from safetensors.torch import load_file
 
 from reference.checkpoints import Tensors
-from reference.glm_tts import CODES, FLOW_SETTINGS, Sizes, encoder_config
+from reference.glm_tts import CODES, Sizes
+from reference.published import TTS_FLOW
 from reference.tts_cases import kaldi_fbank
 
 
@@ -36,12 +37,11 @@ class Upstream:
 
     def load_encoder(self) -> Any:
         modeling = importlib.import_module("utils.whisper_models.modeling_whisper")
-        config = modeling.WhisperVQConfig(**encoder_config(self.sizes), attn_implementation="sdpa")
+        config = modeling.WhisperVQConfig.from_pretrained(self.folder / "speech_tokenizer", attn_implementation="sdpa")
+        config.quantize_encoder_only = True  # As upstream's loader sets it.
         encoder = modeling.WhisperVQEncoder(config)
         tensors = load_file(self.folder / "speech_tokenizer/model.safetensors")
         encoder.load_state_dict({name.removeprefix("model.encoder."): tensor for name, tensor in tensors.items()})
-        # transformers 5 no longer has this method.
-        encoder.get_extended_attention_mask = lambda mask, _: (1.0 - mask[:, None, None]) * torch.finfo().min
         return encoder.eval()
 
     def load_llm(self) -> Any:
@@ -63,7 +63,7 @@ class Upstream:
     def load_flow(self) -> Any:
         module, width = importlib.import_module("flow.flow"), self.sizes.flow_width
         with with_arguments(module, "DiT", trans_dim=width, depth=self.sizes.flow_layers, heads=width // 64):
-            flow = module.Flow(self.sizes.code_width, self.sizes.code_table, **FLOW_SETTINGS)
+            flow = module.Flow(self.sizes.code_width, self.sizes.code_table, **TTS_FLOW)
         flow.load_state_dict(torch.load(self.folder / "flow/flow.pt"))
         masks = importlib.import_module("utils.block_mask_util")
         vars(masks)["create_with_cache"] = masks.create  # The same mask, without a table of 10000 by 10000.
@@ -77,18 +77,23 @@ class Upstream:
         ):
             return module.HiFTInference(self.folder / "hift/hift.pt", "cpu")
 
-    def voice(self, at_16k: Any, at_24k: Any) -> Tensors:
-        extractor = transformers.WhisperFeatureExtractor(feature_size=128)
+    def tokenize(self, at_16k: Any) -> tuple[Any, Any]:
+        """The codes of at most 30 s, and the vectors that they are nearest to."""
+        extractor = transformers.WhisperFeatureExtractor.from_pretrained(self.folder / "speech_tokenizer")
         padding = {"padding": "longest", "pad_to_multiple_of": 640, "return_attention_mask": True}
         features = extractor([at_16k.numpy()], sampling_rate=16000, return_tensors="pt", **padding)
         pooled: list[Any] = []
         with self.encoder.pooling_layer.register_forward_hook(lambda _module, _inputs, output: pooled.append(output)):
             codes = self.encoder(**features, return_dict=True).quantized_token_ids[0]
+        return codes, pooled[0][0].T
+
+    def voice(self, at_16k: Any, at_24k: Any) -> Tensors:
+        codes, pooled = self.tokenize(at_16k)
         fbank = kaldi_fbank(at_16k)
         speaker = onnxruntime.InferenceSession(self.folder / "campplus.onnx").run(None, {"input": fbank[None].numpy()})
         return {
             "voice_codes": codes,
-            "pooled": pooled[0][0].T,
+            "pooled": pooled,
             "voice_mel": self.hift.extract_mel(at_24k[None])[0].T,
             "fbank": fbank,
             "speaker": torch.nn.functional.normalize(torch.from_numpy(speaker[0])),

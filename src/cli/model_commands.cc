@@ -50,8 +50,10 @@ int convert_command(const ModelFlags& model, const std::string& output, Terminal
 
 int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal) {
   const auto audio = flags.audio.empty() ? nullptr : open_media(flags.audio, terminal);
-  const OpenModel opened(locate_model(model.source, terminal));
-  write_safetensors(flags.output, trace(opened, model.engine, flags.ids, audio.get(), terminal));
+  const fs::path path = locate_model(model.source, terminal);
+  write_safetensors(flags.output, is_speech_model(path)
+                                      ? trace_voice(SpeechModel(path), model.engine, flags.ids, audio.get(), terminal)
+                                      : trace(OpenModel(path), model.engine, flags.ids, audio.get(), terminal));
   return 0;
 }
 

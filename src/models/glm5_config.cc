@@ -46,7 +46,14 @@ IndexerConfig read_indexer(const Json& config, Index layers) {
 void expect_published_choices(const Json& config) {
   if (config["scoring_func"].string_or("sigmoid") != "sigmoid") config["scoring_func"].reject("should be \"sigmoid\"");
   if (config["n_group"].size_or(1) != 1) config["n_group"].reject("should be 1: gloam does not route by groups");
-  if (config["attention_bias"].boolean_or(false)) config["attention_bias"].reject("should be false");
+  if (config["topk_method"].string_or("noaux_tc") != "noaux_tc") config["topk_method"].reject("should be \"noaux_tc\"");
+  for (const Json& value : {config["moe_layer_freq"], config["partial_rotary_factor"],
+                            config["rope_parameters"]["partial_rotary_factor"]}) {
+    if (value.number_or(1) != 1) value.reject("should be 1");
+  }
+  for (const char* key : {"attention_bias", "mlp_bias"}) {
+    if (config[key].boolean_or(false)) config[key].reject("should be false");
+  }
   for (const char* key : {"rope_interleave", "indexer_rope_interleave"}) {
     if (!config[key].boolean_or(true)) config[key].reject("should be true");
   }

@@ -1,11 +1,13 @@
 #include "tasks/devices.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/kernels/instructions.h"
 #include "backends/onnx/backend.h"
 #include "base/atomic_folder.h"
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "tasks/export/export.h"
@@ -65,6 +67,14 @@ void expect_weights_fit(const fs::path& folder, const OpenModel& model) {
        model.path().string(), format_bytes(bytes), format_bytes(available_memory()));
 }
 
+std::vector<fs::path> graph_files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
+    if (path.extension() == ".onnx" || path.extension() == ".data") files.push_back(path);
+  }
+  return files;
+}
+
 Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, ThreadPool& pool, Watcher& watcher) {
   if (model.streams_experts())
     fail<UsageError>("{} is a mixture-of-experts model, which runs only with --device cpu", model.facts().architecture);
@@ -75,7 +85,7 @@ Programs load_for_onnx(const OpenModel& model, const EngineOptions& options, Thr
     const auto write = [&](const fs::path& draft) {
       write_graphs(model.model(), {{precision}, onnx::CrossKeys::kCached}, draft, pool, watcher);
     };
-    folder = cached_onnx(model.path(), model.checkpoint()->stamp(), name_of(precision), write, watcher);
+    folder = cached_onnx(model.path(), model.checkpoint()->stamp(), name_of(precision), write, pool, watcher);
   } else if (options.precision) {
     warn_of_fixed_precision(watcher);
   }
@@ -105,18 +115,21 @@ std::shared_ptr<onnx::Runtime> start_onnx(const EngineOptions& options, int thre
 }
 
 fs::path cached_onnx(const fs::path& checkpoint, const std::string& stamp, std::string_view name,
-                     const std::function<void(const fs::path& folder)>& write, Watcher& watcher) {
+                     const std::function<void(const fs::path& folder)>& write, ThreadPool& pool, Watcher& watcher) {
   const std::string source = fs::canonical(checkpoint);
   fs::path folder = gloam_cache_folder() / "onnx" / fmt::format("{:016x}-{}", std::hash<std::string>()(source), name);
   const std::string wanted = fmt::format("{}\n{}\n{}\n", GLOAM_VERSION, source, stamp);
   const auto is_current = [&] {
-    return fs::exists(folder / "stamp") && read_file(folder / "stamp", 1 << 20) == wanted;
+    return fs::exists(folder / "stamp") && read_file(folder / "stamp", 1 << 20) == wanted &&
+           std::ranges::all_of(graph_files_in(folder),
+                               [&](const fs::path& file) { return is_intact(file, pool, watcher); });
   };
   if (is_current()) return folder;
   AtomicFolder output(folder, watcher);
   if (is_current()) return folder;  // Whoever held the lock has made it.
   fs::remove_all(folder);
   write(output.draft());
+  for (const fs::path& file : graph_files_in(output.draft())) record_checksum(file, pool, watcher);
   write_file(output.draft() / "stamp", wanted);
   output.commit();
   return folder;

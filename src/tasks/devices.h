@@ -41,7 +41,7 @@ std::shared_ptr<onnx::Runtime> start_onnx(const EngineOptions& options, int thre
 
 // A folder of the disposable cache, which `write` fills with a checkpoint's ONNX files unless they are there already.
 fs::path cached_onnx(const fs::path& checkpoint, const std::string& stamp, std::string_view name,
-                     const std::function<void(const fs::path& folder)>& write, Watcher& watcher);
+                     const std::function<void(const fs::path& folder)>& write, ThreadPool& pool, Watcher& watcher);
 
 void warn_of_fixed_precision(Watcher& watcher);
 

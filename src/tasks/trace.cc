@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "tasks/speak/voice_features.h"
 
 namespace gloam {
 namespace {
@@ -31,7 +32,8 @@ Matrix hear_windows(Engine& engine, const ModelFacts& facts, AudioSource& audio,
 std::map<std::string, Matrix> trace(const OpenModel& model, const EngineOptions& options, const Tokens& ids,
                                     AudioSource* audio, Watcher& watcher) {
   const ModelFacts& facts = model.facts();
-  if (ids.empty() || std::ssize(ids) > facts.context) fail<UsageError>("give from 1 to {} ids", facts.context);
+  if (ids.empty() || std::ssize(ids) > facts.context)
+    fail<UsageError>("--ids must give from 1 to {} ids", facts.context);
   if (facts.family == Family::kWhisper && audio == nullptr) fail<UsageError>("Whisper needs --audio");
 
   std::map<std::string, Matrix> traced;
@@ -65,6 +67,25 @@ std::map<std::string, Matrix> trace(const OpenModel& model, const EngineOptions&
     drafter->program().run({&sequence, 1}, watcher);
     tracer("draft.logits", drafter->program().output(0).values, facts.vocabulary);
   }
+  return traced;
+}
+
+std::map<std::string, Matrix> trace_voice(const SpeechModel& model, const EngineOptions& options, const Tokens& ids,
+                                          AudioSource* audio, Watcher& watcher) {
+  constexpr Index kMostWindows = 20;
+  if (audio == nullptr || !ids.empty()) fail<UsageError>("a trace of GLM-TTS needs --audio, and takes no --ids");
+  std::vector<float> samples(kMostWindows * kWindowSamples + 1);
+  samples.resize(audio->read(samples));
+  if (samples.empty() || std::ssize(samples) > kMostWindows * kWindowSamples)
+    fail("a trace of GLM-TTS needs some sound, and takes at most {} s", kMostWindows * kWindowSamples / kSampleRate);
+
+  std::map<std::string, Matrix> traced;
+  const Tracer tracer = [&](const std::string& name, std::span<const float> values, Index channels) {
+    if (name != "nearness") append_rows(traced["voice." + name], values, channels);  // That is 3 MB for each second.
+  };
+  StageLoader loader(model, options, watcher);
+  const Tokens codes = speech_codes(loader, samples, watcher, tracer);
+  traced["voice.codes"] = {std::vector<float>(codes.begin(), codes.end()), 1};
   return traced;
 }
 

@@ -13,6 +13,8 @@ from reference.glm5 import as_colibri, as_fp8, tensor_shapes
 from tiny import EXACT, LLAMA3_ROPE, SOME_IDS, TinyLlama
 from tiny_glm5 import AWKWARD, TINY, flash_config, random_tensors, reference_logits, reference_model, save
 
+SCHEDULE = {"indexer_types": ["full", "shared"] * 2}
+
 
 @pytest.mark.parametrize(
     "config",
@@ -103,9 +105,9 @@ def test_safetensors_containers(tmp_path, container, sizes):
     assert_matches_its_values(tmp_path, config, values)
 
 
-@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_K", "Q5_K", "Q6_K"])
+@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"])
 def test_split_gguf(glm5, tmp_path, kind):
-    config = {**TINY, "indexer_types": ["full", "shared"] * 2}
+    config = TINY | SCHEDULE
     splitting = {"split_max_tensors": 40, "small_first_shard": True}
     first, values = save_glm_gguf(tmp_path / "m.gguf", glm5, config, random_tensors(config), Type[kind], **splitting)
     assert_matches_its_values(first, config, values)
@@ -120,9 +122,21 @@ def test_a_gguf_with_an_indexer_in_every_layer_and_no_schedule(glm5, tmp_path, c
     assert_matches_its_values(file, {**config, "index_topk_freq": period}, values)
 
 
-def test_flash_as_gguf(glm5, tmp_path):
-    file, values = save_glm_gguf(tmp_path / "m.gguf", glm5, flash_config(), random_tensors(flash_config()), Type.Q4_K)
-    assert_matches_its_values(file, flash_config(), values)
+@pytest.mark.parametrize("ollama", [False, True], ids=["deepseek2", "glm4moelite"])
+def test_flash_as_gguf(glm5, tmp_path, ollama):
+    config = flash_config()
+    file, values = save_glm_gguf(tmp_path / "m.gguf", glm5, config, random_tensors(config), Type.Q4_K, ollama=ollama)
+    assert_matches_its_values(file, config, values)
+    assert re.search(f"eos +{', '.join(map(str, config['eos_token_id']))}\n", run("info", file).stdout)
+
+
+def test_more_parts_than_descriptors(glm5, tmp_path):
+    tensors = random_tensors(TINY)
+    whole, _ = save_glm_gguf(tmp_path / "whole.gguf", glm5, TINY | SCHEDULE, tensors, Type.Q8_0)
+    first, _ = save_glm_gguf(tmp_path / "m.gguf", glm5, TINY | SCHEDULE, tensors, Type.Q8_0, split_max_tensors=1)
+    assert len(list(tmp_path.glob("m-*"))) > 100
+    split = trace(first, SOME_IDS, precision="int8", within=["prlimit", "--nofile=24"])
+    assert torch.equal(split["logits"], trace(whole, SOME_IDS, precision="int8")["logits"])
 
 
 @pytest.mark.parametrize("kind", ["Llama", "Qwen2"])
@@ -148,8 +162,8 @@ def test_smollm2_as_gguf_brings_its_tokenizer_and_template(smollm2, tmp_path):
 
 def test_gguf_faults_are_named(glm5, tmp_path):
     tensors = random_tensors(TINY)
-    assert "has the type Q5_1" in failure(
-        "info", save_glm_gguf(tmp_path / "other.gguf", glm5, TINY, tensors, Type.Q5_1)[0]
+    assert "has the type TQ2_0" in failure(
+        "info", save_glm_gguf(tmp_path / "other.gguf", glm5, TINY, tensors, Type.TQ2_0)[0]
     )
     first, _ = save_glm_gguf(tmp_path / "m.gguf", glm5, TINY, tensors, Type.Q8_0, split_max_tensors=70)
     second = tmp_path / "m-00002-of-00002.gguf"

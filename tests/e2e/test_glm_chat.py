@@ -13,7 +13,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from harness import edit_json, failure, linked_copy, probe, run, typed_into
 from reference.gguf_files import Type, save_glm_gguf
-from tiny_glm5 import ID, TINY, TOKENS, random_tensors, save
+from tiny_glm5 import ID, TINY, TOKENS, flash_config, random_tensors, save
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer", "minimum": 0.5}}}
 TOOLS = [
@@ -192,3 +192,18 @@ def test_a_format_without_tools_refuses_them(smollm2, tmp_path):
     assert "no reasoning and no tools" in failure(
         "chat", "-m", smollm2, "--tools", tmp_path / "tools.json", "Hi", status=2
     )
+
+
+def test_flash_samples_with_its_advised_top_p_where_its_files_give_none(tmp_path):
+    config = flash_config()
+    tensors = random_tensors(config)
+    folder = save(tmp_path / "flash", config, tensors)
+    (folder / "generation_config.json").write_text(json.dumps({"temperature": 1.0}))
+    file, _ = save_glm_gguf(tmp_path / "m.gguf", folder, config, tensors, Type.Q8_0)
+    for model in (folder, file):
+
+        def answers(*flags, model=model):
+            call = ["chat", "-m", model, "--reasoning-effort", "none", "--max-tokens", 20, "Hi", *flags]
+            return [run(*call, "--seed", seed).stdout for seed in range(3)]
+
+        assert answers() == answers("--temperature", 1, "--top-p", 0.95) != answers("--temperature", 1, "--top-p", 1)

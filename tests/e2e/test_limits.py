@@ -11,7 +11,7 @@ import pytest
 
 from harness import DUSK_WORDS, failure, linked_copy, run
 from packages import export
-from reference.glm5 import GLM_52
+from reference.published import GLM_52
 from reference.speech import ROOT
 from speaking import BRIEF
 

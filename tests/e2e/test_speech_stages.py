@@ -42,6 +42,15 @@ def test_the_vectors_that_the_codes_are_nearest_to(glm_tts, expected):
     assert largest_difference(stage("voice", glm_tts, cases.voice_inputs())["pooled"], expected["pooled"]) < TOLERANCE
 
 
+def test_a_voice_of_many_blocks(glm_tts, target, expected, tmp_path):
+    recording = cases.save_long_voice(tmp_path / "voice.wav")
+    run("trace", "-m", target[0], "--device", target[1], "--audio", recording, "-o", tmp_path / "trace")
+    ours = load_file(tmp_path / "trace")
+    assert ours["voice.codes"].flatten().tolist() == expected["long_voice_codes"].tolist()
+    if target == (glm_tts, "cpu"):  # ONNX graphs give only their outputs.
+        assert largest_difference(ours["voice.pooled"][::13], expected["long_voice_pooled"]) < TOLERANCE
+
+
 def test_the_llama(target, expected):
     logits = stage("llama", target[0], {"ids": cases.llama_ids()}, target[1])["logits"]
     assert logits.shape[1] == 32769
@@ -79,8 +88,8 @@ def test_the_sampler(glm_tts, expected, index):
 def test_a_whole_narration(glm_tts, expected, tmp_path, streaming, name):
     """One other code, or one piece more or less of context, would change all that follows."""
     (tmp_path / "v").mkdir()
-    (tmp_path / "v/sample.flac").write_bytes(cases.SAMPLE.read_bytes())
-    voice = {"format": 1, "recording": "sample.flac", "start": 0, "end": cases.VOICE_SECONDS, "created_at": 0}
+    cases.save_long_voice(tmp_path / "v/sample.wav")
+    voice = {"format": 1, "recording": "sample.wav", "start": 0, "end": cases.VOICE_SECONDS, "created_at": 0}
     (tmp_path / "v/voice.json").write_text(json.dumps(voice | {"transcript": cases.TRANSCRIPT}))
     options = ["--seed", cases.SEED, "--min-ratio", cases.RATIOS[0], "--max-ratio", cases.RATIOS[1]]
     options += ["--voice", "v", "--precision", "f32", "--stream", streaming]

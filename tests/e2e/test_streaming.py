@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 from harness import failure, run, start, trace, typed_into
 from loopback_hub import MODEL, loopback_hub
 from reference.checkpoints import save_glm_tokenizer
-from reference.glm5 import GLM_52, as_colibri, as_fp8, save_random_container
+from reference.glm5 import as_colibri, as_fp8, save_random_container
 from reference.processes import measure
+from reference.published import GLM_52
 from reference.speech import GLOAM
 from tiny import SOME_IDS
 from tiny_glm5 import ROLES, TAGS, TINY, TOKENS, random_tensors, save

@@ -58,7 +58,7 @@ def test_a_replaced_voice_and_a_damaged_cache_are_prepared_again(glm_tts, tmp_pa
     run("voices", "add", "anna", SAMPLE, *SAID, "-m", glm_tts)
     run("voices", "add", "anna", other, *SAID)
     assert torch.equal(spoken(glm_tts, "Hello.", *BRIEF, "--voice", "anna")[0], expected)
-    [cached] = (tmp_path / "cache/voices/anna").iterdir()
+    [cached] = (tmp_path / "cache/voices/anna").glob("*.safetensors")
     cached.write_bytes(cached.read_bytes()[:500])
     assert torch.equal(spoken(glm_tts, "Hello.", *BRIEF, "--voice", "anna")[0], expected)
 

@@ -9,7 +9,8 @@ import transformers
 from safetensors.torch import save_file
 
 from reference.checkpoints import random_tensor, save_glm_tokenizer
-from reference.glm5 import GLM_52, tensor_shapes
+from reference.glm5 import tensor_shapes
+from reference.published import GLM_47_FLASH, GLM_52
 
 VOCABULARY = 416
 TOKENS = 403  # The rest of the head is padding.
@@ -19,10 +20,10 @@ TAGS = [
 ROLES = ["<|endoftext|>", "[gMASK]", "<sop>", "<|system|>", "<|user|>", "<|assistant|>", "<|observation|>"]
 ID = {token: TOKENS - len(ROLES + TAGS) + index for index, token in enumerate(ROLES + TAGS)}
 
-TINY = {
-    **GLM_52,
+SIZES = {
     "vocab_size": VOCABULARY,
     "eos_token_id": [ID["<|endoftext|>"], ID["<|user|>"], ID["<|observation|>"]],
+    "pad_token_id": ID["<|endoftext|>"],
     "hidden_size": 256,
     "num_hidden_layers": 4,
     "num_attention_heads": 4,
@@ -32,28 +33,20 @@ TINY = {
     "qk_nope_head_dim": 32,
     "qk_rope_head_dim": 16,
     "v_head_dim": 64,
-    "index_head_dim": 32,
-    "index_topk": 24,
-    "index_topk_freq": 2,
-    "index_skip_topk_offset": 1,  # FULL, SHARED, FULL, SHARED.
     "first_k_dense_replace": 1,
     "intermediate_size": 256,
     "moe_intermediate_size": 256,
     "n_routed_experts": 12,
     "num_experts_per_tok": 3,
 }
+# The indexers are FULL, SHARED, FULL, SHARED.
+TINY = GLM_52 | SIZES | {"index_head_dim": 32, "index_topk": 24, "index_topk_freq": 2, "index_skip_topk_offset": 1}
 AWKWARD = {"hidden_size": 70, "q_lora_rank": 22, "kv_lora_rank": 18, "qk_nope_head_dim": 10, "qk_rope_head_dim": 6}
 AWKWARD |= {"v_head_dim": 14, "index_head_dim": 10, "intermediate_size": 50, "moe_intermediate_size": 34}
 
 
 def flash_config():
-    config = {key: value for key, value in TINY.items() if not key.startswith("index") and key != "rope_parameters"}
-    return config | {
-        "architectures": ["Glm4MoeLiteForCausalLM"],
-        "model_type": "glm4_moe_lite",
-        "rope_theta": 1e6,
-        "routed_scaling_factor": 1.8,
-    }
+    return GLM_47_FLASH | SIZES
 
 
 def random_tensors(config):
@@ -77,8 +70,9 @@ def save(folder, config, tensors, *, shards=1, container=False):
 
 
 def reference_model(config, tensors):
-    settings = copy.deepcopy({key: value for key, value in config.items() if key not in ("model_type", "head_dim")})
-    settings["experts_implementation"] = "eager"
+    derived = ("model_type", "head_dim", "qk_head_dim")
+    settings = copy.deepcopy({key: value for key, value in config.items() if key not in derived})
+    settings |= {"experts_implementation": "eager", "dtype": "float32"}
     model = transformers.AutoModelForCausalLM.from_config(
         transformers.AutoConfig.for_model(config["model_type"], **settings)
     )

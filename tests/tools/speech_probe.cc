@@ -26,8 +26,7 @@ Matrices voice(StageLoader& loader, Matrices& in, Watcher& watcher) {
   const Tracer keep = [&](const std::string& name, std::span<const float> values, Index channels) {
     out[name] = {values, channels};
   };
-  const auto tokenizer = loader.load(Stage::kSpeechTokenizer, watcher);
-  out["voice_codes"] = column_of(speech_codes(*tokenizer, in["at_16k"].values, loader.pool(), watcher, keep));
+  out["voice_codes"] = column_of(speech_codes(loader, in["at_16k"].values, watcher, keep));
   return out;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -43,7 +44,7 @@ void PackedWeights::load(const PackedCache& cache, const std::string& name, Thre
   const fs::path path = cache.folder / fmt::format("{:016x}-{}.packed", std::hash<std::string>()(cache.source), name);
   // The file is the strips and then this text, which says exactly what they are.
   const std::string trailer = fmt::format("{}\n{}\n{}", cache.source, cache.stamp, describe());
-  if (try_to_map(path, trailer)) return;
+  if (try_to_map(path, trailer, pool, watcher)) return;
 
   const auto warn = [&](const Error& error) {
     watcher.warn(
@@ -57,10 +58,12 @@ void PackedWeights::load(const PackedCache& cache, const std::string& name, Thre
     warn(error);
     return pack(name, pool, watcher);
   }
-  if (try_to_map(path, trailer)) return;  // Whoever held the lock has made it.
+  if (try_to_map(path, trailer, pool, watcher)) return;  // Whoever held the lock has made it.
   pack(name, pool, watcher);
   try {
+    forget_checksum(path);
     save(path, trailer, watcher);
+    record_checksum(path, pool, watcher);
   } catch (const Error& error) {
     warn(error);
   }
@@ -83,12 +86,12 @@ std::string PackedWeights::describe() const {
   return text;
 }
 
-bool PackedWeights::try_to_map(const fs::path& path, const std::string& trailer) {
+bool PackedWeights::try_to_map(const fs::path& path, const std::string& trailer, ThreadPool& pool, Watcher& watcher) {
   try {
     const File file(path, O_RDONLY);
     std::string found(trailer.size(), '\0');
     file.read_at(bytes_, found.data(), std::ssize(found));
-    if (found != trailer) return false;
+    if (found != trailer || !is_intact(path, pool, watcher)) return false;
     memory_ = Pages(file);
     return true;
   } catch (const Error&) {

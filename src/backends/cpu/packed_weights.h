@@ -38,7 +38,7 @@ class PackedWeights {
 
   static std::string describe(const Entry& entry);
   std::string describe() const;
-  bool try_to_map(const fs::path& path, const std::string& trailer);
+  bool try_to_map(const fs::path& path, const std::string& trailer, ThreadPool& pool, Watcher& watcher);
   void pack(const std::string& name, ThreadPool& pool, Watcher& watcher);
   void save(const fs::path& path, const std::string& trailer, Watcher& watcher) const;
 

@@ -1,5 +1,6 @@
 #include "models/tts/speech_tokenizer.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.h"
@@ -21,10 +22,9 @@ SpeechEncoderConfig read_config(const Json& config) {
   expect("quantize_vocab_size", kSpeechCodes);
   expect("pooling_kernel_size", kPooledFrames);
   expect("pooling_position", config["quantize_position"].size());
-  if (config["pooling_type"].string_or("avg") != "avg") config["pooling_type"].reject("is not avg, as in GLM-TTS");
-  if (config["encoder_causal_convolution"].boolean_or(false) || config["encoder_causal_attention"].boolean_or(false) ||
-      config["quantize_causal_block_size"]) {
-    config.reject("describes a causal tokenizer, which is not GLM-TTS's");
+  if (config["pooling_type"].string_or("max") != "avg") config["pooling_type"].reject("is not avg, as in GLM-TTS");
+  for (const char* key : {"encoder_causal_convolution", "encoder_causal_attention", "quantize_causal_encoder"}) {
+    if (config[key].boolean_or(false)) config[key].reject("is true, where GLM-TTS has false");
   }
   SpeechEncoderConfig encoder = SpeechEncoderConfig::read_whisper(config);
   encoder.layers = config["quantize_position"].size();
@@ -45,6 +45,31 @@ Value nearness(Value x, const Weight& codebook) {
 }
 
 }  // namespace
+
+void check_speech_tokenizer_settings(const Json& config, const Json& preprocessor_config) {
+  read_config(config);
+  read_attention_block(config);
+  for (const auto& [key, wanted] : {std::pair<const char*, double>("feature_size", kTokenizerMelBins),
+                                    {"sampling_rate", 16000},
+                                    {"n_fft", 400},
+                                    {"hop_length", 160},
+                                    {"padding_value", 0},
+                                    {"dither", 0}}) {
+    if (preprocessor_config[key].number_or(wanted) != wanted)
+      preprocessor_config[key].reject(fmt::format("should be {}, as in GLM-TTS", wanted));
+  }
+  if (const Json side = preprocessor_config["padding_side"]; side.string_or("right") != "right")
+    side.reject("should be \"right\", as in GLM-TTS");
+}
+
+Index read_attention_block(const Json& config) { return config["quantize_causal_block_size"].size_or(0); }
+
+Tokens visible_frames(Index frames, Index real_frames, Index block) {
+  Tokens visible(frames, static_cast<TokenId>(real_frames));
+  for (Index frame = 0; block > 0 && frame < frames; ++frame)
+    visible[frame] = static_cast<TokenId>(std::min(real_frames, round_up(frame + 1, block)));
+  return visible;
+}
 
 void record_speech_tokenizer(const Checkpoint& checkpoint, Graph& graph) {
   const SpeechEncoderConfig config = read_config(checkpoint.config());

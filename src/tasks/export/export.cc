@@ -133,8 +133,8 @@ void export_speech(const fs::path& folder, bool offline, const fs::path& destina
             copy_side_file(speaker_network, package / kSpeakerNetworkFile);
             const fs::path tokenizer = kSpeechTokenizerFolder;
             make_folders(package / tokenizer);
-            for (const fs::path& name :
-                 {fs::path("llm/config.json"), tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"})
+            for (const fs::path& name : {fs::path("llm/config.json"), fs::path("speech_tokenizer/config.json"),
+                                         tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"})
               copy_side_file(folder / name, package / name);
           });
 }

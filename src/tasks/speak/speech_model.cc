@@ -51,6 +51,8 @@ SpeechModel::SpeechModel(const fs::path& folder)
   const LlamaConfig llama = LlamaConfig::read(Json::read(folder / "llm/config.json"));
   context_ = llama.context;
   read_tokens(llama.vocabulary);
+  // A package of a model whose attention has no blocks may lack this file.
+  attention_block_ = read_attention_block(Json::read_if_present(folder / "speech_tokenizer/config.json"));
   if (!is_speech_package(folder)) {
     record_graphs();
     return;
@@ -93,7 +95,10 @@ void SpeechModel::record_graphs() {
       fail("{} is missing; download the whole of {}", (path_ / part).string(), kDefaultSpeechModel);
     return noted(part, Checkpoint(path_ / part));
   };
-  record_speech_tokenizer(in_folder("speech_tokenizer"), graph(Stage::kSpeechTokenizer));
+  const Checkpoint tokenizer = in_folder("speech_tokenizer");
+  check_speech_tokenizer_settings(tokenizer.config(),
+                                  Json::read_if_present(tokenizer.path() / "preprocessor_config.json"));
+  record_speech_tokenizer(tokenizer, graph(Stage::kSpeechTokenizer));
   record_speech_llama(in_folder("llm"), tokens_, graph(Stage::kLlama));
 
   check_flow_settings(read_yaml(path_ / "flow/config.yaml"));

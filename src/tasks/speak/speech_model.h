@@ -49,6 +49,7 @@ class SpeechModel {
 
   SpeechTokens tokens() const { return tokens_; }
   Index context() const { return context_; }
+  Index attention_block() const { return attention_block_; }  // Of the speech tokenizer.
   Tokens encode(std::string_view spoken) const;
 
  private:
@@ -59,6 +60,7 @@ class SpeechModel {
   Tokenizer tokenizer_;
   SpeechTokens tokens_;
   Index context_ = 0;
+  Index attention_block_ = 0;
   std::map<Stage, Graph> graphs_;
   std::map<std::string, StoredTensor> tensors_;
   std::string stamp_;

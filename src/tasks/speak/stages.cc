@@ -75,10 +75,10 @@ std::unique_ptr<Program> StageLoader::load(Stage stage, Watcher& watcher) {
                         watcher);
   }
   const auto write = [&](const fs::path& folder) { write_stage(model_, stage, options_, {}, folder, pool_, watcher); };
-  const fs::path folder = model_.is_package()
-                              ? model_.path()
-                              : cached_onnx(model_.path(), model_.stamp(),
-                                            fmt::format("{}-{}", name_of(stage), name_of(precision)), write, watcher);
+  const fs::path folder = model_.is_package() ? model_.path()
+                                              : cached_onnx(model_.path(), model_.stamp(),
+                                                            fmt::format("{}-{}", name_of(stage), name_of(precision)),
+                                                            write, pool_, watcher);
   // With a runtime of its own, the tokenizer is released when its program is.
   return onnx::load_program(stage == Stage::kSpeechTokenizer ? start_onnx(options_, pool_.size()) : runtime_,
                             folder / graph_file(stage), 0);

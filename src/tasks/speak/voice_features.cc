@@ -6,6 +6,7 @@
 
 #include "audio/log_mel.h"
 #include "audio/voice_spectra.h"
+#include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "models/speech_encoder.h"
@@ -17,7 +18,7 @@ namespace gloam {
 namespace {
 
 // Raise it whenever the same recording would give other features.
-constexpr int kFeaturesVersion = 1;
+constexpr int kFeaturesVersion = 2;
 
 fs::path cache_folder(const std::string& name) { return gloam_cache_folder() / "voices" / name; }
 
@@ -44,10 +45,11 @@ std::optional<VoiceFeatures> read_cached(const fs::path& path) try {
   return std::nullopt;  // Absent or damaged: both mean preparing them again.
 }
 
-void write_cached(const fs::path& path, const VoiceFeatures& features, Watcher& watcher) try {
+void write_cached(const fs::path& path, const VoiceFeatures& features, ThreadPool& pool, Watcher& watcher) try {
   make_folders(path.parent_path());
   const std::vector<float> codes(features.codes.begin(), features.codes.end());
   write_safetensors(path, {{"codes", {codes, 1}}, {"mel", features.mel}, {"speaker", features.speaker}});
+  record_checksum(path, pool, watcher);
 } catch (const Error& error) {
   watcher.warn(fmt::format("the voice will have to be prepared again: {}", error.what()));
 }
@@ -65,31 +67,37 @@ Matrix speaker_vector(Program& network, std::span<const float> samples, ThreadPo
 
 }  // namespace
 
-Tokens speech_codes(Program& tokenizer, std::span<const float> samples, ThreadPool& pool, Watcher& watcher,
-                    const Tracer& tracer) {
-  const Matrix mel =
-      LogMel(kTokenizerMelBins).compute(samples, pool, round_up(std::ssize(samples), kSampleRate / kCodesPerSecond));
-  const Tokens visible(mel.rows / kStemStride,
-                       static_cast<TokenId>(ceil_div(std::ssize(samples), kStemStride * kHopSamples)));
-  const Sequence sequence{{Feed(mel), Feed(visible)}};
-  tokenizer.run({&sequence, 1}, watcher, tracer);
+Tokens speech_codes(StageLoader& loader, std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
+  const std::unique_ptr<Program> tokenizer = loader.load(Stage::kSpeechTokenizer, watcher);
+  const LogMel log_mel(kTokenizerMelBins);
   Tokens codes;
-  for (std::span<float> rows = tokenizer.output(0).values; std::ssize(rows) >= kSpeechCodes;
-       rows = rows.subspan(kSpeechCodes))
-    codes.push_back(static_cast<TokenId>(std::ranges::max_element(rows.first(kSpeechCodes)) - rows.begin()));
+  for (Index start = 0; start < std::ssize(samples); start += kWindowSamples) {
+    const Index count = std::min(kWindowSamples, std::ssize(samples) - start);
+    const Matrix mel =
+        log_mel.compute(samples.subspan(start, count), loader.pool(), round_up(count, kSampleRate / kCodesPerSecond));
+    const Tokens visible = visible_frames(mel.rows / kStemStride, ceil_div(count, kStemStride * kHopSamples),
+                                          loader.model().attention_block());
+    const Sequence sequence{{Feed(mel), Feed(visible)}};
+    tokenizer->run({&sequence, 1}, watcher, tracer);
+    for (std::span<float> rows = tokenizer->output(0).values; std::ssize(rows) >= kSpeechCodes;
+         rows = rows.subspan(kSpeechCodes))
+      codes.push_back(static_cast<TokenId>(std::ranges::max_element(rows.first(kSpeechCodes)) - rows.begin()));
+  }
   return codes;
 }
 
 VoiceFeatures voice_features(const Voice& voice, StageLoader& loader, bool offline, Watcher& watcher) {
   const fs::path cached = voice.name.empty() ? "" : cache_file(voice, loader.model());
-  if (std::optional<VoiceFeatures> features = cached.empty() ? std::nullopt : read_cached(cached)) return *features;
+  if (!cached.empty() && is_intact(cached, loader.pool(), watcher)) {
+    if (std::optional<VoiceFeatures> features = read_cached(cached)) return *features;
+  }
 
   const std::vector<float> samples = voice.samples(kSampleRate, watcher);
   VoiceFeatures features;
   features.speaker = speaker_vector(*loader.load_speaker_network(offline, watcher), samples, loader.pool(), watcher);
-  features.codes = speech_codes(*loader.load(Stage::kSpeechTokenizer, watcher), samples, loader.pool(), watcher);
+  features.codes = speech_codes(loader, samples, watcher);
   features.mel = speech_mel(voice.samples(kSpeechRate, watcher), loader.pool());
-  if (!cached.empty()) write_cached(cached, features, watcher);
+  if (!cached.empty()) write_cached(cached, features, loader.pool(), watcher);
   return features;
 }
 

@@ -12,9 +12,8 @@ struct VoiceFeatures {
   Matrix speaker;  // CAM++'s, [1, 192], of length one.
 };
 
-// Samples at 16 kHz -> their codes.
-Tokens speech_codes(Program& tokenizer, std::span<const float> samples, ThreadPool& pool, Watcher& watcher,
-                    const Tracer& tracer = {});
+// Samples at 16 kHz -> their codes. Each 30 s is encoded on its own.
+Tokens speech_codes(StageLoader& loader, std::span<const float> samples, Watcher& watcher, const Tracer& tracer = {});
 
 // Those of a voice with a name are kept in the disposable cache, and then neither network is loaded.
 VoiceFeatures voice_features(const Voice& voice, StageLoader& loader, bool offline, Watcher& watcher);
