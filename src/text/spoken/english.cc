@@ -5,7 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "text/spoken/english_abbreviations.h"
+#include "text/spoken/english_context.h"
+#include "text/spoken/english_notation.h"
 #include "text/spoken/english_numbers.h"
+#include "text/spoken/roman_numerals.h"
 #include "text/spoken/rules.h"
 #include "text/unicode.h"
 
@@ -53,18 +57,15 @@ const std::map<std::string_view, Noun> kUnits = {
     {"GHz", {"gigahertz", "gigahertz"}}, {"dB", {"decibel", "decibels"}},
     {"KB", {"kilobyte", "kilobytes"}}, {"kB", {"kilobyte", "kilobytes"}}, {"MB", {"megabyte", "megabytes"}},
     {"GB", {"gigabyte", "gigabytes"}}, {"TB", {"terabyte", "terabytes"}},
+    {"KiB", {"kibibyte", "kibibytes"}}, {"MiB", {"mebibyte", "mebibytes"}}, {"GiB", {"gibibyte", "gibibytes"}},
+    {"μm", {"micrometer", "micrometers"}}, {"μs", {"microsecond", "microseconds"}}, {"μg", {"microgram", "micrograms"}},
+    {"ns", {"nanosecond", "nanoseconds"}}, {"cm²", {"square centimeter", "square centimeters"}}, {"Ω", {"ohm", "ohms"}},
     {"V", {"volt", "volts"}}, {"W", {"watt", "watts"}}, {"kW", {"kilowatt", "kilowatts"}},
     {"kWh", {"kilowatt hour", "kilowatt hours"}}};
 
-const WordTable kAbbreviations = {
-    {"Mr.", "mister"}, {"Mrs.", "missus"}, {"Ms.", "miz"}, {"Dr.", "doctor"}, {"Prof.", "professor"},
-    {"Sen.", "senator"}, {"Rep.", "representative"}, {"Gov.", "governor"}, {"Gen.", "general"}, {"St.", "saint"},
-    {"Mt.", "mount"}, {"vs.", "versus"}, {"e.g.", "for example"}, {"i.e.", "that is"}, {"approx.", "approximately"}};
-
 const WordTable kSymbols = {
     {"&", "and"}, {"@", "at"}, {"+", "plus"}, {"=", "equals"}, {"×", "times"}, {"÷", "divided by"},
-    {"±", "plus or minus"}, {"%", "percent"}, {"°", "degrees"}, {"²", "squared"}, {"³", "cubed"},
-    {"≤", "is at most"}, {"≥", "is at least"}, {"≠", "does not equal"}, {"≈", "is about"}, {"π", "pi"}};
+    {"±", "plus or minus"}, {"%", "percent"}, {"°", "degrees"}, {"²", "squared"}, {"³", "cubed"}};
 
 const WordTable kMultipliers = {
     {"k", "thousand"}, {"K", "thousand"}, {"m", "million"}, {"M", "million"}, {"B", "billion"}, {"bn", "billion"},
@@ -85,8 +86,6 @@ const std::string kYear = "(1[1-9][0-9]{2}|20[0-9]{2})";
 const std::string kMonth =
     R"(\b(January|February|March|April|May|June|July|August|September|October|November|December|)"
     R"((?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\b(?:\.(?= [0-9]))?))";
-// A full stop that ends an abbreviation stays only if it seems to end the sentence too.
-const std::string kInnerStop = R"((?:\.(?! *+(?:$|\p{Lu})))?)";
 // Words that start sentences, and no names.
 const std::string kOpener = R"((?:The|An?|I[nft]?|He|She|We|You|The[nyr]e?|This|That|And|But|So)\b)";
 const std::string kMeridiem = R"(([AaPp])\.?[Mm]\b)" + kInnerStop;
@@ -159,16 +158,15 @@ std::vector<Rule> make_rules() {
   const std::string suffix =
       "(?: ?(?:" + any_key_of(kUnits) + "|" + any_key_of(kMultipliers) + "|thousand|[mb]illion|trillion)|st|nd|rd|th)";
   return {
+      whole_text_rule(spell_notation),
+      whole_text_rule(spell_abbreviations),
+      whole_text_rule(spell_roman_numerals),
+
       // Stops that end no sentence.
-      {R"(\w \p{Lu}\p{Ll}++ \K(St|Dr)\b(?!\.? (?!)" + kOpener + R"()\p{Lu}))" + kInnerStop,
-       [](Groups g) { return g[1] == "St" ? "street" : "drive"; }},
-      {R"(\b)" + any_key_of(kAbbreviations), [](Groups g) { return std::string(kAbbreviations.at(g[0])) + " "; }},
-      {R"(\betc\b)" + kInnerStop, "et cetera"},
-      {R"((?:\bNo\. ?|#)(?=[0-9]))", "number "},
       {R"(\bhttps?://)", ""},
       {R"((?<=\w)\.(?=(?:com|org|net|edu|gov|io|ai|co|uk|cn)\b)|(?<=\bwww)\.)", " dot "},
       {R"(\b(?![AP]\.M\.)(\p{Lu})\.(?=\p{Lu}\.))", "$1 "},
-      {R"((?<=\b\p{Lu} \p{Lu})\.(?= \p{Ll}))", ""},
+      {R"((?<=\b\p{Lu} \p{Lu})\.(?= [\p{Ll}0-9]))", ""},
       {R"((?<=(?<![\w°.'])[A-HJ-Z])\.(?= (?!)" + kOpener + R"()\p{Lu}))", ""},
 
       // What later rules would take for something else.
@@ -203,7 +201,7 @@ std::vector<Rule> make_rules() {
            R"((?![0-9]{2}0-[0-9]{2}00)[0-9]{3}-[0-9]{4}|\+(?=(?:[ ()-]*+[0-9]){8})[0-9]{1,15}(?:[ ()-]{1,2}[0-9]{1,8}){0,6}))" +
            kEnd,
        telephone},
-      {R"(\b([Cc]all|[Dd]ial) ([0-9]{3,15}))" + kEnd,
+      {R"(\b([Cc]all|[Dd]ial|extension|PIN|ZIP|(?i:zip|area) code|[Ff]light(?: [A-Z]{2})?) ([0-9]{3,15}))" + kEnd,
        [](Groups g) { return fmt::format("{} {}", g[1], digit_by_digit(g[2])); }},
       {kStart + kYear + " ?- ?(?:" + kYear + "|([0-9]{2}))" + kEnd,
        [](Groups g) { return fmt::format("{} to {}", year(value_of(g[1])), year(value_of(g[2]) + value_of(g[3]))); }},
@@ -247,9 +245,11 @@ std::vector<Rule> make_rules() {
        [](Groups g) { return year(value_of(g[1])); }},
 
       {R"((?<=[0-9]) ?x ?(?=[0-9])|(?<=[0-9)]) ?\* ?(?=[0-9(])|(?<=\w) \* (?=\w))", " times "},
-      {R"((?<=\w)\^(?=-?\w))", " to the power of "},
-      {R"((?<=[0-9] |[0-9]|\b\w )<(?= ?[0-9]))", " is less than "},
-      {R"((?<=[0-9] |[0-9]|\b\w )>(?= ?[0-9]))", " is greater than "},
+      // Stops inside the names of files and hosts, as in "main.cc" and ".gitignore".
+      {R"((?<![\w.])(\p{Ll})\.(\p{Ll})\.(?!\w))", "$1 $2 "},
+      {R"((?<=[0-9])\.(?=x\b)|(?<=\b\p{Lu})\.(?=[0-9]))", " point "},
+      {R"((?<=\w)\.(?!)" + kCommonWord + R"()(?=\p{Ll})|(?<![^ (`"'/*])\.(?=\p{Ll}|NET\b)|(?<=\w)\.(?=NET\b))",
+       " dot "},
       {kNumber, [](Groups g) { return " " + number(g[1]) + " "; }},
       {"[0-9]++", [](Groups g) { return " " + number(g[0]) + " "; }},
       rule_from(kSymbols, " "),

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "text/spoken/chinese.h"
 #include "text/spoken/english.h"
+#include "text/spoken/foreign_text.h"
 #include "text/spoken/pinyin.h"
+#include "text/spoken/plain_text.h"
 #include "text/spoken/rules.h"
 #include "text/unicode.h"
 
@@ -39,35 +41,6 @@ bool is_mark(std::string_view unit) {
   return kAnyMark.occurs_in(unit);
 }
 
-// Gives each character its plainest spelling, so that the languages' rules need to know only that one.
-std::string plain_characters(std::string_view text) {
-  static const WordTable kPlain = {{"℃", "°C"}, {"℉", "°F"},  {"…", "..."},  {"’", "'"},    {"‘", "'"},
-                                   {"−", "-"},  {"–", "-"},   {"‑", "-"},    {"‐", "-"},    {"￥", "¥"},
-                                   {"〜", "~"}, {"㎡", "m²"}, {"½", " 1/2"}, {"¼", " 1/4"}, {"¾", " 3/4"},
-                                   {"ﬁ", "fi"}, {"ﬂ", "fl"},  {"⅓", " 1/3"}, {"⅔", " 2/3"}, {"⅛", " 1/8"}};
-  static const WordTable kRaised = {{"⁰", "0"}, {"¹", "1"}, {"²", "2"}, {"³", "3"}, {"⁴", "4"}, {"⁵", "5"},
-                                    {"⁶", "6"}, {"⁷", "7"}, {"⁸", "8"}, {"⁹", "9"}, {"⁻", "-"}};
-  static const Rule kLower = rule_from(kRaised);
-  static const std::vector<Rule> kRules = {
-      {R"(\x1B\[[0-9;]{0,40}[A-Za-z])", ""},  // A terminal's colours.
-      {R"(\r\n?|[\f\v\x{85}\x{2028}\x{2029}])", "\n"},
-      {R"([\p{Cf}\x{FE00}-\x{FE0F}\x{20E3}])", ""},
-      {R"([\p{Zs}\x00-\x09\x0E-\x1F\x7F]++)", " "},
-      // A wide comma or colon between digits never joins them into one number, but a colon may make a time.
-      {"，", ", "},
-      {R"([\x{FF01}-\x{FF5E}])",
-       [](Groups found) {
-         std::string_view wide = found[0];
-         return utf8_of(take_character(wide) - 0xFEE0);
-       }},
-      rule_from(kPlain),
-      {"(?<=[0-9])(?![²³](?![⁰¹²³⁴-⁹]))⁻?[⁰¹²³⁴-⁹]++",
-       [](Groups found) { return "^" + apply_rules({&kLower, 1}, found[0]); }},
-      {R"(!?\[([^\[\]\n]{0,200})\]\([^()\s]{0,200}[./#][^()\s]{0,2000}+\))", "$1"},  // A Markdown link.
-  };
-  return apply_rules(kRules, to_nfc(text));
-}
-
 // A final question mark stays. Any other mark, or none, becomes a full stop.
 std::string closed(std::string_view text, bool chinese) {
   static const std::vector<Rule> kTrim = {{"^(?: |" + kMark + ")++", ""}, {"[。，.!;:, ] ?$", ""}};
@@ -90,12 +63,25 @@ bool continues(std::string_view line, std::string_view next) {
          display_width(line) >= (kSmallLetter.occurs_in(next) ? kWrappedColumns / 2 : kWrappedColumns);
 }
 
-// The whole text, with its pinyin still hidden. Each paragraph has its own language, and one without letters takes
-// that of the text.
-std::string spell_out(std::string_view text) {
+// As plain_text() gives it, with its pinyin hidden.
+std::string prepared(std::string_view text) {
   if (std::ssize(text) > kMaxSpokenBytes) fail("the text is longer than {} bytes; speak it in parts", kMaxSpokenBytes);
   expect_utf8(text, "the text");
-  const std::string plain = hide_pinyin(plain_characters(text));
+  return hide_pinyin(plain_text(text));
+}
+
+void warn_of_foreign_text(std::string_view plain, Watcher& watcher) {
+  static const Rule kOpening(R"((?s)\A\s*+(.{1,40}(?=\s|\z)|.{1,40}).*+)", "$1");
+  if (const std::optional<std::string_view> foreign = find_foreign_text(plain)) {
+    watcher.warn(fmt::format(
+        "GLM-TTS speaks only English and Chinese, and {:?} seems to be neither; expect wrong sounds, and numbers in "
+        "the wrong language",
+        on_one_line(apply_rules({&kOpening, 1}, *foreign))));
+  }
+}
+
+// The whole of a prepared text. Each paragraph has its own language, and one without letters takes that of the text.
+std::string spell_out(std::string_view plain) {
   const bool mostly_chinese = is_chinese(plain);
   std::string_view rest = plain;
   const auto take_line = [&] {
@@ -151,7 +137,8 @@ void add_in_parts(std::span<const std::string_view> units, double length, std::v
 
 bool is_chinese(std::string_view text) {
   static const Pattern kCharacter(R"([\p{sc:Han}\p{Co}])");
-  static const Pattern kWord(R"(\p{Latin}++)");
+  // Chinese writes letters, acronyms and models such as A380 in Latin too, so alone they are no words of English.
+  static const Pattern kWord(R"((?<![\p{Latin}0-9])(?:\p{Latin}++(?= \p{Latin})|\p{Latin}\p{Ll}++(?![\p{Latin}0-9])))");
   return kCharacter.occurs_in(text) && count_of(kCharacter, text) >= count_of(kWord, text);
 }
 
@@ -167,12 +154,14 @@ double spoken_length(std::string_view word) {
   return kSyllableLength * std::max(syllables, 1);
 }
 
-std::vector<std::string> spoken_pieces(std::string_view text) {
+std::vector<std::string> spoken_pieces(std::string_view text, Watcher& watcher) {
   static const Pattern kClause("[^。，.?!;:,]*+" + kMark + "?+ ?");
   std::vector<std::string> pieces;
   std::vector<std::string_view> units;
   double length = 0;
-  const std::string all = spell_out(text);
+  std::string all = prepared(text);
+  warn_of_foreign_text(all, watcher);
+  all = spell_out(all);
   kClause.replace(all, [&](Groups clause) {
     for (const std::string_view unit : units_of(clause[0])) length += spoken_length(units.emplace_back(unit));
     if (length >= kShortestPiece) add_in_parts(std::exchange(units, {}), std::exchange(length, 0), pieces);
@@ -183,13 +172,18 @@ std::vector<std::string> spoken_pieces(std::string_view text) {
   return pieces;
 }
 
+std::vector<std::string> spoken_pieces(std::string_view text) {
+  Watcher nobody;
+  return spoken_pieces(text, nobody);
+}
+
 std::string spoken_form(std::string_view text) {
-  const std::string all = spell_out(text);
+  const std::string all = spell_out(prepared(text));
   return spell_pinyin(closed(all, is_chinese(all)));
 }
 
 std::vector<std::string> spoken_words(std::string_view text) {
-  const std::string all = spell_out(text);
+  const std::string all = spell_out(prepared(text));
   std::vector<std::string> words;
   for (const std::string_view unit : units_of(all)) {
     if (has_letters(unit)) words.emplace_back(trim(unit));

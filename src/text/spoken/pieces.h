@@ -6,13 +6,17 @@
 #include <vector>
 
 #include "base/types.h"
+#include "base/watcher.h"
 
 namespace gloam {
 
 inline constexpr Index kMaxSpokenBytes = 20'000'000;
 
 // Lower case, with numbers and symbols spelled out, and pinyin as its tokens. Each ends a sentence, and is some 5 to
-// 20 s of speech. Throws if there is nothing to say.
+// 20 s of speech. Throws if there is nothing to say, and warns of text that is neither English nor Chinese.
+std::vector<std::string> spoken_pieces(std::string_view text, Watcher& watcher);
+
+// The same, where nobody is to be warned.
 std::vector<std::string> spoken_pieces(std::string_view text);
 
 // The same, in one piece.

@@ -20,6 +20,10 @@ std::string apply_rules(std::span<const Rule> rules, std::string_view text) {
   return result;
 }
 
+Rule whole_text_rule(std::string (*rewrite)(std::string_view text)) {
+  return {"(?s).++", [rewrite](Groups all) { return rewrite(all[0]); }};
+}
+
 std::string any_of_words(std::vector<std::string_view> words) {
   std::ranges::sort(words, std::greater(), &std::string_view::size);
   return fmt::format(R"((?:\Q{}\E))", fmt::join(words, R"(\E|\Q)"));

@@ -1,9 +1,9 @@
 // Lists of rewrites, each applied to what the one before has left.
 #pragma once
 
+#include <cstdint>
 #include <map>
 
-#include <cstdint>
 #include "text/pattern.h"
 
 namespace gloam {
@@ -18,6 +18,9 @@ struct Rule {
 };
 
 std::string apply_rules(std::span<const Rule> rules, std::string_view text);
+
+// Runs another list of rules as one step of this one.
+Rule whole_text_rule(std::string (*rewrite)(std::string_view text));
 
 // A pattern that matches any of a table's keys literally, and prefers the longest.
 std::string any_of_words(std::vector<std::string_view> words);
