@@ -64,7 +64,7 @@ Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, Terminal& t
 }  // namespace
 
 int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal) {
-  std::vector<std::string> pieces = spoken_pieces(read_text(flags, terminal));
+  std::vector<std::string> pieces = spoken_pieces(read_text(flags, terminal), terminal);
   if (flags.dry_run) {
     for (const std::string& piece : pieces) terminal.print(piece + "\n");
     return 0;
