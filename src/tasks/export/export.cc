@@ -125,17 +125,19 @@ void export_speech(const fs::path& folder, bool offline, const fs::path& destina
   const SpeechModel model(folder);
   if (model.is_package()) fail<UsageError>("{} is a package already; export its checkpoint instead", folder.string());
   const fs::path speaker_network = locate_speaker_network(folder, offline, watcher);
+  const fs::path tokenizer = kSpeechTokenizerFolder;
+  const std::array side_files = {fs::path("llm/config.json"), fs::path("speech_tokenizer/config.json"),
+                                 tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"};
+  expect_copyable(speaker_network);
+  for (const fs::path& name : side_files) expect_copyable(folder / name);
   publish(folder, kSpeechArchitecture, destination, options, watcher,
           [&](const fs::path& package, const Properties& properties, ThreadPool& pool) {
             for (const Stage stage : kStages)
               write_stage(model, stage, {options.precisions.weights, options.flow_precision}, properties, package, pool,
                           watcher);
             copy_side_file(speaker_network, package / kSpeakerNetworkFile);
-            const fs::path tokenizer = kSpeechTokenizerFolder;
             make_folders(package / tokenizer);
-            for (const fs::path& name : {fs::path("llm/config.json"), fs::path("speech_tokenizer/config.json"),
-                                         tokenizer / "tokenizer.model", tokenizer / "tokenizer_config.json"})
-              copy_side_file(folder / name, package / name);
+            for (const fs::path& name : side_files) copy_side_file(folder / name, package / name);
           });
 }
 
@@ -175,6 +177,9 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
   const ModelFacts& facts = model.facts;
   if (facts.tokens.eos.empty())
     fail("{} states no eos_token_id, so a package could not stop; add it to generation_config.json", folder.string());
+  for (const auto& names : {kSettingsFiles, kTokenizerFiles}) {
+    for (const char* name : names) expect_copyable(folder / name);
+  }
 
   onnx::Lowering lowering{options.precisions};
   if (options.runtime == Runtime::kOrtGenai && model.encoder) lowering.cross_keys = onnx::CrossKeys::kFromEncoder;
