@@ -176,14 +176,15 @@ void convert_to_container(const ModelSource& source, const fs::path& destination
       (!fs::is_directory(destination) || (!fs::is_empty(destination) && !fs::exists(mark)))) {
     fail("{} is not an empty folder or an unfinished conversion; choose another -o", destination.string());
   }
-  const Checkpoint checkpoint(
-      locate_model(source, watcher, [&](const Json& config) { expect_convertible(config, destination, watcher); }));
+  const Checkpoint checkpoint(locate_checkpoint(
+      source, watcher, [&](const Json& config) { expect_convertible(config, destination, watcher); }));
   expect_glm5(checkpoint.config());
   describe_model(checkpoint);  // Every tensor is checked before hours are spent.
   if (checkpoint.gguf_settings() || is_container_file(*weight_files(checkpoint.path()).begin())) {
     fail<UsageError>("{} is quantized already, and runs as it is", checkpoint.path().string());
   }
 
+  for (const char* name : kSideFiles) expect_copyable(checkpoint.path() / name);
   if (!fs::exists(checkpoint.path() / "tokenizer.json"))
     watcher.warn("the source has no tokenizer.json; copy one into the container before you chat with it");
   make_folders(destination);

@@ -21,12 +21,14 @@ struct ModelSource {
   bool offline = false;
 };
 
-// Sees config.json before any weights are downloaded, and throws if they would be of no use.
+// Sees config.json before any weights are downloaded, and throws if they would be of no use to the caller.
 using ConfigCheck = std::function<void(const Json& config)>;
-void expect_known_model(const Json& config);
 
-// The model's folder or file, downloaded if need be.
-fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check = expect_known_model);
+// The model's folder or file, downloaded if need be. No weights are downloaded for configs that gloam cannot run.
+fs::path locate_model(const ModelSource& source, Watcher& watcher, const ConfigCheck& check = {});
+
+// The same, but it does not download GLM-TTS.
+fs::path locate_checkpoint(const ModelSource& source, Watcher& watcher, const ConfigCheck& check);
 
 // The same, but it downloads nothing other than GLM-TTS.
 fs::path locate_speech_model(const ModelSource& source, Watcher& watcher);

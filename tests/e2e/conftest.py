@@ -3,12 +3,14 @@ import signal
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
 
+from downloads import downloaded
 from harness import SHARED
+from loopback_hub import loopback_hub
 from reference.checkpoints import download
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
@@ -24,19 +26,17 @@ def _own_surroundings(tmp_path_factory):
     os.environ["GLOAM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     # A job in the background starts with SIGINT ignored, and gloam would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
 
 @pytest.fixture(scope="session")
-def published():
+def published(pytestconfig):
     """A model's folder. huggingface_hub fetches it, so gloam is also tested on a cache that it did not write."""
 
     def fetch(name, revision=None):
-        try:
-            return download(name, revision)
-        except OSError as error:
-            pytest.skip(f"{name} cannot be downloaded: {str(error).splitlines()[0]}")
+        return downloaded(name, lambda: download(name, revision), real=pytestconfig.getoption("--real"))
 
     return fetch
 
@@ -99,13 +99,22 @@ def llama(tmp_path_factory):
     return TinyLlama(tmp_path_factory.mktemp("llama"))
 
 
+@pytest.fixture
+def hub(tmp_path, llama):
+    """A hub on the loopback interface that publishes the tiny Llama."""
+    with loopback_hub(tmp_path / "home") as server:
+        server.publish(llama.folder)
+        yield server
+
+
 @pytest.fixture(scope="session")
-def weather_report():
-    revision = "1045238c3afdc0254472ecdde5dae95370d621e4"
-    try:
-        return hf_hub_download("eustlb/audio-samples", "bcn_weather.mp3", repo_type="dataset", revision=revision)
-    except OSError as error:
-        pytest.skip(f"the weather report cannot be downloaded: {str(error).splitlines()[0]}")
+def weather_report(pytestconfig):
+    name, revision = "eustlb/audio-samples", "1045238c3afdc0254472ecdde5dae95370d621e4"
+
+    def fetch():
+        return huggingface_hub.hf_hub_download(name, "bcn_weather.mp3", repo_type="dataset", revision=revision)
+
+    return downloaded(name, fetch, real=pytestconfig.getoption("--real"))
 
 
 @pytest.fixture(scope="session")

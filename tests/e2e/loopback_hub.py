@@ -5,10 +5,12 @@ import hashlib
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 MODEL = "owner/model"
+LARGE_FILES = (".safetensors", ".pt", ".onnx")
 
 
 class LoopbackHub(ThreadingHTTPServer):
@@ -24,14 +26,17 @@ class LoopbackHub(ThreadingHTTPServer):
         self.commits = {}
         self.refs = {}
         self.requests = []  # (method, path, headers)
+        self.times = []  # When each of the requests came.
         self.token = None
+        # Given a request's method and path, the status and headers to answer with in place of the usual ones.
+        self.intercept = lambda method, path: None
         self.honours_ranges = True
         self.after_listing = lambda: None
         # Yields what is sent of the weights, given what should be.
         self.send_weights = lambda body: [body]
 
-    def publish(self, folder, ref="main"):
-        commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
+    def publish(self, folder, ref="main", commit=None):
+        commit = commit or hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
         self.commits[commit] = {
             str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()
         }
@@ -58,9 +63,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.requests.append((self.command, self.path, self.headers))
+        hub.times.append(time.time())
+        if intercepted := hub.intercept(self.command, self.path):
+            self.answer(intercepted[0], b"Not the file.", intercepted[1])
+            return
         names = f"(?:{'|'.join(hub.names)})"
         route = re.fullmatch(
-            rf"/(api/models/{names}/revision|{names}/resolve|storage)/([^/]+)/?(.*)", self.path.split("?")[0]
+            rf"/(api/models/{names}/revision|{names}/resolve|resolve-cache|storage)/([^/]+)/?(.*)",
+            self.path.split("?")[0],
         )
         revision = unquote(route[2]) if route else None
         commit = hub.refs.get(revision, revision)
@@ -84,17 +94,23 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_file(self, route, commit, name):
         content = self.server.commits[commit][name]
-        if route == "storage":
+        if route == "storage" and self.command == "HEAD":
+            self.answer(403)  # Its addresses are signed for GET alone.
+        elif route == "storage":
             asked = self.headers["Range"] if self.server.honours_ranges else None
             body = content[int(asked[6:-1]) if asked else 0 :]
             self.answer(206 if asked else 200, body, {"ETag": '"of-the-storage"'}, self.server.send_weights(body))
-        elif name.endswith(".safetensors"):
+        elif name.endswith(LARGE_FILES):
             storage = f"http://localhost:{self.server.server_port}/storage/{commit}/{name}"  # Counts as another host.
             linked = {"X-Linked-ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": len(content)}
             self.answer(302, b"", {"Location": storage, "X-Repo-Commit": commit, **linked})
         else:
             git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
-            self.answer(200, content, {"ETag": f'"{git_hash}"', "X-Repo-Commit": commit})
+            if route == "resolve-cache":
+                self.answer(200, content, {"ETag": f'"{git_hash}"', "X-Repo-Commit": commit})
+            else:  # A redirect within the hub, which has no size and whose own length is not the file's.
+                moved = {"Location": f"/resolve-cache/{commit}/{name}", "X-Linked-ETag": f'"{git_hash}"'}
+                self.answer(307, b"Moved.", {"X-Repo-Commit": commit, **moved})
 
 
 @contextlib.contextmanager

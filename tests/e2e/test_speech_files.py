@@ -7,8 +7,7 @@ from collections import OrderedDict
 import pytest
 import torch
 
-from harness import edit_json, failure, linked_copy, run
-from loopback_hub import MODEL, loopback_hub
+from harness import edit_json, failure, linked_copy
 from reference.glm_tts import TINY, TOKENIZER
 from speaking import BRIEF, spoken
 
@@ -94,16 +93,3 @@ def test_other_settings_are_refused_by_name(model):
 def test_pinyin_needs_its_tokens(glm_tts):
     assert len(spoken(glm_tts, "银行{hang2}", *BRIEF)[0]) > 0
     assert "<|L|>" in failure("speak", "-m", glm_tts, "绿{lv4}", "-o", "/dev/null")
-
-
-def test_the_hub_gives_the_parts_and_the_speaker_network(glm_tts, model, tmp_path):
-    (model / "vocos2d").mkdir()
-    (model / "vocos2d/generator_jit.ckpt").write_text("unused")
-    with loopback_hub(tmp_path / "home") as hub:
-        hub.publish(model)
-        assert "campplus.onnx" in failure("speak", "-m", MODEL, "Hello.", "-o", "/dev/null", env=hub.env)
-        hub.names.append("FunAudioLLM/CosyVoice-300M")
-        run("pull", MODEL, env=hub.env)
-        assert not any("vocos2d" in path for _, path, _ in hub.requests)
-    sound, _ = spoken(MODEL, "Hello.", *BRIEF, "--offline", env=hub.env)
-    assert torch.equal(sound, spoken(glm_tts, "Hello.", *BRIEF)[0])

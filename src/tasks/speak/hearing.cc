@@ -1,44 +1,81 @@
 #include "tasks/speak/hearing.h"
 
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
 #include "base/error.h"
 #include "tasks/transcribe/transcriber.h"
 #include "text/spoken/pieces.h"
 #include "text/unicode.h"
+#include "weights/hub/hub.h"
 
 namespace gloam {
 namespace {
 
-std::optional<fs::path> any_cached_recogniser(Watcher& watcher) {
-  for (const char* name :
-       {kDefaultAsrModel, "openai/whisper-large-v3-turbo", "openai/whisper-small", "openai/whisper-base"}) {
-    try {
-      return locate_model({.model = name, .offline = true}, watcher);
-    } catch (const Error&) {
-      continue;
-    }
+constexpr Index kEnglishWhisperVocabulary = 51864;
+
+struct CachedRecogniser {
+  fs::path folder;
+  std::string id;
+  // Whether it is its makers' own, as a fine-tune may know only one language; is multilingual; is GLM-ASR; its bytes.
+  std::tuple<bool, bool, bool, std::uintmax_t> merit;
+};
+
+// Nothing for another kind of model, for one that gloam does not run, and for an unfinished download.
+std::optional<CachedRecogniser> as_recogniser(const fs::path& folder) {
+  try {
+    const ModelFacts facts = read_model_facts(Json::read(folder / "config.json"), {});
+    const std::optional<Origin> origin = snapshot_origin(folder);
+    if (facts.mel_bins == 0 || !origin) return std::nullopt;
+    std::uintmax_t bytes = 0;
+    for (const std::string& name : weight_files(folder)) bytes += fs::file_size(folder / name);
+    const bool is_original = origin->id.starts_with("openai/") || origin->id.starts_with("zai-org/");
+    return CachedRecogniser{
+        folder,
+        origin->id,
+        {is_original, facts.vocabulary != kEnglishWhisperVocabulary, facts.family == Family::kGlmAsr, bytes}};
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
   }
-  return std::nullopt;
+}
+
+// The best comes first.
+std::vector<CachedRecogniser> cached_recognisers() {
+  std::vector<CachedRecogniser> found;
+  for (const fs::path& folder : cached_snapshots()) {
+    if (auto recogniser = as_recogniser(folder)) found.push_back(std::move(*recogniser));
+  }
+  std::ranges::stable_sort(found, std::greater(), &CachedRecogniser::merit);
+  return found;
 }
 
 }  // namespace
 
 Hearing hearing_with(const ModelSource& recogniser, const EngineOptions& options, Watcher& watcher) {
   return [=, &watcher](std::span<const float> samples, bool needed) -> std::optional<std::string> {
-    std::optional<fs::path> path =
-        recogniser.model.empty() ? any_cached_recogniser(watcher) : locate_model(recogniser, watcher);
-    if (!path && !needed) return std::nullopt;
-    if (!path) {
-      watcher.note("the voice needs a transcript, so a recogniser is fetched; --voice-text or --asr avoids that");
-      path = locate_model({.model = kDefaultAsrModel, .offline = recogniser.offline}, watcher);
+    const auto heard_by = [&](const fs::path& path) {
+      const OpenModel model(path);
+      HeldAudio audio(samples);
+      std::string text;
+      Transcriber(model, {.threads = options.threads}, {}, watcher)
+          .transcribe(audio, "the voice", [&](const Segment& segment) { text += segment.text + " "; }, watcher);
+      if (needed && is_chinese(text) && model.facts().family == Family::kWhisper)
+        watcher.warn(fmt::format("Whisper often mistakes Chinese; give --voice-text, or --asr {}", kDefaultAsrModel));
+      return std::string(trim(text));
+    };
+    if (!recogniser.model.empty()) return heard_by(locate_model(recogniser, watcher));
+    for (const CachedRecogniser& cached : cached_recognisers()) {
+      try {
+        if (needed) watcher.note(fmt::format("transcribing the voice with {}", cached.id));
+        return heard_by(cached.folder);
+      } catch (const Error& error) {
+        watcher.note(fmt::format("the cached {} cannot be used: {}", cached.id, error.what()));
+      }
     }
-    const OpenModel model(*path);
-    HeldAudio audio(samples);
-    std::string text;
-    Transcriber(model, {.threads = options.threads}, {}, watcher)
-        .transcribe(audio, "the voice", [&](const Segment& segment) { text += segment.text + " "; }, watcher);
-    if (needed && is_chinese(text) && model.facts().family == Family::kWhisper)
-      watcher.warn(fmt::format("Whisper often mistakes Chinese; give --voice-text, or --asr {}", kDefaultAsrModel));
-    return std::string(trim(text));
+    if (!needed) return std::nullopt;
+    watcher.note("the voice needs a transcript, so a recogniser is fetched; --voice-text or --asr avoids that");
+    return heard_by(locate_model({.model = kDefaultAsrModel, .offline = recogniser.offline}, watcher));
   };
 }
 

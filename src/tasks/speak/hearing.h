@@ -7,8 +7,8 @@
 
 namespace gloam {
 
-// It loads the recogniser for each call. Without a model's name, that is GLM-ASR; but a transcript is only checked by a
-// recogniser that has been downloaded already.
+// It loads the recogniser for each call. Without a model's name, that is the best one in Hugging Face's cache. If there
+// is none, GLM-ASR is downloaded to supply a transcript, but not merely to check one.
 Hearing hearing_with(const ModelSource& recogniser, const EngineOptions& options, Watcher& watcher);
 
 }  // namespace gloam

@@ -45,6 +45,12 @@ bool is_speech_model(const fs::path& folder) {
   return fs::exists(folder / kFlowFile) || fs::exists(folder / kSpeechTokenizerFolder) || is_speech_package(folder);
 }
 
+void check_speech_configs(const fs::path& folder) {
+  expect_known_sampling(folder);
+  LlamaConfig::read(Json::read(folder / "llm/config.json"));
+  check_flow_settings(read_yaml(folder / "flow/config.yaml"));
+}
+
 SpeechModel::SpeechModel(const fs::path& folder)
     : path_(checked_folder(folder)), tokenizer_(Tokenizer::read_ranks(folder / kSpeechTokenizerFolder)) {
   expect_known_sampling(folder);

@@ -34,6 +34,9 @@ fs::path graph_file(Stage stage);
 // The published folder, or a package of it.
 bool is_speech_model(const fs::path& folder);
 
+// Throws if the published folder's configs describe a model that gloam cannot run. It needs none of the weights.
+void check_speech_configs(const fs::path& folder);
+
 // Opening one checks every file and tensor, and reads no weights.
 class SpeechModel {
  public:

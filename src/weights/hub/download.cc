@@ -12,7 +12,6 @@
 namespace gloam {
 namespace {
 
-constexpr int kMaxFruitlessAttempts = 3;
 constexpr std::size_t kSha1Digits = 40;
 constexpr std::size_t kSha256Digits = 64;
 
@@ -40,33 +39,19 @@ std::string hash_of(const File& file, std::size_t digits, Watcher& watcher) {
 }
 
 // One request for the rest of the file.
-void fetch_rest(const RemoteFile& remote, File& draft, const std::string& token, Watcher& watcher) {
+void fetch_rest(const RemoteFile& remote, File& draft, const HubClient& client) {
+  if (draft.size() >= remote.size) return;
   const std::string stage = "downloading " + remote.name;
   const auto append = [&](Index offset, std::string_view bytes) {
     if (offset == 0) draft.truncate(0);
     const Index end = offset + std::ssize(bytes);
     if (end > remote.size) fail("{} is longer than the {} bytes that the hub announced", remote.url, remote.size);
     draft.write(bytes);
-    watcher.progress(stage, static_cast<double>(end), static_cast<double>(remote.size));
+    client.watcher().progress(stage, static_cast<double>(end), static_cast<double>(remote.size));
   };
-  expect_success(
-      fetch({.url = remote.url, .bearer_token = token, .from_byte = draft.size(), .on_body = append}, watcher),
-      remote.url);
+  client.send({.url = remote.url, .from_byte = draft.size(), .on_body = append}, remote.url);
   if (draft.size() < remote.size) {
     fail<NetworkError>("cannot fetch {}: it ended after {} of {} bytes", remote.url, draft.size(), remote.size);
-  }
-}
-
-void fill(const RemoteFile& remote, File& draft, const std::string& token, Watcher& watcher) {
-  Index furthest = draft.size();
-  for (int fruitless = 0; draft.size() < remote.size;) {
-    try {
-      fetch_rest(remote, draft, token, watcher);
-    } catch (const NetworkError& error) {
-      fruitless = draft.size() > furthest ? 0 : fruitless + 1;
-      furthest = std::max(furthest, draft.size());
-      if (fruitless == kMaxFruitlessAttempts) fail<NetworkError>("{}. Run the command again to resume", error.what());
-    }
   }
 }
 
@@ -76,22 +61,12 @@ bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-void expect_success(const HttpResponse& response, std::string_view what) {
-  if (response.ok()) return;
-  if (response.status == 401 || response.status == 403) {
-    fail(
-        "the hub refused {} (HTTP {}). Check the spelling; for a private or gated model, accept its terms and set "
-        "HF_TOKEN",
-        what, response.status);
-  }
-  if (response.status == 404) fail("the hub does not have {} (HTTP 404). Check the spelling and the revision", what);
-  fail<NetworkError>("the hub answered HTTP {} for {}", response.status, what);
-}
-
-RemoteFile describe_remote(std::string name, std::string url, const std::string& token, Watcher& watcher) {
-  const HttpResponse response = fetch({.url = url, .bearer_token = token, .head_only = true}, watcher);
-  expect_success(response, url);
-  // When the hub redirects to its storage, the "linked" headers describe the file itself.
+RemoteFile describe_remote(std::string name, std::string url, const HubClient& client) {
+  // When the hub redirects to its storage, the "linked" headers describe the file itself, and the storage need not
+  // answer HEAD at all. A small file's redirect stays on the hub and states no size, so that one is followed.
+  const HttpRequest request{.url = url, .head_only = true, .final_headers = {"x-linked-etag", "x-linked-size"}};
+  HttpResponse response;
+  client.retry([&] { response = client.send(request, url); });
   const auto header = [&](const std::string& linked, const std::string& plain) {
     return response.header(response.headers.contains(linked) ? linked : plain);
   };
@@ -114,13 +89,13 @@ Index bytes_missing(const RemoteFile& remote, const fs::path& blob) {
   return absent || present > remote.size ? remote.size : remote.size - present;
 }
 
-void download(const RemoteFile& remote, const fs::path& blob, const std::string& token, Watcher& watcher) {
+void download(const RemoteFile& remote, const fs::path& blob, const HubClient& client) {
   if (fs::exists(blob) && std::cmp_equal(fs::file_size(blob), remote.size)) return;
   File draft(draft_of(blob), O_RDWR | O_CREAT | O_APPEND);
   for (;;) {
     const bool resumed = draft.size() > 0;
-    fill(remote, draft, token, watcher);
-    if (hash_of(draft, remote.hash.size(), watcher) == remote.hash) break;
+    client.retry([&] { fetch_rest(remote, draft, client); }, [&] { return draft.size(); });
+    if (hash_of(draft, remote.hash.size(), client.watcher()) == remote.hash) break;
     draft.truncate(0);
     // What an earlier attempt left may be the damaged part, so that case gets a second, clean try.
     if (!resumed) fail("{} does not match its published hash, so it was discarded. Try again later", remote.url);

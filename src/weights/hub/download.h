@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/file.h"
-#include "weights/hub/http.h"
+#include "weights/hub/client.h"
 
 namespace gloam {
 
@@ -16,17 +16,14 @@ struct RemoteFile {
   std::string hash;
 };
 
-// Throws unless the response is a success: a NetworkError if the server may recover.
-void expect_success(const HttpResponse& response, std::string_view what);
-
 // Asks the hub for a file's size and hash.
-RemoteFile describe_remote(std::string name, std::string url, const std::string& token, Watcher& watcher);
+RemoteFile describe_remote(std::string name, std::string url, const HubClient& client);
 
 // How much of `remote` is still to be fetched into `blob`.
 Index bytes_missing(const RemoteFile& remote, const fs::path& blob);
 
 // Makes `blob` exist, whole and verified, going on from whatever an earlier attempt left. The caller holds its lock.
-void download(const RemoteFile& remote, const fs::path& blob, const std::string& token, Watcher& watcher);
+void download(const RemoteFile& remote, const fs::path& blob, const HubClient& client);
 
 bool is_hex(std::string_view text, std::size_t digits);
 

@@ -16,12 +16,14 @@ namespace {
 
 constexpr long kConnectSeconds = 15;
 constexpr long kStallSeconds = 120;
+constexpr int kLastResponse = -1;
 
 struct Transfer {
   const HttpRequest& request;
   Watcher& watcher;
   CURL* curl;
   Index received = 0;
+  bool stopped_at_redirect = false;
   std::exception_ptr failure;  // Exceptions must not pass through libcurl.
 
   long status() const {
@@ -45,6 +47,18 @@ std::size_t on_data(char* data, std::size_t /*one*/, std::size_t size, void* con
   }
 }
 
+std::size_t on_header(char* data, std::size_t /*one*/, std::size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const std::vector<std::string>& wanted = transfer.request.final_headers;
+  const bool ends_headers = std::string_view(data, size).find_first_not_of("\r\n") == std::string_view::npos;
+  if (!ends_headers || wanted.empty() || transfer.status() / 100 != 3) return size;
+  transfer.stopped_at_redirect = std::ranges::all_of(wanted, [&](const std::string& name) {
+    curl_header* header = nullptr;
+    return curl_easy_header(transfer.curl, name.c_str(), 0, CURLH_HEADER, kLastResponse, &header) == CURLHE_OK;
+  });
+  return transfer.stopped_at_redirect ? CURL_WRITEFUNC_ERROR : size;
+}
+
 int on_tick(void* context, curl_off_t /*down_total*/, curl_off_t /*down*/, curl_off_t /*up_total*/, curl_off_t /*up*/) {
   auto& transfer = *static_cast<Transfer*>(context);
   try {
@@ -62,7 +76,8 @@ std::map<std::string, std::string> headers_of(CURL* curl) {
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
   for (int hop = 0; hop <= redirects; ++hop) {
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, hop, header)) != nullptr;) {
-      headers[ascii_lower(header->name)] = header->value;
+      std::string name = ascii_lower(header->name);
+      if (hop == redirects || name.starts_with("x-linked-")) headers[std::move(name)] = header->value;
     }
   }
   return headers;
@@ -102,6 +117,8 @@ HttpResponse fetch(const HttpRequest& request, Watcher& watcher) {
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
@@ -114,11 +131,16 @@ HttpResponse fetch(const HttpRequest& request, Watcher& watcher) {
 
   const CURLcode result = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
-  if (result != CURLE_OK) {
+  if (result != CURLE_OK && !transfer.stopped_at_redirect) {
     fail<NetworkError>("cannot fetch {}: {}", request.url,
                        detail[0] != '\0' ? detail.data() : curl_easy_strerror(result));
   }
-  return {transfer.status(), headers_of(curl)};
+  curl_off_t retry_after = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after);
+  return {.status = transfer.status(),
+          .ok = transfer.status() / 100 == 2 || transfer.stopped_at_redirect,
+          .headers = headers_of(curl),
+          .retry_after_seconds = retry_after};
 }
 
 std::string url_escape(std::string_view segment) {

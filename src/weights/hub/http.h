@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "base/types.h"
@@ -22,6 +23,8 @@ struct HttpRequest {
   std::string url;
   std::string bearer_token;  // Never sent on to another host that a redirect names.
   bool head_only = false;
+  // A redirect that has all these headers is the answer, and is not followed. In lower case.
+  std::vector<std::string> final_headers;
   Index from_byte = 0;
   // Receives the body of a successful response in pieces, each with its offset in the whole resource. A server that
   // ignores `from_byte` starts at 0.
@@ -30,10 +33,11 @@ struct HttpRequest {
 
 struct HttpResponse {
   long status = 0;
-  // Of every response along the redirects, with later ones winning. Names are in lower case.
+  bool ok = false;  // A success, or a redirect that has the request's final headers.
+  // Those of the last response, and the X-Linked ones of any redirect before it. Names are in lower case.
   std::map<std::string, std::string> headers;
+  Index retry_after_seconds = 0;  // From Retry-After, whether that holds a delay or a date.
 
-  bool ok() const { return status / 100 == 2; }
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
 };
 

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <fstream>
 #include <optional>
 #include <set>
 
-#include "base/ascii.h"
+#include "base/json.h"
 #include "base/system.h"
 #include "weights/checkpoint.h"
 #include "weights/hub/download.h"
@@ -17,6 +16,7 @@
 namespace gloam {
 namespace {
 
+constexpr std::string_view kFolderPrefix = "models--";
 constexpr std::size_t kCommitDigits = 40;
 constexpr Index kMaxListingBytes = 50'000'000;
 
@@ -25,34 +25,37 @@ constexpr std::array kSideFiles = {"config.json",           "generation_config.j
                                    "tokenizer_config.json", "chat_template.jinja",    "preprocessor_config.json",
                                    "processor_config.json"};
 
-fs::path hub_home() { return environment("HF_HOME").value_or(user_cache_folder() / "huggingface"); }
-
-std::string first_word_of(const fs::path& path) {
-  std::string word;
-  std::ifstream(path) >> word;
-  return word;
+// A file that holds no weights.
+bool is_side_file(const std::string& name) {
+  return std::ranges::any_of(std::array{".json", ".yaml", ".jinja", ".txt", ".model"},
+                             [&](const char* extension) { return name.ends_with(extension); });
 }
 
-bool offline_by_environment() {
-  const std::string value = ascii_lower(environment("HF_HUB_OFFLINE").value_or(""));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
+// In order of name. A folder that is absent or cannot be read has none.
+std::set<fs::path> entries_of(const fs::path& folder) {
+  std::error_code unreadable;
+  return {fs::directory_iterator(folder, unreadable), fs::directory_iterator()};
+}
+
+bool has_all_weight_files(const fs::path& checkpoint) {
+  return std::ranges::all_of(weight_files(checkpoint),
+                             [&](const std::string& name) { return fs::exists(checkpoint / name); });
 }
 
 // One model's corner of the cache: blobs/<hash>, snapshots/<commit>/<name> linking to them, refs/<branch> holding a
 // commit, and .no_exist/<commit>/<name> for each file that the commit is known to lack.
 class Repository {
  public:
-  Repository(const HubRequest& request, Watcher& watcher) : request_(request), watcher_(watcher) {
-    std::string name = "models--" + request.id;
+  Repository(const HubRequest& request, Watcher& watcher)
+      : request_(request), watcher_(watcher), settings_(HubSettings::from_environment()), client_(settings_, watcher) {
+    std::string name = std::string(kFolderPrefix) + request.id;
     if (const std::size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
-    const fs::path cache = environment("HF_HUB_CACHE").value_or(hub_home() / "hub");
-    folder_ = cache / name;
-    locks_ = cache / ".locks" / name;
-    endpoint_ = environment("HF_ENDPOINT").value_or("https://huggingface.co");
-    while (endpoint_.ends_with('/')) endpoint_.pop_back();
-    token_ =
-        environment("HF_TOKEN").value_or(first_word_of(environment("HF_TOKEN_PATH").value_or(hub_home() / "token")));
+    folder_ = settings_.cache / name;
+    locks_ = settings_.cache / ".locks" / name;
   }
+
+  // The flag or the variable that forbids the network. Empty if none does.
+  std::string offline_cause() const { return request_.offline ? "--offline" : settings_.offline_variable; }
 
   fs::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
@@ -63,20 +66,34 @@ class Repository {
   }
 
   bool has_weights(const std::string& commit) const {
-    const auto present = [&](const std::string& name) { return fs::exists(snapshot(commit) / name); };
-    if (!request_.parts.empty() && (request_.needs_parts || present(request_.parts[0])))
-      return !fs::exists(unfinished_mark(commit)) && std::ranges::all_of(request_.parts, present);
     // No index would show that a container is unfinished, so a mark does.
-    return present("config.json") && !fs::exists(unfinished_mark(commit)) &&
-           std::ranges::all_of(weight_files(snapshot(commit)), present);
+    if (fs::exists(unfinished_mark(commit))) return false;
+    const fs::path folder = snapshot(commit);
+    if (!is_in_parts(commit)) return fs::exists(folder / "config.json") && has_all_weight_files(folder);
+    return std::ranges::all_of(request_.parts, [&](const std::string& part) {
+      return fs::exists(folder / part / "config.json") ? has_all_weight_files(folder / part)
+                                                       : fs::exists(folder / part);
+    });
+  }
+
+  bool is_in_parts(const std::string& commit) const {
+    return !request_.parts.empty() && fs::exists(snapshot(commit) / request_.parts[0]);
+  }
+
+  void expect_needed_kind(bool in_parts) const {
+    if (!in_parts && !request_.needed_kind.empty())
+      fail<UsageError>("{} is not {}: it has no {}", request_.id, request_.needed_kind, request_.parts[0]);
   }
 
   // Another program may have fetched only the files that it needed.
-  bool is_complete(const std::string& commit) const {
-    if (!request_.parts.empty() && fs::exists(snapshot(commit) / request_.parts[0])) return has_weights(commit);
-    return has_weights(commit) && std::ranges::all_of(kSideFiles, [&](const char* name) {
-             return fs::exists(snapshot(commit) / name) || fs::exists(absence_mark(commit, name));
-           });
+  void add_missing_side_files(const std::string& commit) {
+    const auto is_settled = [&](const char* name) {
+      return fs::exists(snapshot(commit) / name) || fs::exists(absence_mark(commit, name));
+    };
+    if (is_in_parts(commit) || std::ranges::all_of(kSideFiles, is_settled)) return;
+    // With its tokenizer the model can run, so a hub that is down must not hold it up.
+    if (fs::exists(snapshot(commit) / "tokenizer.json")) client_.stop_retrying();
+    pull(commit);
   }
 
   // Resolves `revision` once, fetches what that commit lacks here, and only then moves the branch to it.
@@ -87,22 +104,36 @@ class Repository {
     std::set<std::string> published;
     for (const Json& file : listing["siblings"].items()) published.insert(file["rfilename"].string());
     const bool in_parts = !request_.parts.empty() && published.contains(request_.parts[0]);
-    if (request_.needs_parts && !in_parts)
-      fail("{} is not the kind of model that is needed here: it lacks {}", request_.id, request_.parts[0]);
-    const std::set<std::string> wanted =
-        in_parts ? files_of_parts(commit, published) : files_of_model(commit, published);
-    fetch_files(commit, wanted);
+    expect_needed_kind(in_parts);
+    in_parts ? pull_parts(commit, published) : pull_checkpoint(commit, published);
     fs::remove(unfinished_mark(commit));
     if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
     return commit;
   }
 
+  fs::path pull_pinned(const PinnedFile& file) {
+    // A large file's blob is named by its SHA-256, whichever model and commit brought it.
+    std::vector<fs::path> places = {snapshot(file.commit) / file.name};
+    for (const fs::path& model : entries_of(settings_.cache)) places.push_back(model / "blobs" / file.sha256);
+    for (const fs::path& place : places) {
+      if (std::error_code absent; std::cmp_equal(fs::file_size(place, absent), file.size)) return place;
+    }
+    if (!offline_cause().empty()) fail("it is not in the cache, and {} forbids fetching it", offline_cause());
+    const RemoteFile remote = describe(file.commit, file.name);
+    if (remote.hash != file.sha256 || remote.size != file.size) {
+      fail("{} is not the expected file: it has {} bytes and the hash {}, in place of {} bytes and {}", remote.url,
+           remote.size, remote.hash, file.size, file.sha256);
+    }
+    install_all(file.commit, {remote});
+    return places[0];
+  }
+
  private:
-  std::set<std::string> files_of_model(const std::string& commit, const std::set<std::string>& published) {
-    std::set<std::string> wanted;
+  void pull_checkpoint(const std::string& commit, const std::set<std::string>& published) {
+    std::set<std::string> container;
     if (!published.contains(kWeightsFile))
-      std::ranges::copy_if(published, std::inserter(wanted, wanted.end()), is_container_file);
-    const bool sharded = !published.contains(kWeightsFile) && wanted.empty();
+      std::ranges::copy_if(published, std::inserter(container, container.end()), is_container_file);
+    const bool sharded = !published.contains(kWeightsFile) && container.empty();
     if (!published.contains("config.json") || (sharded && !published.contains(kWeightsIndexFile))) {
       fail(
           "{} does not publish config.json with {}, which gloam needs. Choose a repository in the transformers format, "
@@ -110,33 +141,40 @@ class Repository {
           request_.id, kWeightsFile);
     }
 
-    fetch_files(commit, {"config.json"});
-    if (request_.check_config) request_.check_config(Json::read(snapshot(commit) / "config.json"));
-    if (sharded) fetch_files(commit, {kWeightsIndexFile});
-    if (wanted.empty()) {
-      wanted = weight_files(snapshot(commit));
-    } else if (!has_weights(commit)) {
-      record(unfinished_mark(commit), "");
-    }
+    std::set<std::string> side_files;
     for (const char* name : kSideFiles) {
       if (published.contains(name)) {
-        wanted.insert(name);
+        side_files.insert(name);
       } else {
         record(absence_mark(commit, name), "");
       }
     }
-    return wanted;
+    fetch_and_check(commit, side_files);
+    if (sharded) fetch_files(commit, {kWeightsIndexFile});
+    if (!container.empty() && !has_weights(commit)) record(unfinished_mark(commit), "");
+    fetch_files(commit, container.empty() ? weight_files(snapshot(commit)) : container);
   }
 
-  std::set<std::string> files_of_parts(const std::string& commit, const std::set<std::string>& published) const {
-    std::set<std::string> wanted;
-    for (const std::string& name : published) {
-      const auto holds = [&](const std::string& part) { return name == part || name.starts_with(part + "/"); };
-      if (stays_inside(name) && !name.ends_with(".py") && std::ranges::any_of(request_.parts, holds))
-        wanted.insert(name);
+  void pull_parts(const std::string& commit, const std::set<std::string>& published) {
+    std::set<std::string> side_files;
+    std::set<std::string> weights;
+    for (const std::string& part : request_.parts) {
+      bool found = false;
+      for (const std::string& name : published) {
+        if ((name != part && !name.starts_with(part + "/")) || !stays_inside(name) || name.ends_with(".py")) continue;
+        (is_side_file(name) ? side_files : weights).insert(name);
+        found = true;
+      }
+      if (!found) fail("{} publishes {} but not {}, which gloam needs too", request_.id, request_.parts[0], part);
     }
+    fetch_and_check(commit, side_files);
     if (!has_weights(commit)) record(unfinished_mark(commit), "");
-    return wanted;
+    fetch_files(commit, weights);
+  }
+
+  void fetch_and_check(const std::string& commit, const std::set<std::string>& side_files) {
+    fetch_files(commit, side_files);
+    if (request_.check_configs) request_.check_configs(snapshot(commit));
   }
 
   fs::path absence_mark(const std::string& commit, const char* name) const {
@@ -151,46 +189,59 @@ class Repository {
   }
 
   Json list(const std::string& revision) const {
-    const std::string url = fmt::format("{}/api/models/{}/revision/{}", endpoint_, request_.id, url_escape(revision));
+    const std::string url =
+        fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, request_.id, url_escape(revision));
     std::string body;
     const auto append = [&](Index offset, std::string_view bytes) {
       if (offset > kMaxListingBytes) fail("the answer from {} is too long", url);
       body += bytes;
     };
-    expect_success(fetch({.url = url, .bearer_token = token_, .on_body = append}, watcher_),
-                   fmt::format("{} at {}", request_.id, revision));
+    client_.retry([&] {
+      body.clear();
+      client_.send({.url = url, .on_body = append}, fmt::format("{} at {}", request_.id, revision));
+    });
     return Json::parse(body, "the answer from " + url);
+  }
+
+  RemoteFile describe(const std::string& commit, const std::string& name) const {
+    std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, request_.id, commit);
+    for (const fs::path& segment : fs::path(name)) url += "/" + url_escape(segment.string());
+    return describe_remote(name, url, client_);
   }
 
   void fetch_files(const std::string& commit, const std::set<std::string>& names) {
     std::vector<RemoteFile> remotes;
-    Index missing = 0;
     for (const std::string& name : names) {
       // A refresh also looks at the files that are here, and so replaces any that were cut short.
       if (!request_.refresh && fs::exists(snapshot(commit) / name)) continue;
-      std::string url = fmt::format("{}/{}/resolve/{}", endpoint_, request_.id, commit);
-      for (const fs::path& segment : fs::path(name)) url += "/" + url_escape(segment.string());
-      RemoteFile remote = describe_remote(name, url, token_, watcher_);
+      RemoteFile remote = describe(commit, name);
       std::error_code absent;
       if (std::cmp_equal(fs::file_size(snapshot(commit) / name, absent), remote.size)) continue;
-      missing += bytes_missing(remote, blob(remote));
       remotes.push_back(std::move(remote));
     }
-    if (remotes.empty()) return;
+    if (!remotes.empty()) install_all(commit, remotes);
+  }
+
+  void install_all(const std::string& commit, const std::vector<RemoteFile>& remotes) {
+    Index missing = 0;
+    for (const RemoteFile& remote : remotes) missing += bytes_missing(remote, blob(remote));
     make_folders(folder_ / "blobs");
     make_folders(locks_);
     if (const auto space = static_cast<Index>(fs::space(folder_).available); missing > space) {
       fail("{} needs {} more, but {} has only {} free. Make room, or point HF_HOME at a larger disk", request_.id,
            format_bytes(missing), folder_.string(), format_bytes(space));
     }
-    if (missing >= 1'000'000) watcher_.note(fmt::format("downloading {} ({})", request_.id, format_bytes(missing)));
+    if (missing >= 1'000'000) {
+      const char* which = std::ranges::all_of(remotes, is_side_file, &RemoteFile::name) ? "the small files of " : "";
+      watcher_.note(fmt::format("downloading {}{} ({})", which, request_.id, format_bytes(missing)));
+    }
     for (const RemoteFile& remote : remotes) install(commit, remote);
   }
 
   void install(const std::string& commit, const RemoteFile& remote) {
     File lock(locks_ / (remote.hash + ".lock"), O_RDWR | O_CREAT);
     lock.lock(watcher_);
-    download(remote, blob(remote), token_, watcher_);
+    download(remote, blob(remote), client_);
     const fs::path link = snapshot(commit) / remote.name;
     const fs::path draft = blob(remote).string() + ".link";
     make_folders(link.parent_path());
@@ -201,20 +252,19 @@ class Repository {
 
   const HubRequest& request_;
   Watcher& watcher_;
+  HubSettings settings_;
+  HubClient client_;
   fs::path folder_;
   fs::path locks_;
-  std::string endpoint_;
-  std::string token_;
 };
 
 }  // namespace
 
 std::optional<Origin> snapshot_origin(const fs::path& folder) {
-  constexpr std::string_view kPrefix = "models--";
   const fs::path path = fs::canonical(folder);
   std::string id = path.parent_path().parent_path().filename();
-  if (!id.starts_with(kPrefix) || !is_hex(path.filename().string(), kCommitDigits)) return std::nullopt;
-  id.erase(0, kPrefix.size());
+  if (!id.starts_with(kFolderPrefix) || !is_hex(path.filename().string(), kCommitDigits)) return std::nullopt;
+  id.erase(0, kFolderPrefix.size());
   if (const std::size_t dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
   return Origin{id, path.filename()};
 }
@@ -235,21 +285,36 @@ fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
   Repository repository(request, watcher);
   const std::optional<std::string> cached = repository.cached_commit();
   const bool usable = cached && repository.has_weights(*cached);
+  if (usable) repository.expect_needed_kind(repository.is_in_parts(*cached));
 
-  if (request.offline || offline_by_environment()) {
+  if (const std::string cause = repository.offline_cause(); !cause.empty()) {
     if (usable) return repository.snapshot(*cached);
-    fail(
-        "{} at {} is not in the cache, and --offline or HF_HUB_OFFLINE forbids fetching it. Run `gloam pull {}` "
-        "while online",
-        request.id, request.revision, request.id);
+    fail("{} at {} is not in the cache, and {} forbids fetching it. Run `gloam pull {}` while online", request.id,
+         request.revision, cause, request.id);
   }
   if (request.refresh || !usable) return repository.snapshot(repository.pull(request.revision));
   try {
-    if (!repository.is_complete(*cached)) repository.pull(*cached);
+    repository.add_missing_side_files(*cached);
   } catch (const std::runtime_error& error) {
     watcher.note(fmt::format("using the cached files of {}, which could not be checked: {}", request.id, error.what()));
   }
   return repository.snapshot(*cached);
+}
+
+fs::path fetch_pinned_file(const PinnedFile& file, bool offline, Watcher& watcher) {
+  const HubRequest request{.id = file.id, .revision = file.commit, .offline = offline};
+  return Repository(request, watcher).pull_pinned(file);
+}
+
+std::vector<fs::path> cached_snapshots() {
+  std::vector<fs::path> snapshots;
+  for (const fs::path& model : entries_of(HubSettings::from_environment().cache)) {
+    if (!model.filename().string().starts_with(kFolderPrefix)) continue;
+    for (const fs::path& snapshot : entries_of(model / "snapshots")) {
+      if (std::error_code unreadable; fs::exists(snapshot / "config.json", unreadable)) snapshots.push_back(snapshot);
+    }
+  }
+  return snapshots;
 }
 
 }  // namespace gloam

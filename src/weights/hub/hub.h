@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
-#include "base/json.h"
 
 namespace gloam {
 
@@ -15,11 +15,22 @@ struct HubRequest {
   std::string revision = "main";  // A branch, a tag or a commit.
   bool offline = false;           // HF_HUB_OFFLINE has the same effect.
   bool refresh = false;           // Ask the hub where a branch points now, even if the model is cached.
-  // Sees config.json before any weights are fetched, and throws if they would be of no use.
-  std::function<void(const Json& config)> check_config;
+  // Sees the snapshot's folder once the configs and tokenizer files are in it, before any weights are asked for. It
+  // throws if those would be of no use.
+  std::function<void(const fs::path& snapshot)> check_configs;
   // A repository that has the first of these files or folders is not a transformers model: they are what is fetched.
   std::vector<std::string> parts;
-  bool needs_parts = false;  // No other kind of repository will do.
+  // If no other kind of repository will do, what to call the kind that has the parts: "a text-to-speech model".
+  std::string needed_kind;
+};
+
+// One large file, whose content is known beforehand.
+struct PinnedFile {
+  std::string id;
+  std::string commit;
+  std::string name;
+  Index size = 0;
+  std::string sha256;
 };
 
 struct Origin {
@@ -34,5 +45,11 @@ bool is_hub_id(std::string_view text);
 
 // Returns the folder of one commit's files, whose name is that commit. A cached model needs no network.
 fs::path fetch_model(const HubRequest& request, Watcher& watcher);
+
+// Returns the file from any model of the cache that has it, or else downloads it. Any other content is refused.
+fs::path fetch_pinned_file(const PinnedFile& file, bool offline, Watcher& watcher);
+
+// The folder of every commit in the cache that has a config.json, whether or not the rest of its model is there.
+std::vector<fs::path> cached_snapshots();
 
 }  // namespace gloam
