@@ -266,9 +266,12 @@ def test_the_warning_quotes_the_foreign_sentence():
 
 def test_real_transcripts_lose_no_word_and_get_no_warning(speech):
     rows = [line.split("\t") for line in (speech / "transcripts.tsv").read_text().splitlines()[1:]]
+    readings = {"1455": "fourteen fifty five", "1462": "fourteen sixty two", "1465": "fourteen sixty five"}
+    readings |= {"i.e.": "that is", "etc.": "et cetera"}
     for text in {row[2] for row in rows}:
         result = run("speak", "--dry-run", text)
-        assert (re.sub(r"\W", "", result.stdout), result.stderr) == (re.sub(r"\W", "", text.lower()), "")
+        said = re.sub("|".join(map(re.escape, readings)), lambda found: readings[found[0]], text.lower())
+        assert (re.sub(r"\W", "", result.stdout), result.stderr) == (re.sub(r"\W", "", said), "")
 
 
 @pytest.mark.parametrize("text", ["", " \n", "...", "🙂 —", "。！"])

@@ -240,6 +240,9 @@ std::vector<Rule> make_rules() {
       {"(" + kMonth + R"(,?|\b(?i:in|born|died|since|until|till|during|circa|year|from|by|before|after|early|late)) )" +
            kYear + kEnd + R"((?! (?!was|has|is|as|his)\p{Ll}+s\b))",
        [](Groups g) { return fmt::format("{} {}", g[2].empty() ? g[1] : month_named(g[2]), year(value_of(g[3]))); }},
+      // An estimate of a count would be round.
+      {R"(\b(?i:about|around) \K(?![0-9]{3}0))" + kYear + kEnd + "(?=[,.;)]|$)",
+       [](Groups g) { return year(value_of(g[1])); }},
       {kStart + "(1[89][0-9]{2}|20[0-9]{2})" + kEnd +
            R"((?! (?:people|men|women|children|(?!was|has|is|as|his)\p{Ll}+s)\b))",
        [](Groups g) { return year(value_of(g[1])); }},
