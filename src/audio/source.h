@@ -29,7 +29,7 @@ class AudioSource {
   // Fills `out`, and returns less than its size only at the end.
   virtual Index read(std::span<float> out) = 0;
 
-  // A guess, for showing progress.
+  // A guess, for showing progress. It may be far off, and may improve as the sound is read.
   virtual std::optional<double> expected_seconds() const { return std::nullopt; }
 };
 

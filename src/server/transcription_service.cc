@@ -14,35 +14,53 @@ namespace {
 
 constexpr const char* kName = "the recording";
 
-// A client's recording: what is wrong with it is the client's fault, and its header may understate its length.
+// A client's recording: what is wrong with it is the client's fault, and its header may misstate its length.
 class Upload : public AudioSource {
  public:
-  Upload(std::string bytes, double most_minutes, Watcher& watcher)
-      : bytes_(std::move(bytes)), most_minutes_(most_minutes) {
-    blame_client([&] { media_ = open_media_bytes(bytes_, kName, watcher); });
-    expect_length(media_->expected_seconds().value_or(0));
+  Upload(FormPart file, double most_minutes, Watcher& watcher) : file_(std::move(file)), most_minutes_(most_minutes) {
+    media_ = open(watcher);
+    if (media_->expected_seconds().value_or(0) > 60 * most_minutes_) measure(watcher);
   }
 
-  Index read(std::span<float> out) override {
-    Index count = 0;
-    blame_client([&] { count = media_->read(out); });
-    expect_length(seconds_of(length_ += count));
-    return count;
-  }
+  Index read(std::span<float> out) override { return read_within_limit(*media_, out, length_); }
 
  private:
   static void blame_client(const std::function<void()>& work) try { work(); } catch (const Error& error) {
     throw ApiError(400, error.what(), "file");
   }
 
-  void expect_length(double seconds) const {
-    if (seconds <= 60 * most_minutes_) return;
+  std::unique_ptr<AudioSource> open(Watcher& watcher) const {
+    std::unique_ptr<AudioSource> media;
+    blame_client([&] { media = open_media_bytes(file_.content, kName, watcher, kSampleRate, file_.file_name); });
+    return media;
+  }
+
+  // The expected length is a header's claim or a guess from a bit rate, so only decoding can show that it is too long.
+  // That costs little beside transcribing up to the limit and refusing then.
+  void measure(Watcher& watcher) const {
+    struct WithoutWarnings : Watcher {  // They come when the sound is read again.
+      explicit WithoutWarnings(Watcher& outer) : outer(outer) {}
+      void poll() override { outer.poll(); }
+      Watcher& outer;
+    } quiet(watcher);
+    const std::unique_ptr<AudioSource> media = open(quiet);
+    std::vector<float> samples(kSampleRate);
+    Index length = 0;
+    while (read_within_limit(*media, samples, length) > 0) continue;
+  }
+
+  // Adds to `length` the count that it returns.
+  Index read_within_limit(AudioSource& media, std::span<float> out, Index& length) const {
+    Index count = 0;
+    blame_client([&] { count = media.read(out); });
+    length += count;
+    if (seconds_of(length) <= 60 * most_minutes_) return count;
     throw ApiError(
         400, fmt::format("the recording is longer than this server's limit of {} minutes (--max-audio)", most_minutes_),
         "file", "audio_too_long");
   }
 
-  std::string bytes_;
+  FormPart file_;
   double most_minutes_;
   std::unique_ptr<AudioSource> media_;
   Index length_ = 0;
@@ -70,11 +88,12 @@ class TranscriptReply {
                   {"end", segment.end}});
   }
 
-  std::string finish(const RecordingSummary& summary) const {
+  std::string finish(const RecordingSummary& summary, const std::vector<std::string>& warnings) const {
     const std::string text(trim(json_.whole_text()));
     if (streams_) {
       ToolJson done = {{"type", "transcript.text.done"}, {"text", text}};
       if (with_subtitles_) done["subtitles"] = {{"srt", srt_}, {"vtt", vtt_}};
+      if (!warnings.empty()) done["warnings"] = warnings;  // The headers left before most of them were known.
       return event(done);
     }
     if (format_ == "json")
@@ -140,7 +159,7 @@ HttpResponse TranscriptionService::transcribe(HttpRequest& http) {
   auto job = std::make_shared<Job>(
       read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
   given.reject_unknown();
-  job->source = std::make_unique<Upload>(std::move(file.content), server_.settings.audio_minutes, handle.channel());
+  job->source = std::make_unique<Upload>(std::move(file), server_.settings.audio_minutes, handle.channel());
   submit(handle, std::move(job));
   if (streams) return handle.sse_response(http);
   return handle.full_response(http, format.ends_with("json") ? "application/json"
@@ -164,7 +183,7 @@ void TranscriptionService::submit(const JobHandle& handle, std::shared_ptr<Job> 
                    std::shared_ptr(transcriber_.begin(*job->source, kName, job->options, on_segment, channel))] {
       if (transcription->advance()) return;
       server_.metrics.count("gloam_transcribed_seconds_total", "", transcription->summary().seconds);
-      channel.send(job->reply.finish(transcription->summary()));
+      channel.send(job->reply.finish(transcription->summary(), channel.warnings()));
       channel.close();
     };
   });

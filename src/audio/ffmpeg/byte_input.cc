@@ -5,123 +5,108 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
 
 #include "base/error.h"
 
-extern "C" {
-#include <libavformat/avio.h>
-#include <libavutil/error.h>
-#include <libavutil/mem.h>
-}
-
 namespace gloam {
 namespace {
 
-constexpr int kBufferBytes = 1 << 16;
+constexpr int kPipeBytes = 1 << 16;
 constexpr int kPollMilliseconds = 100;
-constexpr Index kSignatureBytes = 8;
 
-// MP4, QuickTime and CAF files usually keep their index after their sound, so they cannot be read in one pass.
-bool needs_seeking(std::string_view signature) { return signature.ends_with("ftyp") || signature.starts_with("caff"); }
+Index copy_from(std::string_view bytes, Index offset, char* out, Index size) {
+  return static_cast<Index>(bytes.copy(out, size, std::min(offset, std::ssize(bytes))));
+}
+
+// After a read that failed.
+void expect_passing_error(const std::string& name) {
+  if (const int error = errno; error != EINTR && error != EAGAIN)
+    fail("cannot read {}: {}", name, std::generic_category().message(error));
+}
 
 }  // namespace
 
-std::string describe_status(int status) {
-  std::array<char, AV_ERROR_MAX_STRING_SIZE> text{};
-  av_strerror(status, text.data(), text.size());
-  return text.data();
-}
-
 ByteInput::ByteInput(const fs::path& path, std::optional<std::string_view> content, Watcher& watcher)
     : name_(path == "-" ? "standard input" : path), watcher_(watcher), content_(content) {
+  if (content) return;
   // Without O_NONBLOCK, opening a named pipe would wait for its writer where nothing can interrupt it.
-  if (!content && path != "-") descriptor_ = file_.emplace(path, O_RDONLY | O_NONBLOCK).descriptor();
-  bool seekable = content || lseek(descriptor_, 0, SEEK_CUR) == 0;
-  if (!seekable) {
-    std::string signature(kSignatureBytes, '\0');
-    Index size = 0;
-    for (Index count = 1; count > 0 && size < kSignatureBytes; size += count)
-      count = read(&signature[size], kSignatureBytes - size);
-    peeked_ = signature.substr(0, size);
-    seekable = needs_seeking(peeked_);
-    if (seekable) spool();
-  }
+  if (path != "-") descriptor_ = file_.emplace(path, O_RDONLY | O_NONBLOCK).descriptor();
+  struct stat status{};
+  is_pipe_ = fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode) || lseek(descriptor_, 0, SEEK_CUR) != 0;
+}
 
-  const auto on_read = [](void* self, std::uint8_t* out, int size) {
-    auto& input = *static_cast<ByteInput*>(self);
-    try {
-      input.rethrow_failure();
-      const Index count = input.read(reinterpret_cast<char*>(out), size);
-      return count == 0 ? AVERROR_EOF : static_cast<int>(count);
-    } catch (...) {
-      input.failure_ = std::current_exception();
-      return AVERROR_EXIT;
+std::optional<Index> ByteInput::size() const {
+  if (content_) return std::ssize(*content_);
+  struct stat status{};
+  if (is_pipe_ || fstat(descriptor_, &status) != 0) return std::nullopt;
+  return origin_ + status.st_size;
+}
+
+Index ByteInput::read_some(Index offset, char* out, Index size) {
+  watcher_.poll();
+  if (content_) return copy_from(*content_, offset, out, size);
+  if (is_pipe_) {
+    while (origin_ + std::ssize(held_) <= offset) {
+      if (!receive()) return 0;
     }
-  };
-  const auto on_seek = [](void* self, std::int64_t offset, int whence) {
-    return static_cast<ByteInput*>(self)->seek(offset, whence);
-  };
-  context_ = avio_alloc_context(static_cast<unsigned char*>(av_malloc(kBufferBytes)), kBufferBytes, /*write_flag=*/0,
-                                this, on_read, nullptr, seekable ? +on_seek : nullptr);
-  if (context_ == nullptr) throw std::bad_alloc();
-}
-
-ByteInput::~ByteInput() {
-  av_free(context_->buffer);  // FFmpeg may have replaced the one that it was given.
-  avio_context_free(&context_);
-}
-
-void ByteInput::rethrow_failure() const {
-  if (failure_) std::rethrow_exception(failure_);
-}
-
-Index ByteInput::read(char* out, Index size) {
-  if (content_) {
-    watcher_.poll();
-    const auto count = static_cast<Index>(content_->copy(out, size, std::min(position_, std::ssize(*content_))));
-    position_ += count;
-    return count;
-  }
-  if (!peeked_.empty()) {
-    const std::size_t count = peeked_.copy(out, size);
-    peeked_.erase(0, count);
-    return static_cast<Index>(count);
+    return copy_from(held_, offset - origin_, out, size);
   }
   for (;;) {
+    if (const Index count = pread(descriptor_, out, size, offset - origin_); count >= 0) return count;
+    expect_passing_error(name_);
+  }
+}
+
+std::string ByteInput::read(Index offset, Index size) {
+  std::string bytes(size, '\0');
+  Index filled = 0;
+  for (Index count = 1; count > 0 && filled < size; filled += count)
+    count = read_some(offset + filled, &bytes[filled], size - filled);
+  bytes.resize(filled);
+  return bytes;
+}
+
+void ByteInput::forget_before(Index offset) { forgotten_ = std::max(forgotten_, offset); }
+
+// Adds to `held_` what the pipe has next. False at its end.
+bool ByteInput::receive() {
+  const Index unwanted = std::min(forgotten_ - origin_, std::ssize(held_));
+  held_.erase(0, unwanted);
+  origin_ += unwanted;
+  std::array<char, kPipeBytes> buffer;
+  while (!pipe_ended_) {
     watcher_.poll();
     pollfd waiting{.fd = descriptor_, .events = POLLIN};
     if (poll(&waiting, 1, kPollMilliseconds) <= 0) continue;
-    if (const Index count = ::read(descriptor_, out, size); count >= 0) return count;
-    if (const int error = errno; error != EINTR && error != EAGAIN) {
-      fail("cannot read {}: {}", name_, std::generic_category().message(error));
+    const Index count = ::read(descriptor_, buffer.data(), buffer.size());
+    if (count > 0) {
+      held_.append(buffer.data(), count);
+      return true;
     }
+    if (count < 0) expect_passing_error(name_);
+    pipe_ended_ = count == 0;
   }
+  return false;
 }
 
-Index ByteInput::seek(Index offset, int whence) {
-  if (content_) {
-    if (whence == AVSEEK_SIZE) return std::ssize(*content_);
-    return (whence & ~AVSEEK_FORCE) == SEEK_SET && offset >= 0 ? position_ = offset : -1;
-  }
-  if (whence != AVSEEK_SIZE) return lseek(descriptor_, offset, whence & ~AVSEEK_FORCE);
-  struct stat status{};
-  return fstat(descriptor_, &status) == 0 ? status.st_size : -1;
-}
-
-// Copies the pipe into a file without a name, and reads from that instead.
 void ByteInput::spool() {
+  if (!is_pipe_) return;
   std::string name = fs::temp_directory_path() / "gloam-XXXXXX";
   close(mkstemp(name.data()));
   File copy(name, O_RDWR);
   fs::remove(name);
-  std::array<char, kBufferBytes> buffer;
-  while (const Index count = read(buffer.data(), kBufferBytes))
-    copy.write({buffer.data(), static_cast<std::size_t>(count)});
+  const Index first = origin_;
+  do {
+    copy.write(held_);
+    forget_before(origin_ + std::ssize(held_));
+  } while (receive());
   descriptor_ = file_.emplace(std::move(copy)).descriptor();
-  lseek(descriptor_, 0, SEEK_SET);
+  origin_ = first;
+  is_pipe_ = false;
 }
 
 }  // namespace gloam

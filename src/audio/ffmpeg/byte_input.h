@@ -1,51 +1,49 @@
-// A file, a pipe or bytes in memory as FFmpeg's only window on the world.
+// A file, a pipe or bytes in memory, all read by offset.
 #pragma once
 
-#include <exception>
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "base/file.h"
 
-struct AVIOContext;
-
 namespace gloam {
-
-// An owning pointer to one of FFmpeg's objects, which are all freed through a pointer to their pointer.
-template <class T, void (*Free)(T**)>
-using Owned = std::unique_ptr<T, decltype([](T* object) { Free(&object); })>;
-
-// The text of one of FFmpeg's error codes.
-std::string describe_status(int status);
 
 class ByteInput {
  public:
   // "-" is standard input. If there is `content`, the path only names it.
   ByteInput(const fs::path& path, std::optional<std::string_view> content, Watcher& watcher);
-  ByteInput(const ByteInput&) = delete;
-  ByteInput& operator=(const ByteInput&) = delete;
-  ~ByteInput();
 
-  AVIOContext* context() const { return context_; }
+  // For messages.
+  const std::string& name() const { return name_; }
 
-  // Exceptions cannot pass through FFmpeg, so call this after each call that may have read.
-  void rethrow_failure() const;
+  // Unknown for a pipe.
+  std::optional<Index> size() const;
+
+  // Waits only for the first byte. Returns 0 at the end.
+  Index read_some(Index offset, char* out, Index size);
+
+  // Shorter than `size` only at the end.
+  std::string read(Index offset, Index size);
+
+  // Promises that nothing before `offset` will be read from a pipe, which must hold all else that has come.
+  void forget_before(Index offset);
+
+  // Copies the rest of a pipe into a file without a name, and reads from that instead.
+  void spool();
 
  private:
-  Index read(char* out, Index size);
-  Index seek(Index offset, int whence);
-  void spool();
+  bool receive();
 
   std::string name_;
   Watcher& watcher_;
   std::optional<std::string_view> content_;
-  Index position_ = 0;  // In `content_`.
   std::optional<File> file_;
   int descriptor_ = 0;
-  std::string peeked_;  // Taken from a pipe, and not yet handed on.
-  std::exception_ptr failure_;
-  AVIOContext* context_ = nullptr;
+  bool is_pipe_ = false;
+  bool pipe_ended_ = false;
+  std::string held_;  // The latest bytes of a pipe.
+  Index origin_ = 0;  // The offset of the first of them, or of the first that was spooled.
+  Index forgotten_ = 0;
 };
 
 }  // namespace gloam

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "audio/ffmpeg/byte_input.h"
+#include "audio/ffmpeg/interface.h"
 #include "audio/source.h"
 
 extern "C" {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "audio/ffmpeg/byte_input.h"
+#include "audio/ffmpeg/interface.h"
 #include "base/error.h"
 
 extern "C" {

@@ -26,10 +26,10 @@ Transcription::Transcription(Recogniser recogniser, AudioSource& source, std::st
     : recogniser_(std::move(recogniser)),
       name_(std::move(name)),
       watcher_(watcher),
+      source_(source),
       splitter_(source),
-      expected_seconds_(source.expected_seconds().value_or(0)),
       sink_(std::move(sink)) {
-  watcher_.progress(name_, 0, expected_seconds_);
+  watcher_.progress(name_, 0, source_.expected_seconds().value_or(0));
 }
 
 Transcription::~Transcription() {
@@ -52,7 +52,8 @@ bool Transcription::advance() {
     const Attempt& attempt = attempts_.front();
     std::ranges::for_each(attempt.segments, sink_);
     const double done = seconds_of(attempt.piece.start + attempt.decoding.samples);
-    watcher_.progress(name_, done, done < expected_seconds_ ? expected_seconds_ : 0);
+    const double expected = source_.expected_seconds().value_or(0);
+    watcher_.progress(name_, done, done < expected ? expected : 0);
   }
   if (more_ || !attempts_.empty()) return true;
   watcher_.progress(name_, 1, 1);

@@ -66,8 +66,8 @@ class Transcription {
   Recogniser recogniser_;
   std::string name_;
   Watcher& watcher_;
+  const AudioSource& source_;
   Splitter splitter_;
-  double expected_seconds_;
   SegmentSink sink_;
   std::list<Attempt> attempts_;  // In the recording's order.
   Index decoding_ = 0;           // How many of them the scheduler has.
