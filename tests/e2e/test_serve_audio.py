@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
+from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
 from harness import DUSK_WORDS, plain_words, run, transcripts
 from reference.speech import RATE, read_audio, write_wav
@@ -67,6 +68,17 @@ def test_the_prompt_and_the_language_are_honoured(server):
     assert "harbour" in hear(server, prompt="The harbour. A neighbour saw the colour of the harbour.").text
     assert "harbour" in hear(server, keywords=["harbour"]).text
     assert hear(server, language="de", response_format="verbose_json").language == "german"
+
+
+def test_a_language_by_any_of_its_codes_and_names(server, tmp_path):
+    silence = write_wav(tmp_path / "a.wav", np.zeros(100))
+    codes = {"nb": "no", "nb_NO": "no", "nn-NO": "nn", "jv": "jw", "iw": "he", "in-ID": "id", "fil-PH": "tl"}
+    codes |= {"cmn-Hans-CN": "zh", "zh-TW": "zh", "deu": "de", "GER": "de", "en_US.UTF-8": "en"}
+    for given, code in (codes | TO_LANGUAGE_CODE).items():
+        if code != "yue":
+            assert hear(server, silence, language=given, response_format="verbose_json").language == LANGUAGES[code]
+    with pytest.raises(openai.BadRequestError, match="does not know cantonese"):  # It came with large-v3.
+        hear(server, silence, language="zh-yue-HK")
 
 
 def test_recordings_in_one_batch_keep_their_own_words(server, speech):

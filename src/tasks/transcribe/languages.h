@@ -13,7 +13,7 @@ struct Language {
 
 std::span<const Language> all_languages();
 
-// By code, locale or English name, in any case: "de", "pt-BR", "German". Throws for any other.
+// By code, locale or English name, in any case: "de", "deu", "pt-BR", "German". Throws for any other.
 const Language& language_named(std::string_view text);
 
 }  // namespace gloam
