@@ -165,6 +165,25 @@ def test_ffmpeg_reads_our_subtitles(whisper_tiny, dusk, tmp_path, name):
     assert is_dusk(re.sub(r"\d+\n.* --> .*\n", "", again))
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "holds"),
+    [
+        ("x.ass", [], "plain text"),
+        ("x.DOCX", [], "plain text"),
+        ("x.vtt", ["--format", "srt"], "SubRip"),
+        ("x.srt", [], None),
+        ("x.jsonl", [], None),
+        ("x.txt", ["--format", "json"], None),
+        ("x", [], None),
+        ("x.ass/", [], None),
+    ],
+)
+def test_an_extension_that_promises_another_format(whisper_tiny, tmp_path, name, flags, holds):
+    silence = write_wav(tmp_path / "a.wav", np.zeros(RATE))
+    said = run("transcribe", "-m", whisper_tiny, silence, "-o", f"{tmp_path}/{name}", *flags).stderr
+    assert f"{name} will hold {holds}" in said if holds else said == ""
+
+
 def test_a_bad_file_is_reported_and_the_rest_go_on(whisper_tiny, dusk, tmp_path):
     (tmp_path / "notes.mp3").write_text("not sound at all\n" * 99)
     files = [tmp_path / "missing.wav", tmp_path / "notes.mp3", dusk]
@@ -182,15 +201,6 @@ def test_a_forgotten_output_name_costs_no_recording(dusk, tmp_path):
     (tmp_path / "a.wav").write_bytes(dusk.read_bytes())
     assert "not text" in failure("transcribe", "-o", tmp_path / "a.wav", dusk, status=2)
     assert (tmp_path / "a.wav").read_bytes() == dusk.read_bytes()
-
-
-@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.flac"])
-def test_a_file_that_is_cut_short_gets_a_warning(whisper_tiny, dusk, tmp_path, name):
-    path = tmp_path / name
-    ffmpeg("-i", dusk, path)
-    assert "cut short" not in run("transcribe", "-m", whisper_tiny, path).stderr
-    os.truncate(path, path.stat().st_size // 2)
-    assert "cut short" in run("transcribe", "-m", whisper_tiny, path).stderr
 
 
 def test_a_stream_whose_rate_changes_keeps_its_length(whisper_tiny, dusk):

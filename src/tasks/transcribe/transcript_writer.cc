@@ -4,8 +4,10 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "tasks/transcribe/subtitles.h"
 #include "text/unicode.h"
@@ -62,6 +64,20 @@ double compression_ratio(std::string_view text) {
 }
 
 }  // namespace
+
+void warn_of_misleading_extension(const fs::path& path, TranscriptFormat format, Watcher& watcher) {
+  // There are too many formats to list, so these are the extensions that promise none.
+  constexpr auto kNeutral = std::to_array<std::string_view>({".txt", ".text", ".md", ".log", ".out", ".tmp"});
+  constexpr auto kOwn = std::to_array<std::string_view>({".txt", ".json", ".srt", ".vtt"});
+  constexpr auto kNames = std::to_array<std::string_view>({"plain text", "JSON", "SubRip", "WebVTT"});
+  std::string extension = ascii_lower(path.extension().string());
+  if (extension == ".jsonl" || extension == ".ndjson") extension = ".json";
+  const bool is_number = extension.find_first_not_of(".0123456789") == std::string::npos;  // Or there is none.
+  const auto index = static_cast<std::size_t>(format);
+  if (is_number || extension == kOwn[index] || std::ranges::count(kNeutral, extension) > 0) return;
+  watcher.warn(fmt::format("{} will hold {}, whatever its extension suggests; the formats are {}", path.string(),
+                           kNames[index], fmt::join(kOwn, ", ")));
+}
 
 std::string TranscriptWriter::begin() const { return format_ == TranscriptFormat::kVtt ? "WEBVTT\n\n" : ""; }
 

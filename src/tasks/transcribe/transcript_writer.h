@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <string>
 
+#include "base/file.h"
 #include "tasks/transcribe/segment.h"
 
 namespace gloam {
 
 enum class TranscriptFormat : std::uint8_t { kText, kJson, kSrt, kVtt };
+
+// Warns if a file of this name would pass for another format than the one that it is to hold, as x.ass would.
+void warn_of_misleading_extension(const fs::path& path, TranscriptFormat format, Watcher& watcher);
 
 // Each call returns what to write next. All but JSON can be written as they grow.
 class TranscriptWriter {
