@@ -106,6 +106,7 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
   flags.options.chosen_language();  // A wrong one should not cost a download.
   const NamedFormat& format = choose_format(flags);
   const Destination destination = choose_destination(flags, format);
+  if (!fs::is_directory(flags.output)) warn_of_misleading_extension(flags.output, format.format, terminal);
   const std::size_t count = flags.files.size();
   std::optional<AtomicFile> shared_file;
   if (!destination.shared_file.empty()) shared_file.emplace(destination.shared_file);
