@@ -14,6 +14,7 @@ AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::w
   struct stat own{};
   struct stat parent{};
   const bool exists = stat(path_.c_str(), &own) == 0 && stat(path_.parent_path().c_str(), &parent) == 0;
+  if (exists && !S_ISDIR(own.st_mode)) fail("cannot make the folder {}: it is a file", path_.string());
   if (exists && (own.st_dev != parent.st_dev || fs::equivalent(path_, "."))) {
     fail("{} is the current folder or a mount point, so it cannot be replaced; give a folder inside it",
          path_.string());

@@ -117,6 +117,7 @@ void File::lock(Watcher& watcher) {
 
 std::string read_file(const fs::path& path, Index max_bytes) {
   const File file(path, O_RDONLY | O_NONBLOCK);
+  if (!S_ISREG(status_of(file).st_mode)) fail("cannot read {}: it is not a regular file", path.string());
   const Index size = file.size();
   if (size > max_bytes) fail("{} has {} bytes; the limit for such a file is {}", path.string(), size, max_bytes);
   std::string bytes(size, '\0');

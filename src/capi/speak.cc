@@ -1,4 +1,5 @@
 #include "audio/voice_spectra.h"
+#include "base/input.h"
 #include "capi/model.h"
 #include "tasks/speak/hearing.h"
 #include "tasks/speak/narration.h"
@@ -24,8 +25,9 @@ Voice choose_voice(const LoadedSpeaker& loaded, const gloam_speak_options& given
     return VoiceStore().load(given.voice != nullptr ? given.voice : "default");
   }
   if (given.voice != nullptr) fail<UsageError>("give voice or voice_file, not both");
-  return make_voice(read_file(given.voice_file, kMaxRecordingBytes), given.voice_file, text_or_empty(given.voice_text),
-                    hearing_with({.offline = loaded.offline}, loaded.options, call), call);
+  return make_voice(read_input(given.voice_file, kMaxRecordingBytes, call), given.voice_file,
+                    text_or_empty(given.voice_text), hearing_with({.offline = loaded.offline}, loaded.options, call),
+                    call);
 }
 
 void speak(LoadedSpeaker& loaded, const char* text, const gloam_speak_options& given, Call& call) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
 #include "text/tools.h"
 #include "text/unicode.h"
 
@@ -17,19 +18,6 @@ constexpr std::size_t kTerminalLineBytes = 4096;  // Linux drops the rest of a l
 constexpr std::chrono::milliseconds kPasteTime{30};
 
 std::string_view without_line_end(std::string_view line) { return line.substr(0, line.find_last_not_of("\r\n") + 1); }
-
-// The text as its editor showed it: no byte-order mark, and lines that end in one way.
-std::string read_prompt(Terminal& terminal) {
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
-  std::string prompt;
-  while (const auto line = terminal.read_line()) {
-    prompt.append(without_line_end(*line)).push_back('\n');
-    if (std::ssize(prompt) > kMaxPromptBytes) fail("the prompt is longer than {}", format_bytes(kMaxPromptBytes));
-  }
-  expect_utf8(prompt, "standard input");
-  return std::string(
-      trim(std::string_view(prompt).substr(prompt.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)));
-}
 
 std::string describe(const TurnReport& report) {
   const auto rate = [](Index tokens, double seconds) { return static_cast<double>(tokens) / std::max(seconds, 1e-9); };
@@ -66,9 +54,9 @@ void answer(Conversation& conversation, std::span<const std::string> texts, bool
 }
 
 // Lines that come together at the prompt were pasted, and are one text. Those typed ahead of it are a text each.
-std::optional<std::string> read_text(std::string_view label, Terminal& terminal) {
+std::optional<std::string> read_typed(std::string_view label, Terminal& terminal) {
   const bool typed_ahead = terminal.has_input();
-  fmt::print(stderr, "{}> ", label);
+  terminal.explain(fmt::format("{}> ", label));
   std::optional<std::string> text;
   bool is_cut = false;
   while (const std::optional<std::string> line = terminal.read_line()) {
@@ -86,7 +74,7 @@ std::optional<std::string> read_text(std::string_view label, Terminal& terminal)
 std::vector<std::string> read_turn(std::span<const ToolCall> calls, Terminal& terminal) {
   std::vector<std::string> texts;
   while (texts.size() < std::max<std::size_t>(calls.size(), 1)) {
-    const auto line = read_text(calls.empty() ? "" : on_one_line(calls[texts.size()].name), terminal);
+    const auto line = read_typed(calls.empty() ? "" : on_one_line(calls[texts.size()].name), terminal);
     if (!line) return {};
     if (!calls.empty() || !trim(*line).empty()) texts.emplace_back(without_line_end(*line));
   }
@@ -95,7 +83,7 @@ std::vector<std::string> read_turn(std::span<const ToolCall> calls, Terminal& te
 
 void converse(Conversation& conversation, Terminal& terminal) {
   terminal.note("Ctrl-C stops an answer, and Ctrl-D leaves");
-  for (bool more = true; more; std::fputs("\n", stderr)) {
+  for (bool more = true; more; terminal.explain("\n")) {
     try {
       const std::vector<std::string> texts = read_turn(conversation.open_calls(), terminal);
       more = !texts.empty();
@@ -114,13 +102,16 @@ void converse(Conversation& conversation, Terminal& terminal) {
 
 int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal) {
   std::optional<std::string> prompt = flags.prompt;
-  if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) prompt = read_prompt(terminal);
+  if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) {
+    expect_one_standard_input(std::array<std::string, 2>{"-", flags.tools_file});
+    prompt = trim(read_text("-", kMaxPromptBytes, terminal));
+  }
   if (prompt && trim(*prompt).empty()) fail<UsageError>("the prompt is empty");
 
   ChatOptions options = flags.options;
   if (!flags.tools_file.empty()) {
-    options.reply.settings.tools = read_file(flags.tools_file, kMaxPromptBytes);
-    parse_tool_json(options.reply.settings.tools, flags.tools_file);
+    options.reply.settings.tools = read_text(flags.tools_file, kMaxPromptBytes, terminal);
+    parse_tool_json(options.reply.settings.tools, input_name(flags.tools_file));
   }
   const OpenModel opened(locate_model(model.source, terminal));
   Conversation conversation(opened, model.engine, options, terminal);

@@ -2,6 +2,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "cli/overwrite_guard.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
@@ -35,11 +36,23 @@ CLI::Validator number_from(double least, double most) {
           ""};
 }
 
+CLI::Option* add_output(CLI::App* command, std::string& target, const std::string& help) {
+  return command->add_option("-o,--output", target, help)->each(expect_resolvable);
+}
+
+CLI::Option* add_model(CLI::App* command, const char* flag, std::string& target, const std::string& help) {
+  const auto expect_stored = [](const std::string& model) {
+    if (std::error_code absent; fs::is_other(model, absent))
+      fail<UsageError>("{} is a pipe or a device; a model is not read in order, so save it as a file first", model);
+  };
+  return command->add_option(flag, target, help)->each(expect_stored)->type_name("MODEL");
+}
+
 CLI::Option* add_source_flags(CLI::App* command, const char* model_flag, ModelSource& source) {
   command->add_option("--revision", source.revision, "Branch, tag or commit of a Hugging Face model")
       ->type_name("NAME");
   command->add_flag("--offline", source.offline, "Use only models that are already downloaded");
-  return command->add_option(model_flag, source.model, "Hugging Face id, folder or GGUF file")->type_name("MODEL");
+  return add_model(command, model_flag, source.model, "Hugging Face id, folder or GGUF file");
 }
 
 void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help) {

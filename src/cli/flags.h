@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
+#include "cli/inputs.h"
 
 namespace gloam::cli {
 
@@ -18,6 +19,15 @@ CLI::Option* add_number(CLI::App* command, const char* flag, Number& target, dou
       ->check(number_from(least, most))
       ->type_name(std::is_integral_v<Number> ? "N" : "X");
 }
+
+// Prose, which reads the same however the file that it came from was saved.
+template <class Text>
+CLI::Option* add_text(CLI::App* command, const char* flag, Text& target, const std::string& help) {
+  return command->add_option(flag, target, help)->transform(text_argument)->type_name(flag[0] == '-' ? "TEXT" : "");
+}
+
+CLI::Option* add_output(CLI::App* command, std::string& target, const std::string& help);
+CLI::Option* add_model(CLI::App* command, const char* flag, std::string& target, const std::string& help);
 
 // Those that return an option return the one that names the model.
 CLI::Option* add_source_flags(CLI::App* command, const char* model_flag, ModelSource& source);

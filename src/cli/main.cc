@@ -1,6 +1,9 @@
 // The command line: its flags, and its exit statuses.
+#include <fmt/ranges.h>
+
 #include <csignal>
 #include <functional>
+#include <sstream>
 
 #include "audio/ffmpeg/sound_writer.h"
 #include "base/error.h"
@@ -40,10 +43,13 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kWrongCall;
+      std::ostringstream text;  // It may quote an argument.
+      const bool is_help = app_.exit(error, text, text) == 0;
+      is_help ? terminal_.print(text.str()) : terminal_.explain(text.str());
+      return is_help ? 0 : kWrongCall;
     }
     if (chosen_) return chosen_();
-    std::fputs(app_.help().c_str(), stderr);
+    terminal_.explain(app_.help());
     return kWrongCall;
   }
 
@@ -73,14 +79,15 @@ class CommandLine {
     command->add_option("--format", transcribe_.format, "Default: as -o is named, or text")
         ->check(CLI::IsMember({"text", "json", "srt", "vtt"}))
         ->type_name("");
-    command->add_option("-o,--output", transcribe_.output, "A file, or a folder for one file a recording")
-        ->type_name("PATH");
+    add_output(command, transcribe_.output, "A file, or a folder for one file a recording")->type_name("PATH");
     command->add_flag("--one-stage-at-a-time", model_.engine.one_stage_at_a_time,
                       "With ONNX Runtime, never hold the encoder and the decoder together");
     TranscribeOptions& options = transcribe_.options;
     command->add_option("--language", options.language, "Code or English name (default: detect)")->type_name("L");
-    command->add_option("--hotwords", options.hot_words, "Names and terms to favour")
-        ->delimiter(',')
+    const auto set_hot_words = [&](const std::vector<std::string>& lists) {
+      options.hot_words = list_argument(fmt::format("{}", fmt::join(lists, "\n")), "a hot word");
+    };
+    command->add_option_function<std::vector<std::string>>("--hotwords", set_hot_words, "Names and terms to favour")
         ->allow_extra_args(false)
         ->type_name("A,B");
     add_number(command, "--batch", options.batch, 1, 256, "Pieces decoded at once (default: 8)");
@@ -92,11 +99,10 @@ class CommandLine {
                                     "gloam chat -m HuggingFaceTB/SmolLM2-135M-Instruct \"What is dusk?\"\n"
                                     "gloam chat -m ./GLM-5.2-int4 --memory 48G --reasoning-effort high",
                                     [this] { return chat_command(model_, chat_, terminal_); });
-    command->add_option("PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal")
-        ->type_name("");
+    add_text(command, "PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal");
     add_engine_flags(command, model_)->required();
     ReplyOptions& options = chat_.options.reply;
-    command->add_option("--system", chat_.options.system, "The system message")->type_name("TEXT");
+    add_text(command, "--system", chat_.options.system, "The system message");
     add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each answer (default: the context)");
     add_number(command, "--temperature", options.sampling.temperature, 0, 100,
                "0 is greedy (default: the model's own)");
@@ -115,10 +121,8 @@ class CommandLine {
   }
 
   void add_transcript_flags(CLI::App* command) {
-    command->add_option("--voice-text", speak_.voice.transcript, "The recording's exact words (default: transcribe it)")
-        ->type_name("TEXT");
-    command->add_option("--asr", speak_.voice.recogniser, "The recogniser that supplies or checks those words")
-        ->type_name("MODEL");
+    add_text(command, "--voice-text", speak_.voice.transcript, "The recording's exact words (default: transcribe it)");
+    add_model(command, "--asr", speak_.voice.recogniser, "The recogniser that supplies or checks those words");
   }
 
   void add_speak() {
@@ -127,9 +131,9 @@ class CommandLine {
                                     "gloam speak --file book.txt --voice me.m4a -o book.mp3\n"
                                     "echo Hello | gloam speak --stream chunks | ffplay -autoexit -",
                                     [this] { return speak_command(model_or(kDefaultSpeechModel), speak_, terminal_); });
-    CLI::Option* text = command->add_option("TEXT", speak_.text, "Default: standard input")->type_name("");
+    CLI::Option* text = add_text(command, "TEXT", speak_.text, "Default: standard input");
     command->add_option("-f,--file", speak_.file, "Speak this text file")->excludes(text)->type_name("FILE");
-    command->add_option("-o,--output", speak_.output, "Default: standard output")->type_name("FILE");
+    add_output(command, speak_.output, "Default: standard output")->type_name("FILE");
     command->add_option("--format", speak_.format, "Default: as -o is named, or wav")
         ->check(CLI::IsMember(sound_format_names()))
         ->type_name("");
@@ -202,9 +206,9 @@ class CommandLine {
                                     "gloam serve --asr openai/whisper-base --chat HuggingFaceTB/SmolLM2-135M-Instruct\n"
                                     "GLOAM_API_KEY=secret gloam serve --tts zai-org/GLM-TTS --host 0.0.0.0",
                                     [this] { return serve(); });
-    command->add_option("--asr", serve_.asr, "The recogniser")->type_name("MODEL");
-    command->add_option("--chat", serve_.chat, "The language model")->type_name("MODEL");
-    command->add_option("--tts", serve_.tts, "GLM-TTS")->type_name("MODEL");
+    add_model(command, "--asr", serve_.asr, "The recogniser");
+    add_model(command, "--chat", serve_.chat, "The language model");
+    add_model(command, "--tts", serve_.tts, "GLM-TTS");
     server::Access& access = serve_.access;
     const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "it is empty" : ""; }, "");
     command->add_option("--host", access.host, "The address to listen on (default: 127.0.0.1)")
@@ -238,7 +242,7 @@ class CommandLine {
                                     "gloam export Qwen/Qwen2.5-0.5B-Instruct --runtime ort-genai -o qwen-onnx",
                                     [this] { return export_command(model_, export_, terminal_); });
     add_source_flags(command, "MODEL", model_.source)->required()->type_name("");
-    command->add_option("-o,--output", export_.output, "The package's folder")->required()->type_name("DIR");
+    add_output(command, export_.output, "The package's folder")->required()->type_name("DIR");
     ExportOptions& options = export_.options;
     const auto set_runtime = [&](const std::string& name) {
       options.runtime = name == "ort-genai" ? Runtime::kOrtGenai : Runtime::kOnnxGenai;
@@ -270,7 +274,7 @@ class CommandLine {
                                     "gloam convert zai-org/GLM-5.2-FP8 -o GLM-5.2-int4",
                                     [this] { return convert_command(model_, container_, terminal_); });
     add_source_flags(convert, "MODEL", model_.source)->required()->type_name("");
-    convert->add_option("-o,--output", container_, "The container's folder")->required()->type_name("DIR");
+    add_output(convert, container_, "The container's folder")->required()->type_name("DIR");
     add_threads_flag(convert, model_.engine);
   }
 
@@ -281,10 +285,9 @@ class CommandLine {
     add_engine_flags(command, model_)->required();
     command->add_option("--ids", trace_.ids, "Token ids, with any audio placeholders")
         ->delimiter(',')
-        ->required()
         ->type_name("1,2,3");
     command->add_option("--audio", trace_.audio, "What a speech model hears")->type_name("FILE");
-    command->add_option("-o,--output", trace_.output, "A safetensors file")->required()->type_name("FILE");
+    add_output(command, trace_.output, "A safetensors file")->required()->type_name("FILE");
   }
 
   void add_bench() {

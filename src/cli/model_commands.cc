@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
+#include "cli/overwrite_guard.h"
 #include "tasks/benchmark.h"
 #include "tasks/convert.h"
 #include "tasks/speak/speech_benchmark.h"
@@ -49,8 +50,12 @@ int convert_command(const ModelFlags& model, const std::string& output, Terminal
 }
 
 int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal) {
+  if (is_terminal(flags.output)) fail<UsageError>("a trace is not text; give -o a file or a pipe");
   const auto audio = flags.audio.empty() ? nullptr : open_media(flags.audio, terminal);
+  const OverwriteGuard guard({flags.output});
+  guard.protect(flags.audio, "the recording");
   const fs::path path = locate_model(model.source, terminal);
+  guard.protect_model(path);
   write_safetensors(flags.output, is_speech_model(path)
                                       ? trace_voice(SpeechModel(path), model.engine, flags.ids, audio.get(), terminal)
                                       : trace(OpenModel(path), model.engine, flags.ids, audio.get(), terminal));

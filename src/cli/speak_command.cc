@@ -6,6 +6,8 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/overwrite_guard.h"
 #include "tasks/speak/hearing.h"
 #include "tasks/speak/voice_store.h"
 #include "text/spoken/pieces.h"
@@ -14,22 +16,27 @@
 namespace gloam::cli {
 namespace {
 
-std::string read_text(const SpeakFlags& flags, Terminal& terminal) {
+bool names_a_file(const std::string& text) {
+  std::error_code too_long;
+  return fs::exists(text, too_long) && !fs::is_directory(text, too_long);
+}
+
+// Empty if the text is on the command line.
+std::string text_file(const SpeakFlags& flags) {
+  if (flags.text && flags.text != "-") return "";
+  return flags.file.empty() ? "-" : flags.file;
+}
+
+std::string text_to_speak(const SpeakFlags& flags, Terminal& terminal) {
   if (flags.text && flags.text != "-") {
-    std::error_code too_long;
-    if (fs::is_regular_file(*flags.text, too_long))
+    if (names_a_file(*flags.text))
       terminal.warn(fmt::format("speaking the name {0}; --file {0} speaks what it holds", *flags.text));
     return *flags.text;
   }
-  const bool from_file = !flags.file.empty() && flags.file != "-";
-  if (!from_file && !flags.text && flags.file.empty() && isatty(STDIN_FILENO) != 0)
+  if (!flags.text && flags.file.empty() && isatty(STDIN_FILENO) != 0)
     fail<UsageError>("give the TEXT to speak, or --file, or pipe it in");
-  std::string text = from_file ? read_file(flags.file, kMaxSpokenBytes) : "";
-  for (std::optional<std::string> line;
-       !from_file && std::ssize(text) <= kMaxSpokenBytes && (line = terminal.read_line());)
-    text += *line;
-  expect_utf8(text, from_file ? flags.file : "standard input");
-  return text;
+  expect_one_standard_input(std::array{text_file(flags), flags.voice.voice});
+  return read_text(text_file(flags), kMaxSpokenBytes, terminal);
 }
 
 const SoundFormat& choose_format(const SpeakFlags& flags) {
@@ -47,15 +54,22 @@ const SoundFormat& choose_format(const SpeakFlags& flags) {
 Voice voice_from_file(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
   const Hearing hear =
       hearing_with({.model = flags.recogniser, .offline = model.source.offline}, model.engine, terminal);
-  return make_voice(read_file(flags.voice, kMaxRecordingBytes), flags.voice, flags.transcript, hear, terminal);
+  return make_voice(read_bytes(flags.voice, kMaxRecordingBytes, terminal), input_name(flags.voice), flags.transcript,
+                    hear, terminal);
 }
 
-Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, const OverwriteGuard& guard, Terminal& terminal) {
   const VoiceStore store;
   if (!store.has(flags.voice) &&
-      (fs::is_regular_file(flags.voice) || flags.voice.find_first_of("./") != std::string::npos))
-    return voice_from_file(model, flags, terminal);
+      (flags.voice == "-" || names_a_file(flags.voice) || flags.voice.find_first_of("./") != std::string::npos)) {
+    guard.protect(flags.voice, "the voice's recording");
+    Voice voice = voice_from_file(model, flags, terminal);
+    if (!flags.recogniser.empty())
+      guard.protect_model(locate_model({.model = flags.recogniser, .offline = model.source.offline}, terminal));
+    return voice;
+  }
   Voice voice = store.load(flags.voice);
+  for (const fs::path& file : store.files_of(voice)) guard.protect(file, "a file of the voice");
   if (!flags.transcript.empty())
     fail<UsageError>("--voice-text goes with --voice FILE; the voice {:?} has its own transcript", voice.name);
   return voice;
@@ -64,28 +78,28 @@ Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, Terminal& t
 }  // namespace
 
 int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal) {
-  std::vector<std::string> pieces = spoken_pieces(read_text(flags, terminal), terminal);
+  std::vector<std::string> pieces = spoken_pieces(text_to_speak(flags, terminal), terminal);
   if (flags.dry_run) {
     for (const std::string& piece : pieces) terminal.print(piece + "\n");
     return 0;
   }
   const bool to_stdout = flags.output.empty() || flags.output == "-";
-  if (to_stdout && isatty(STDOUT_FILENO) != 0) fail<UsageError>("give -o FILE, or pipe the sound into a player");
+  if (to_stdout ? isatty(STDOUT_FILENO) != 0 : is_terminal(flags.output))
+    fail<UsageError>("give -o FILE, or pipe the sound into a player");
   if (flags.options.least_codes_per_token > flags.options.most_codes_per_token)
     fail<UsageError>("--min-ratio is above --max-ratio");
   const SoundFormat& format = choose_format(flags);
-  for (const std::string& input : {flags.file, flags.voice.voice}) {
-    if (std::error_code absent; fs::equivalent(input, flags.output, absent))
-      fail<UsageError>("the sound would overwrite {}; choose another -o", input);
-  }
+  const OverwriteGuard guard({to_stdout ? "" : flags.output});
+  guard.protect(text_file(flags), "the text");
   std::optional<AtomicFile> file;
   ByteSink sink{[&](std::string_view bytes) { file ? file->write(bytes) : terminal.print(bytes); }};
   if (!to_stdout && file.emplace(flags.output).is_draft())
     sink.overwrite = [&](Index offset, std::string_view bytes) { file->write_at(offset, bytes); };
   SoundWriter writer(format, kSpeechRate, sink);
 
-  const Voice voice = choose_voice(model, flags.voice, terminal);
+  const Voice voice = choose_voice(model, flags.voice, guard, terminal);
   const SpeechModel opened(locate_speech_model(model.source, terminal));
+  guard.protect_model(opened.path());
   StageLoader loader(opened, model.engine, terminal);
   VoiceFeatures features = voice_features(voice, loader, model.source.offline, terminal);
   Speaker speaker(loader, terminal);

@@ -1,5 +1,6 @@
 #include "cli/terminal.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/system.h"
 #include "text/unicode.h"
 
@@ -41,9 +43,36 @@ std::string minutes_and_seconds(double seconds) {
   return fmt::format("{}:{:02}", whole / 60, whole % 60);
 }
 
+// The next file to be opened would take a closed one's number, and with it the messages or the results. Each is opened
+// the wrong way round, so that using it still fails.
+void occupy_closed_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
 }  // namespace
 
+std::string escape_controls(std::string_view text) {
+  const std::string whole = repair_utf8(text);  // A stray byte such as 0x9B is a control too, to some terminals.
+  std::string shown;
+  for (std::string_view rest = whole; !rest.empty();) {
+    const std::int32_t character = take_character(rest);
+    if (character == '\r') continue;
+    const bool is_control = character < ' ' || (character >= 0x7F && character <= 0x9F);
+    shown +=
+        is_control && character != '\t' && character != '\n' ? fmt::format("\\u{:04x}", character) : utf8_of(character);
+  }
+  return shown;
+}
+
+bool is_terminal(const std::string& path) {
+  std::error_code absent;
+  return fs::is_character_file(path, absent) && isatty(File(path, O_WRONLY | O_NOCTTY | O_NONBLOCK).descriptor()) != 0;
+}
+
 Terminal::Terminal() : draws_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
+  occupy_closed_descriptors();
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction action{};
     sigaction(number, nullptr, &action);
@@ -108,14 +137,20 @@ void Terminal::say(std::string_view kind, std::string_view message) {
   constexpr std::size_t kKeptEnd = 1000;  // A message may quote a file, and ends in its cause and remedy.
   std::string shown(message);
   if (shown.size() > 3 * kKeptEnd) shown.replace(kKeptEnd, shown.size() - 2 * kKeptEnd, " ... ");
-  shown = repair_utf8(shown);
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  std::ranges::replace_if(shown, [](char c) { return c >= '\t' && c <= '\r'; }, ' ');
+  shown = escape_controls(shown);
   write_to_stderr(fmt::format("{}gloam: {}{}\n", std::exchange(line_open_, false) ? "\n" : "", kind, shown));
+}
+
+void Terminal::explain(std::string_view lines) {
+  erase_bar();
+  write_to_stderr(escape_controls(lines));
 }
 
 void Terminal::aside(std::string_view text) {
   erase_bar();
-  write_to_stderr(draws_ ? fmt::format("\033[2m{}\033[0m", text) : std::string(text));
+  const std::string shown = isatty(STDERR_FILENO) != 0 ? escape_controls(text) : std::string(text);
+  write_to_stderr(draws_ ? fmt::format("\033[2m{}\033[0m", shown) : shown);
   aside_open_ = true;
 }
 
@@ -126,9 +161,11 @@ void Terminal::end_aside() {
 void Terminal::print(std::string_view text) {
   if (text.empty()) return;
   end_aside();
+  std::string escaped;
   if (isatty(STDOUT_FILENO) != 0) {
     erase_bar();
     line_open_ = !text.ends_with('\n');
+    text = escaped = escape_controls(text);
   }
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     const int reason = errno;

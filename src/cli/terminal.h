@@ -9,8 +9,18 @@
 
 namespace gloam::cli {
 
+// Text that cannot drive a terminal: control characters other than tab and LF are spelled as in JSON, and CR is
+// dropped.
+std::string escape_controls(std::string_view text);
+
+// True for a name such as /dev/tty, and for /dev/stdout while that is a terminal.
+bool is_terminal(const std::string& path);
+
+// What it writes to a terminal passes through escape_controls(). What it writes to a pipe or a file is exact, except
+// for its messages.
 class Terminal : public Watcher {
  public:
+  // Make it before any file is opened, since it keeps files off a closed stdin, stdout or stderr.
   // From here on, SIGINT, SIGTERM and SIGHUP make poll() throw Cancelled. A second signal ends the process at once.
   Terminal();
   Terminal(const Terminal&) = delete;
@@ -23,6 +33,8 @@ class Terminal : public Watcher {
   void warn(std::string_view message) override;
   void error(std::string_view message);
 
+  // Writes whole lines to stderr as they are laid out, such as a usage text.
+  void explain(std::string_view lines);
   // Writes running text to stderr, dimmed on a terminal.
   void aside(std::string_view text);
   // Writes to stdout at once.

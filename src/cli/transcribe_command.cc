@@ -9,6 +9,8 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/overwrite_guard.h"
 #include "tasks/transcribe/transcript_writer.h"
 #include "text/unicode.h"
 
@@ -70,6 +72,8 @@ void expect_no_recording_at(const fs::path& path) {
 struct Destination {
   std::vector<fs::path> own_files;
   fs::path shared_file;  // Empty for stdout.
+
+  std::vector<fs::path> files() const { return own_files.empty() ? std::vector{shared_file} : own_files; }
 };
 
 Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& format) {
@@ -87,26 +91,21 @@ Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& 
   } else if (!to_stdout) {
     destination.own_files = {flags.output};
   }
-  for (std::size_t index = 0; index < flags.files.size(); ++index) {
-    std::error_code absent;
-    if (fs::equivalent(flags.files[index],
-                       destination.own_files.empty() ? destination.shared_file : destination.own_files[index],
-                       absent)) {
-      fail<UsageError>("the transcript would overwrite the recording {}; choose another -o", flags.files[index]);
-    }
-  }
-  if (!to_stdout) expect_no_recording_at(flags.output);
   return destination;
 }
 
 }  // namespace
 
 int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal) {
-  if (std::ranges::count(flags.files, "-") > 1) fail<UsageError>("standard input can be read only once");
+  expect_one_standard_input(flags.files);
   flags.options.chosen_language();  // A wrong one should not cost a download.
   const NamedFormat& format = choose_format(flags);
   const Destination destination = choose_destination(flags, format);
   if (!fs::is_directory(flags.output)) warn_of_misleading_extension(flags.output, format.format, terminal);
+  const OverwriteGuard guard(destination.files());
+  for (const std::string& file : flags.files) guard.protect(file, "the recording");
+  if (flags.output != "-") expect_no_recording_at(flags.output);
+  const bool to_terminal = is_terminal(flags.output);
   const std::size_t count = flags.files.size();
   std::optional<AtomicFile> shared_file;
   if (!destination.shared_file.empty()) shared_file.emplace(destination.shared_file);
@@ -124,12 +123,14 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
       std::optional<AtomicFile> own_file;
       if (!destination.own_files.empty()) own_file.emplace(destination.own_files[index]);
       loading = !transcriber;
-      if (loading)
-        transcriber.emplace(opened.emplace(locate_model(model.source, terminal)), model.engine, flags.options,
-                            terminal);
+      if (loading) {
+        guard.protect_model(opened.emplace(locate_model(model.source, terminal)).path());
+        transcriber.emplace(*opened, model.engine, flags.options, terminal);
+      }
       loading = false;
 
-      const auto write = [&](std::string_view text) {
+      const auto write = [&](std::string text) {
+        if (to_terminal) text = escape_controls(text);
         if (shared_file) {
           held += text;
         } else {

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <cstdlib>
-#include <memory>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -38,6 +36,43 @@ bool is_unfinished(std::string_view bytes) {
                                  });
 }
 
+// Removes one such as ESC [ 1 ; 32 m, if the text starts with it.
+bool take_colour_code(std::string_view& text) {
+  if (!text.starts_with("\x1B[")) return false;
+  const std::size_t end = text.find_first_not_of("0123456789;", 2);
+  if (end == std::string_view::npos || (text[end] != 'm' && text[end] != 'K'))
+    return false;  // grep ends each with a K.
+  text.remove_prefix(end + 1);
+  return true;
+}
+
+int combining_class(std::int32_t character) { return utf8proc_get_property(character)->combining_class; }
+
+// The canonical decomposition. utf8proc_map() would order the marks by swapping neighbours, in quadratic time.
+std::vector<std::int32_t> decompose(std::string_view text) {
+  std::vector<std::int32_t> characters;
+  while (!text.empty()) {
+    std::array<std::int32_t, 8> parts{};  // No character has more than four.
+    const Index count =
+        utf8proc_decompose_char(take_character(text), parts.data(), std::ssize(parts), UTF8PROC_DECOMPOSE, nullptr);
+    if (count < 0 || count > std::ssize(parts)) fail("cannot normalise the text: it is not UTF-8");
+    characters.insert(characters.end(), parts.begin(), parts.begin() + count);
+  }
+  const auto is_mark = [](std::int32_t character) { return combining_class(character) != 0; };
+  for (auto end = characters.begin(); end != characters.end();) {
+    const auto marks = std::find_if(end, characters.end(), is_mark);
+    end = std::find_if_not(marks, characters.end(), is_mark);
+    if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, combining_class);
+  }
+  return characters;
+}
+
+std::string encode(const std::vector<std::int32_t>& characters) {
+  std::string text;
+  for (const std::int32_t character : characters) text += utf8_of(character);
+  return text;
+}
+
 }  // namespace
 
 std::int32_t take_character(std::string_view& text) {
@@ -59,17 +94,14 @@ void expect_utf8(std::string_view text, std::string_view what) {
   }
 }
 
-static std::string to_normal_form(std::string_view text, utf8proc_option_t form) {
-  utf8proc_uint8_t* result = nullptr;
-  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | form);
-  const Index size = utf8proc_map(unsigned_bytes(text), std::ssize(text), &result, options);
-  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> owner(result, std::free);
-  if (size < 0) fail("cannot normalise the text: {}", utf8proc_errmsg(size));
-  return {result, result + size};
+std::string to_nfc(std::string_view text) {
+  std::vector<std::int32_t> characters = decompose(text);
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  characters.resize(utf8proc_normalize_utf32(characters.data(), std::ssize(characters), options));
+  return encode(characters);
 }
 
-std::string to_nfc(std::string_view text) { return to_normal_form(text, UTF8PROC_COMPOSE); }
-std::string to_nfd(std::string_view text) { return to_normal_form(text, UTF8PROC_DECOMPOSE); }
+std::string to_nfd(std::string_view text) { return encode(decompose(text)); }
 
 std::string to_lower(std::string_view text) {
   std::string lower;
@@ -93,6 +125,7 @@ std::string on_one_line(std::string_view text) {
   std::string line;
   bool gap = false;
   while (!text.empty()) {
+    if (take_colour_code(text)) continue;
     const std::int32_t character = take_character(text);
     if (character < 0 || is_space(character) || utf8proc_category(character) == UTF8PROC_CATEGORY_CC) {
       gap = !line.empty();

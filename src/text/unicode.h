@@ -22,7 +22,7 @@ std::string to_lower(std::string_view text);
 
 std::string_view trim(std::string_view text);
 
-// Trimmed, with each run of white space and control characters made one space.
+// Trimmed, with no terminal colour codes, and with each run of white space and control characters made one space.
 std::string on_one_line(std::string_view text);
 
 // In columns: two for a Chinese character, none for an accent.

@@ -84,6 +84,10 @@ def test_a_wrong_call_exits_with_2(arguments):
     assert failure(*arguments, status=2)
 
 
+def test_a_language_models_trace_needs_ids(llama, tmp_path):
+    assert "give from 1 to" in failure("trace", "-m", llama.folder, "-o", tmp_path / "trace", status=2)
+
+
 def test_a_model_for_the_other_command_is_named(llama, glm_asr, dusk):
     assert "gloam chat" in failure("transcribe", "-m", llama.folder, dusk, status=2)
     assert "gloam transcribe" in failure("chat", "-m", glm_asr.folder, "Hello", status=2)

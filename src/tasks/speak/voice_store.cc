@@ -99,6 +99,10 @@ Voice VoiceStore::load(std::string_view name) const {
   }
 }
 
+std::vector<fs::path> VoiceStore::files_of(const Voice& voice) const {
+  return {folder_ / voice.name / kVoiceFile, folder_ / voice.name / voice.file_name};
+}
+
 Voice VoiceStore::save(std::string_view name, Voice voice, Watcher& watcher) const {
   static const Pattern kExtension(R"(\A\.[A-Za-z0-9]{1,8}\z)");
   const fs::path folder = folder_of(name);

@@ -25,6 +25,9 @@ class VoiceStore {
   // "default" is the project's sample, unless a voice has been saved so.
   Voice load(std::string_view name) const;
 
+  // Where a voice that load() gave is kept.
+  std::vector<fs::path> files_of(const Voice& voice) const;
+
   // Replaces any voice of that name, in one step. Returns it as it was saved.
   Voice save(std::string_view name, Voice voice, Watcher& watcher) const;
 

@@ -21,6 +21,7 @@ TEST(Utf8Stream, ReplacesEachMaximalBrokenPart) {
 TEST(Unicode, TidiesWhiteSpace) {
   EXPECT_EQ(trim("\u3000 a b\r\n"), "a b");
   EXPECT_EQ(on_one_line(" a\n\n\x1B\tb "), "a b");
+  EXPECT_EQ(on_one_line("\x1B[1;32m\x1B[Kgre\x1B[men\x1B[0m \x1B[1"), "green [1");
 }
 
 TEST(Unicode, TextInAnotherEncodingIsNamed) {
