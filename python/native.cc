@@ -16,9 +16,8 @@ namespace nb = nanobind;
 namespace {
 
 using Text = std::optional<std::string>;
-using Texts = std::vector<std::string>;
-using Calls = std::vector<std::pair<std::string, std::string>>;
-using Messages = std::vector<std::tuple<std::string, std::string, Text, Calls>>;
+using Pairs = std::vector<std::pair<std::string, std::string>>;
+using Messages = std::vector<std::tuple<std::string, std::string, Text, Pairs>>;
 using Samples = nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 const char* c_text(const std::string& text) {
@@ -30,22 +29,27 @@ const char* c_text(const Text& text) { return text ? c_text(*text) : nullptr; }
 
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
-std::vector<const char*> c_texts(const Texts& texts) {
-  std::vector<const char*> pointers;
-  pointers.reserve(texts.size());
-  for (const std::string& text : texts) pointers.push_back(c_text(text));
-  return pointers;
-}
+// One of the C API's structs of options, with all of them given by name.
+template <class Struct>
+class Named {
+ public:
+  explicit Named(const Pairs& options) {
+    for (const auto& [name, value] : options) list_.push_back({c_text(name), c_text(value)});
+    fields.size = sizeof fields;
+    fields.named = list_.data();
+    fields.named_count = list_.size();
+  }
 
-template <class Number>
-const Number* pointer_to(const std::optional<Number>& number) {
-  return number ? &*number : nullptr;
-}
+  Struct fields{};
+
+ private:
+  std::vector<gloam_option> list_;
+};
 
 // Puts what a call gives back on a queue, as tuples that start with their kind.
 class Job {
  public:
-  explicit Job(nb::object put) : put_(std::move(put)) {}
+  Job(nb::object put, bool tells_progress) : put_(std::move(put)), tells_progress_(tells_progress) {}
 
   void stop() { stopped_ = true; }
 
@@ -78,7 +82,10 @@ class Job {
         .size = sizeof(gloam_callbacks),
         .context = this,
         .should_stop = [](void* job) -> int { return static_cast<Job*>(job)->stopped_; },
-        .on_progress = nullptr,
+        .on_progress =
+            [](void* job, const char* stage, double done, double total) {
+              if (static_cast<Job*>(job)->tells_progress_) tell(job, "progress", stage, done, total);
+            },
         .on_note = [](void* job, const char* message) { tell(job, "note", message); },
         .on_warning = [](void* job, const char* message) { tell(job, "warning", message); },
         .on_segment = [](void* job, const gloam_segment* is) { tell(job, "segment", is->start, is->end, is->text); },
@@ -99,6 +106,7 @@ class Job {
   }
 
   nb::object put_;
+  bool tells_progress_;
   std::atomic<bool> stopped_ = false;
 };
 
@@ -114,34 +122,28 @@ class Handle {
 
   const char* task() const { return gloam_task(model_); }
 
-  void load(Job& job, const nb::bytes& name, const Text& revision, bool offline, const Text& precision,
-            const Text& device, int64_t threads, int64_t memory, const Text& chat_format) {
-    const gloam_load_options options{sizeof options, c_text(revision), offline, c_text(precision),
-                                     c_text(device), threads,          memory,  c_text(chat_format)};
+  void load(Job& job, const nb::bytes& name, const Pairs& options) {
+    const Named<gloam_load_options> named(options);
     const std::string path = path_of(name);
-    job.run([&](const auto* callbacks) { return gloam_load(c_text(path), &options, callbacks, &model_); });
+    job.run([&](const auto* callbacks) { return gloam_load(c_text(path), &named.fields, callbacks, &model_); });
   }
 
-  void transcribe_file(Job& job, const nb::bytes& file, const Text& language, const Texts& hot_words) {
-    const std::vector<const char*> words = c_texts(hot_words);
-    const gloam_transcribe_options options{sizeof options, c_text(language), words.data(), words.size()};
+  void transcribe_file(Job& job, const nb::bytes& file, const Pairs& options) {
+    const Named<gloam_transcribe_options> named(options);
     const std::string path = path_of(file);
-    job.run([&](const auto* callbacks) { return gloam_transcribe_file(model_, c_text(path), &options, callbacks); });
+    job.run(
+        [&](const auto* callbacks) { return gloam_transcribe_file(model_, c_text(path), &named.fields, callbacks); });
   }
 
-  void transcribe_samples(Job& job, const Samples& samples, int32_t rate, const Text& language,
-                          const Texts& hot_words) {
-    const std::vector<const char*> words = c_texts(hot_words);
-    const gloam_transcribe_options options{sizeof options, c_text(language), words.data(), words.size()};
+  void transcribe_samples(Job& job, const Samples& samples, int32_t rate, const Pairs& options) {
+    const Named<gloam_transcribe_options> named(options);
     job.run([&](const auto* callbacks) {
       return gloam_transcribe_samples(model_, samples.data(), samples.shape(0), static_cast<int32_t>(samples.shape(1)),
-                                      rate, &options, callbacks);
+                                      rate, &named.fields, callbacks);
     });
   }
 
-  void chat(Job& job, const Messages& messages, int64_t max_tokens, const std::optional<double>& temperature,
-            const std::optional<int64_t>& top_k, const std::optional<double>& top_p,
-            const std::optional<uint64_t>& seed, const Text& effort, const Text& tools, const Texts& stop_strings) {
+  void chat(Job& job, const Messages& messages, const Pairs& options) {
     std::vector<std::vector<gloam_tool_call>> all_calls;
     std::vector<gloam_message> turns;
     for (const auto& [role, content, reasoning, calls] : messages) {
@@ -151,19 +153,20 @@ class Handle {
       turns.push_back(
           {sizeof(gloam_message), c_text(role), c_text(content), c_text(reasoning), own.data(), own.size()});
     }
-    const std::vector<const char*> stops = c_texts(stop_strings);
-    const gloam_chat_options options{sizeof options,    max_tokens,       pointer_to(temperature), pointer_to(top_k),
-                                     pointer_to(top_p), pointer_to(seed), c_text(effort),          c_text(tools),
-                                     stops.data(),      stops.size()};
-    job.run([&](const auto* callbacks) { return gloam_chat(model_, turns.data(), turns.size(), &options, callbacks); });
+    const Named<gloam_chat_options> named(options);
+    job.run([&](const auto* callbacks) {
+      return gloam_chat(model_, turns.data(), turns.size(), &named.fields, callbacks);
+    });
   }
 
   void speak(Job& job, const std::string& text, const Text& voice, const std::optional<nb::bytes>& voice_file,
-             const Text& voice_text, double speed, uint64_t seed, int64_t steps, bool in_chunks) {
+             const Text& voice_text, const Pairs& options) {
     const Text path = voice_file ? Text(path_of(*voice_file)) : std::nullopt;
-    const gloam_speak_options options{sizeof options, c_text(voice), c_text(path), c_text(voice_text),
-                                      speed,          seed,          steps,        in_chunks};
-    job.run([&](const auto* callbacks) { return gloam_speak(model_, c_text(text), &options, callbacks); });
+    Named<gloam_speak_options> named(options);
+    named.fields.voice = c_text(voice);
+    named.fields.voice_file = c_text(path);
+    named.fields.voice_text = c_text(voice_text);
+    job.run([&](const auto* callbacks) { return gloam_speak(model_, c_text(text), &named.fields, callbacks); });
   }
 
  private:
@@ -179,7 +182,7 @@ NB_MODULE(_native, module) {
   module.attr("SPEECH_RATE") = GLOAM_SPEECH_RATE;
   module.attr("WRONG_CALL") = GLOAM_WRONG_CALL;
   module.attr("CANCELLED") = GLOAM_CANCELLED;
-  nb::class_<Job>(module, "Job").def(nb::init<nb::object>()).def("stop", &Job::stop);
+  nb::class_<Job>(module, "Job").def(nb::init<nb::object, bool>()).def("stop", &Job::stop);
   nb::class_<Handle>(module, "Handle")
       .def(nb::init<>())
       .def("task", &Handle::task)

@@ -16,11 +16,12 @@ target_compile_definitions(gloam_base PUBLIC GLOAM_VERSION="${PROJECT_VERSION}")
 
 gloam_library(weights FOLDERS weights weights/gguf PUBLIC gloam_base)
 gloam_library(graph FOLDERS graph PUBLIC gloam_weights)
-gloam_library(models FOLDERS models models/tts PUBLIC gloam_graph)
+gloam_library(models FOLDERS models models/layers models/glm5 models/glm_tts PUBLIC gloam_graph)
 gloam_library(generate FOLDERS generate PUBLIC gloam_graph)
 gloam_library(audio FOLDERS audio PUBLIC gloam_base)
 gloam_library(work FOLDERS server/work PUBLIC gloam_base)
-gloam_library(cpu FOLDERS backends/cpu backends/cpu/experts backends/cpu/kernels PUBLIC gloam_graph hwy::hwy)
+gloam_library(backends FOLDERS backends backends/experts PUBLIC gloam_graph)
+gloam_library(cpu FOLDERS backends/cpu backends/cpu/kernels PUBLIC gloam_backends hwy::hwy)
 
 # Tiles need a vector length that is known when compiling. Of the rest, those that would add nothing are left out, to
 # keep the build short: a processor that has one runs the set below it.
@@ -36,11 +37,14 @@ gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl
 gloam_library(torch FOLDERS weights/torch PUBLIC gloam_weights PRIVATE PkgConfig::Zip)
 gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
 gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode OpenSSL::Crypto)
-gloam_library(onnx FOLDERS backends/onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf ${CMAKE_DL_LIBS})
-target_include_directories(gloam_onnx SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
-gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/package tasks/export tasks/speak
-  PUBLIC gloam_audio gloam_text gloam_generate gloam_models gloam_cpu
-  PRIVATE gloam_onnx gloam_hub gloam_torch gloam_media ZLIB::ZLIB yaml-cpp::yaml-cpp)
+gloam_library(onnx FOLDERS onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
+gloam_library(ort FOLDERS backends/onnx PUBLIC gloam_backends PRIVATE gloam_onnx ${CMAKE_DL_LIBS})
+target_include_directories(gloam_ort SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
+gloam_library(runtime FOLDERS runtime runtime/package PUBLIC gloam_models gloam_backends
+  PRIVATE gloam_cpu gloam_ort gloam_onnx gloam_hub gloam_torch yaml-cpp::yaml-cpp)
+gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/speak
+  PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB)
+gloam_library(tools FOLDERS tools tools/package tools/bench PUBLIC gloam_tasks PRIVATE gloam_onnx gloam_hub)
 
 gloam_library(server FOLDERS server PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
 
@@ -55,7 +59,7 @@ gloam_embeds(server/page.cc web/*)
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})
-target_link_libraries(gloam PRIVATE gloam_server gloam_media CLI11::CLI11)
+target_link_libraries(gloam PRIVATE gloam_server gloam_tools gloam_media CLI11::CLI11)
 
 file(GLOB capi_sources capi/*.cc)
 add_library(gloam_shared SHARED ${capi_sources})

@@ -3,15 +3,15 @@
  * Errors. Each call returns a status, and gloam_last_error() says what went wrong. No exception leaves the library, and
  * it neither aborts, prints nor handles signals. After a failed or cancelled call, the model can be used again.
  *
- * Structs. Each starts with its own size: set that to sizeof, and leave at zero whatever you have no wish about. Later
- * releases only add fields at the end. A null pointer to options or callbacks means that all is left at zero.
+ * Structs. Each but gloam_option starts with its own size: set that to sizeof, and leave at zero whatever should have
+ * its default. Later releases only add fields at the end. A null pointer to options or callbacks leaves all at zero.
  *
  * Text is UTF-8 and ends in a zero byte. gloam keeps none of your pointers after a call, and those that it hands to a
  * callback are valid only during that callback.
  *
  * Threads. Any function may be called from any thread. Calls on one model run one after another, and calls on different
- * models take turns on the processor. Callbacks come on the calling thread, and pthread_cancel() waits for the call's
- * end. The child of a fork() may load models, but cannot use its parent's.
+ * models take turns if they share a device. Callbacks come on the calling thread, and pthread_cancel() waits for the
+ * call's end. The child of a fork() may load models, but cannot use its parent's.
  */
 #ifndef GLOAM_GLOAM_H
 #define GLOAM_GLOAM_H
@@ -87,6 +87,15 @@ typedef struct gloam_callbacks {
   void (*on_end)(void* context, const gloam_summary* summary);
 } gloam_callbacks;
 
+/* Options by name */
+
+/* Any option of docs/options.md, with its value as text: {"top_p", "0.9"}, {"offline", "true"}. An option that takes a
+ * list is given once for each item. These come after the struct's own fields, so they override or add to them. */
+typedef struct gloam_option {
+  const char* name;
+  const char* value;
+} gloam_option;
+
 /* Models */
 
 typedef struct gloam_model gloam_model;
@@ -100,6 +109,8 @@ typedef struct gloam_load_options {
   int64_t threads;         /* By default, one for each core. */
   int64_t memory;          /* Bytes, for what the process holds at the load and all that gloam adds. */
   const char* chat_format; /* For a checkpoint whose template gloam does not know. */
+  const gloam_option* named;
+  size_t named_count;
 } gloam_load_options;
 
 /* `name` is a Hugging Face id, a folder, a GGUF file or an ONNX package. On failure, *model is null. */
@@ -119,6 +130,8 @@ typedef struct gloam_transcribe_options {
   const char* language; /* A code or an English name. By default it is detected. */
   const char* const* hot_words;
   size_t hot_word_count;
+  const gloam_option* named;
+  size_t named_count;
 } gloam_transcribe_options;
 
 /* Any audio or video that FFmpeg decodes. */
@@ -153,6 +166,8 @@ typedef struct gloam_chat_options {
   const char* tools;            /* A JSON list, as OpenAI's API takes it. */
   const char* const* stops;     /* The answer ends before any of these. */
   size_t stop_count;
+  const gloam_option* named;
+  size_t named_count;
 } gloam_chat_options;
 
 /* Give the whole conversation each time. What it shares with the last one is not computed again. */
@@ -170,6 +185,8 @@ typedef struct gloam_speak_options {
   uint64_t seed;          /* Another gives another take. */
   int64_t steps;          /* Of the flow; 10 by default. */
   int64_t in_chunks;      /* Sound starts sooner, for nearly twice the work. */
+  const gloam_option* named;
+  size_t named_count;
 } gloam_speak_options;
 
 gloam_status gloam_speak(gloam_model* model, const char* text, const gloam_speak_options* options,

@@ -3,14 +3,14 @@
 import json
 import os
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gloam import _native
-from gloam._stream import Stream
+from gloam._stream import OnProgress, Stream
 from gloam._values import Delta, Message, Segment, ToolCall, UsageError
 
 AnyPath = str | os.PathLike[str]
@@ -34,8 +34,21 @@ def _as_path(path: AnyPath | bytes) -> bytes:
     return os.path.join(os.getcwdb(), os.fsencode(path))
 
 
-def _as_list(texts: str | Sequence[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
+def _as_named(**options: object) -> list[tuple[str, str]]:
+    """Options as the C API takes them: as text, with a list given item by item. None stands for the default."""
+    named = []
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            named.append((name, json.dumps(dict(value))))
+        elif isinstance(value, bytes):
+            raise UsageError(f"{name} has the wrong type: it should be text, not bytes")
+        elif name == "seed" and isinstance(value, int) and value < 0:
+            raise UsageError(f"seed is {value}, which is out of range: it should not be negative")
+        elif isinstance(value, Iterable) and not isinstance(value, str):
+            named += [pair for item in value for pair in _as_named(**{name: item})]
+        elif value is not None:
+            named.append((name, str(value)))
+    return named
 
 
 def _as_turn(given: Message | Mapping[str, Any]) -> tuple[str, str, str | None, list[tuple[str, str]]]:
@@ -48,7 +61,11 @@ def _as_turn(given: Message | Mapping[str, Any]) -> tuple[str, str, str | None, 
 
 
 class Model:
-    """What `load` returns. Threads may share one; its calls then run one after another."""
+    """What `load` returns. Threads may share one; its calls then run one after another.
+
+    Each call takes any option of its task (docs/options.md) as a keyword, besides those that it lists. `on_progress`
+    is called on the thread that iterates over the stream.
+    """
 
     task: Literal["transcribe", "chat", "speak"]
 
@@ -69,10 +86,10 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, method: Callable[..., None], *arguments: object) -> Stream[Any]:
+    def _start(self, method: Callable[..., None], on_progress: OnProgress | None, *arguments: object) -> Stream[Any]:
         if (handle := self._handle) is None:
             raise UsageError("the model is closed")
-        stream: Stream[Any] = Stream(lambda job: method(handle, job, *arguments))
+        stream: Stream[Any] = Stream(lambda job: method(handle, job, *arguments), on_progress)
         self._streams.add(stream)
         return stream
 
@@ -83,15 +100,17 @@ class Model:
         rate: int | None = None,
         language: str | None = None,
         hot_words: str | Sequence[str] = (),
+        on_progress: OnProgress | None = None,
+        **options: object,
     ) -> Stream[Segment]:
         """`audio` is any audio or video file; or samples at `rate`, as (frames,) or (frames, channels)."""
-        hints = (language, _as_list(hot_words))
+        named = _as_named(language=language, hot_words=hot_words, **options)
         if isinstance(audio, str | bytes | os.PathLike):
-            return self._start(_native.Handle.transcribe_file, _as_path(audio), *hints)
+            return self._start(_native.Handle.transcribe_file, on_progress, _as_path(audio), named)
         frames = _as_frames(audio)
         if rate is None:
             raise UsageError("samples need their rate, such as rate=16000")
-        return self._start(_native.Handle.transcribe_samples, frames, int(rate), *hints)
+        return self._start(_native.Handle.transcribe_samples, on_progress, frames, int(rate), named)
 
     def chat(
         self,
@@ -105,17 +124,18 @@ class Model:
         reasoning_effort: Literal["none", "low", "high", "max"] | None = None,
         tools: Sequence[Mapping[str, Any]] = (),
         stop: str | Sequence[str] = (),
+        on_progress: OnProgress | None = None,
+        **options: object,
     ) -> Stream[Delta]:
         """Answers a question, or a whole conversation. What that shares with the last one is not computed again.
 
         Sampling follows the checkpoint where it is not given. `tools` are as OpenAI's API takes them.
         """
-        if max_tokens is not None and max_tokens < 1:
-            raise UsageError(f"max_tokens is {max_tokens}, but should be at least 1")
         turns = [_as_turn(each) for each in ([Message("user", messages)] if isinstance(messages, str) else messages)]
-        sampling = (max_tokens or 0, temperature, top_k, top_p, seed)
+        options |= {"max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         listed = json.dumps(list(tools)) if tools else None
-        return self._start(_native.Handle.chat, turns, *sampling, reasoning_effort, listed, _as_list(stop))
+        named = _as_named(reasoning_effort=reasoning_effort, tools=listed, stop=stop, **options)
+        return self._start(_native.Handle.chat, on_progress, turns, named)
 
     def speak(
         self,
@@ -128,13 +148,17 @@ class Model:
         seed: int = 0,
         steps: int = 10,
         in_chunks: bool = False,
+        on_progress: OnProgress | None = None,
+        **options: object,
     ) -> Stream[NDArray[np.float32]]:
         """Gives samples at `SPEECH_RATE`, in a saved `voice`, or in that of a recording whose words are `voice_text`.
 
         Clone a voice only with its speaker's consent.
         """
         file = None if voice_file is None else _as_path(voice_file)
-        return self._start(_native.Handle.speak, text, voice, file, voice_text, speed, seed, steps, in_chunks)
+        options.setdefault("stream_by", "chunks" if in_chunks else None)
+        named = _as_named(speed=speed or None, seed=seed, steps=steps or None, **options)
+        return self._start(_native.Handle.speak, on_progress, text, voice, file, voice_text, named)
 
 
 def load(
@@ -147,9 +171,12 @@ def load(
     threads: int | None = None,
     memory: int | None = None,
     chat_format: str | None = None,
+    on_progress: OnProgress | None = None,
+    **options: object,
 ) -> Model:
     """Loads a Hugging Face id, a folder, a GGUF file or an ONNX package. `memory` bounds the process, in bytes."""
     handle = _native.Handle()
-    options = (revision, offline, precision, device, threads or 0, int(memory or 0), chat_format)
-    next(Stream(lambda job: handle.load(job, os.fsencode(model), *options)), None)
+    options |= {"threads": threads or None, "memory": f"{int(memory)}B" if memory else None, "chat_format": chat_format}
+    named = _as_named(revision=revision, offline=offline, precision=precision, device=device, **options)
+    next(Stream(lambda job: handle.load(job, os.fsencode(model), named), on_progress), None)
     return Model(handle)

@@ -9,50 +9,18 @@ SPEECH_RATE: int
 WRONG_CALL: int
 CANCELLED: int
 
+_Pairs = Sequence[tuple[str, str]]
+
 class Job:
-    def __init__(self, put: Callable[[tuple[Any, ...]], None]) -> None: ...
+    def __init__(self, put: Callable[[tuple[Any, ...]], None], tells_progress: bool) -> None: ...
     def stop(self) -> None: ...
 
 class Handle:
     def task(self) -> Literal["transcribe", "chat", "speak"]: ...
-    def load(
-        self,
-        job: Job,
-        name: bytes,
-        revision: str | None,
-        offline: bool,
-        precision: str | None,
-        device: str,
-        threads: int,
-        memory: int,
-        chat_format: str | None,
-    ) -> None: ...
-    def transcribe_file(self, job: Job, file: bytes, language: str | None, hot_words: Sequence[str]) -> None: ...
-    def transcribe_samples(
-        self, job: Job, samples: NDArray[np.float32], rate: int, language: str | None, hot_words: Sequence[str]
-    ) -> None: ...
-    def chat(
-        self,
-        job: Job,
-        messages: Sequence[tuple[str, str, str | None, Sequence[tuple[str, str]]]],
-        max_tokens: int,
-        temperature: float | None,
-        top_k: int | None,
-        top_p: float | None,
-        seed: int | None,
-        effort: str | None,
-        tools: str | None,
-        stops: Sequence[str],
-    ) -> None: ...
+    def load(self, job: Job, name: bytes, options: _Pairs) -> None: ...
+    def transcribe_file(self, job: Job, file: bytes, options: _Pairs) -> None: ...
+    def transcribe_samples(self, job: Job, samples: NDArray[np.float32], rate: int, options: _Pairs) -> None: ...
+    def chat(self, job: Job, messages: Sequence[tuple[str, str, str | None, _Pairs]], options: _Pairs) -> None: ...
     def speak(
-        self,
-        job: Job,
-        text: str,
-        voice: str | None,
-        voice_file: bytes | None,
-        voice_text: str | None,
-        speed: float,
-        seed: int,
-        steps: int,
-        in_chunks: bool,
+        self, job: Job, text: str, voice: str | None, voice_file: bytes | None, voice_text: str | None, options: _Pairs
     ) -> None: ...

@@ -17,6 +17,8 @@ from gloam._values import Delta, Error, GloamWarning, Segment, Summary, ToolCall
 
 Item = TypeVar("Item")
 Event = tuple[Any, ...]
+OnProgress = Callable[[str, float, float], object]
+"""Is told a stage, how much of it is done, and its total, which is 0 when it is unknown."""
 
 _ITEMS: dict[str, Callable[..., Any]] = {
     "segment": Segment,
@@ -54,10 +56,11 @@ class Stream(Iterator[Item]):
     summary: Summary | None
     """Set once the last result has been taken."""
 
-    def __init__(self, call: Callable[[_native.Job], None]) -> None:
+    def __init__(self, call: Callable[[_native.Job], None], on_progress: OnProgress | None = None) -> None:
         self.summary = None
+        self._on_progress = on_progress
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        job = _native.Job(self._events.put)
+        job = _native.Job(self._events.put, on_progress is not None)
         thread = threading.Thread(target=_work, args=(call, job, self._events.put), name="gloam", daemon=True)
         self._stop_work = functools.partial(_cancel, job, thread)  # Results that were made can still be taken.
         self._cancel = weakref.finalize(self, self._stop_work)  # It also runs before the interpreter ends.
@@ -82,6 +85,8 @@ class Stream(Iterator[Item]):
 
     def _heed(self, kind: str, *values: Any) -> None:
         match kind, values:
+            case "progress", _ if self._on_progress is not None:
+                self._on_progress(*values)
             case "note", (message,):
                 logging.getLogger("gloam").info("%s", message)
             case "warning", (message,):

@@ -14,4 +14,12 @@ inline std::string ascii_lower(std::string_view text) {
   return lower;
 }
 
+inline std::string ascii_upper(std::string_view text) {
+  std::string upper(text);
+  for (char& letter : upper) {
+    if (letter >= 'a' && letter <= 'z') letter -= 'a' - 'A';
+  }
+  return upper;
+}
+
 }  // namespace gloam

@@ -44,7 +44,7 @@ inline Bf16 to_bf16(float value) {
 inline float from_f16(std::uint16_t value) { return static_cast<float>(std::bit_cast<_Float16>(value)); }
 inline std::uint16_t to_f16(float value) { return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value)); }
 
-// How products store their weights, from least to most exact. f16 is for ONNX alone.
+// How matmuls store their weights, from least to most exact. f16 is for ONNX alone.
 enum class Precision : std::uint8_t { kInt4, kInt8, kBf16, kF16, kF32 };
 
 std::string_view name_of(Precision precision);

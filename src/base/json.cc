@@ -97,8 +97,9 @@ void Json::for_each_member(const std::function<void(const std::string&, const Js
 }
 
 void Json::reject(std::string_view problem) const {
+  const std::string source = document_ ? document_->source : "JSON";
   throw JsonError(
-      fmt::format("{}: {} {}", document_ ? document_->source : "JSON", path_.empty() ? "the content" : path_, problem),
+      fmt::format("{}{}{} {}", source, source.empty() ? "" : ": ", path_.empty() ? "the content" : path_, problem),
       path_);
 }
 

@@ -9,7 +9,7 @@
 namespace gloam {
 namespace {
 
-// Longer than the gaps between a decode step's products, and short next to a scheduler's time slice.
+// Longer than the gaps between a decode step's matmuls, and short next to a scheduler's time slice.
 constexpr std::chrono::microseconds kSpinTime{200};
 
 void relax() {

@@ -12,11 +12,23 @@ constexpr std::size_t kLargestStruct = 4096;
 
 }  // namespace
 
-std::vector<std::string> read_texts(const char* const* texts, std::size_t count, std::string_view name) {
-  std::vector<std::string> copies;
-  for (std::size_t index = 0; index < count; ++index)
-    expect_utf8(copies.emplace_back(required(required(texts, name)[index], name)), name);
-  return copies;
+void Fields::add(const char* name, const char* text) {
+  if (text != nullptr) texts_.emplace_back(name, text);
+}
+
+void Fields::add_each(const char* name, const char* const* texts, std::size_t count, std::string_view item) {
+  for (std::size_t index = 0; index < count; ++index) {
+    add(name, required(required(texts, item)[index], item));
+    expect_utf8(texts[index], item);
+  }
+}
+
+void Fields::set(const Options& options, const gloam_option* named, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    const gloam_option& option = required(named, "the list of named options")[index];
+    add(required(option.name, "an option's name"), required(option.value, "an option's value"));
+  }
+  set_options(options, texts_);
 }
 
 void copy_sized(const void* given, void* known, std::size_t known_size, std::string_view name) {

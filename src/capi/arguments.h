@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "gloam/gloam.h"
+#include "tasks/option.h"
 
 namespace gloam::capi {
 
@@ -17,7 +18,29 @@ T* required(T* pointer, std::string_view name) {
 
 inline std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-std::vector<std::string> read_texts(const char* const* texts, std::size_t count, std::string_view name);
+// The fields of a struct of options, under the names that its task's table gives them.
+class Fields {
+ public:
+  // A field that is zero or null is left out.
+  void add(const char* name, const char* text);
+  template <class Number>
+  void add(const char* name, const Number* number) {
+    if (number != nullptr) texts_.emplace_back(name, fmt::format("{}", *number));
+  }
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  void add(const char* name, Number number) {
+    if (number != 0) add(name, &number);
+  }
+  // `item` is what an error calls one of them.
+  void add_each(const char* name, const char* const* texts, std::size_t count, std::string_view item);
+
+  // Sets the options from the fields, and then from those that are given by name.
+  void set(const Options& options, const gloam_option* named, std::size_t count);
+
+ private:
+  OptionTexts texts_;
+};
 
 template <class Number>
 Number within(Number value, double least, double most, std::string_view name) {

@@ -1,11 +1,10 @@
 #include <algorithm>
 
 #include "capi/model.h"
+#include "text/unicode.h"
 
 namespace gloam::capi {
 namespace {
-
-constexpr double kMostTokens = std::numeric_limits<int>::max();
 
 Message read_message(const gloam_message& given, const ChatFormat& format) {
   Message message{required(given.role, "a message's role"), text_or_empty(given.content)};
@@ -21,19 +20,22 @@ Message read_message(const gloam_message& given, const ChatFormat& format) {
   return message;
 }
 
-ReplyOptions read_options(const gloam_chat_options& given) {
-  ReplyOptions options{.settings = {.tools = text_or_empty(given.tools)},
-                       .stops = read_texts(given.stops, given.stop_count, "a stop string")};
-  if (given.max_tokens != 0) options.max_tokens = within(given.max_tokens, 1, kMostTokens, "max_tokens");
-  if (given.temperature != nullptr) options.sampling.temperature = within(*given.temperature, 0, 100, "temperature");
-  if (given.top_k != nullptr) options.sampling.top_k = within(*given.top_k, 0, kMostTokens, "top_k");
-  if (given.top_p != nullptr) options.sampling.top_p = within(*given.top_p, 0, 1, "top_p");
-  if (given.seed != nullptr) options.sampling.seed = *given.seed;
-  if (given.reasoning_effort != nullptr) options.settings.effort = effort_named(given.reasoning_effort);
+ChatOptions read_options(const gloam_chat_options& given) {
+  ChatOptions options;
+  Fields fields;
+  fields.add("max_tokens", given.max_tokens);
+  fields.add("temperature", given.temperature);
+  fields.add("top_k", given.top_k);
+  fields.add("top_p", given.top_p);
+  fields.add("seed", given.seed);
+  fields.add("reasoning_effort", given.reasoning_effort);
+  fields.add("tools", given.tools);
+  fields.add_each("stop", given.stops, given.stop_count, "a stop string");
+  fields.set(options_of(options), given.named, given.named_count);
   return options;
 }
 
-ReplySink sink_of(Call& call) {
+ReplySink sink_of(ApiCall& call) {
   const auto teller = [&call](auto callback) {
     return [&call, callback](std::string_view text) {
       if (!text.empty()) call.tell(callback, std::string(text).c_str(), text.size());
@@ -46,12 +48,12 @@ ReplySink sink_of(Call& call) {
   return {teller(&gloam_callbacks::on_reasoning), teller(&gloam_callbacks::on_text), on_tool_call};
 }
 
-void chat(LoadedChatter& loaded, const std::vector<gloam_message>& given, const ReplyOptions& options, Call& call) {
+void chat(LoadedChatter& loaded, const std::vector<gloam_message>& given, const ChatOptions& options, ApiCall& call) {
   if (given.empty()) fail<UsageError>("there are no messages");
   std::vector<Message> messages;
   messages.reserve(given.size());
   for (const gloam_message& message : given) messages.push_back(read_message(message, loaded.chat.format()));
-  loaded.chat.check(options.settings, call);
+  check_chat_options(loaded.chat, options, call);
   Message said;
   const TurnReport report = loaded.chatter.reply(messages, options, sink_of(call), said, call);
   call.end({.prompt_tokens = report.prompt_tokens,
@@ -67,7 +69,7 @@ using namespace gloam::capi;
 
 gloam_status gloam_chat(gloam_model* model, const gloam_message* messages, size_t message_count,
                         const gloam_chat_options* options, const gloam_callbacks* callbacks) {
-  return use<LoadedChatter>(model, callbacks, [&](LoadedChatter& loaded, Call& call) {
+  return use<LoadedChatter>(model, callbacks, [&](LoadedChatter& loaded, ApiCall& call) {
     chat(loaded, read_structs(messages, message_count, "a message"), read_options(read_struct(options, "the options")),
          call);
   });

@@ -12,34 +12,47 @@ namespace {
 static_assert(GLOAM_SPEECH_RATE == kSpeechRate);
 
 SpeakOptions read_options(const gloam_speak_options& given) {
-  SpeakOptions options{.streaming = given.in_chunks != 0 ? Streaming::kChunks : Streaming::kPieces};
-  options.sampling.seed = given.seed;
-  if (given.speed != 0) options.speed = within(given.speed, 0.25, 4, "speed");
-  if (given.steps != 0) options.steps = within(given.steps, 1, 100, "steps");
+  SpeakOptions options;
+  Fields fields;
+  fields.add("speed", given.speed);
+  fields.add("seed", given.seed);
+  fields.add("steps", given.steps);
+  if (given.in_chunks != 0) fields.add("stream_by", "chunks");
+  fields.set(options_of(options), given.named, given.named_count);
+  options.check();
   return options;
 }
 
-Voice choose_voice(const LoadedSpeaker& loaded, const gloam_speak_options& given, Call& call) {
+// The recogniser runs on the cpu, wherever the speaker does.
+Hearing hearing_for(const LoadOptions& options, ApiCall& call) {
+  return [hear = hearing_with({.offline = options.source.offline}, options.runtime, call)](
+             std::span<const float> samples, bool needed) {
+    std::optional<std::string> words;
+    ApiCall::holding(&device_lock("cpu"), [&] { words = hear(samples, needed); });
+    return words;
+  };
+}
+
+Voice choose_voice(const LoadedSpeaker& loaded, const gloam_speak_options& given, ApiCall& call) {
   if (given.voice_file == nullptr) {
     if (given.voice_text != nullptr) fail<UsageError>("voice_text goes with voice_file");
     return VoiceStore().load(given.voice != nullptr ? given.voice : "default");
   }
   if (given.voice != nullptr) fail<UsageError>("give voice or voice_file, not both");
   return make_voice(read_input(given.voice_file, kMaxRecordingBytes, call), given.voice_file,
-                    text_or_empty(given.voice_text), hearing_with({.offline = loaded.offline}, loaded.options, call),
-                    call);
+                    text_or_empty(given.voice_text), hearing_for(loaded.options, call), call);
 }
 
-void speak(LoadedSpeaker& loaded, const char* text, const gloam_speak_options& given, Call& call) {
+void speak(LoadedSpeaker& loaded, const char* text, const gloam_speak_options& given, ApiCall& call) {
   const SpeakOptions options = read_options(given);
-  std::vector<std::string> pieces = spoken_pieces(text);
+  std::vector<std::string> pieces = spoken_pieces(text, call);
   const Voice voice = choose_voice(loaded, given, call);
   std::size_t count = 0;
   const auto on_sound = [&](std::span<const float> samples) {
     count += samples.size();
     call.tell(&gloam_callbacks::on_sound, samples.data(), samples.size());
   };
-  Narration(loaded.speaker, voice_features(voice, loaded.loader, loaded.offline, call), voice.transcript,
+  Narration(loaded.speaker, voice_features(voice, loaded.model, loaded.options.source.offline, call), voice.transcript,
             std::move(pieces), options, on_sound)
       .run(call);
   call.end({.seconds = static_cast<double>(count) / kSpeechRate});
@@ -52,7 +65,7 @@ using namespace gloam::capi;
 
 gloam_status gloam_speak(gloam_model* model, const char* text, const gloam_speak_options* options,
                          const gloam_callbacks* callbacks) {
-  return use<LoadedSpeaker>(model, callbacks, [&](LoadedSpeaker& loaded, Call& call) {
+  return use<LoadedSpeaker>(model, callbacks, [&](LoadedSpeaker& loaded, ApiCall& call) {
     speak(loaded, required(text, "the text"), read_struct(options, "the options"), call);
   });
 }

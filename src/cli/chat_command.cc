@@ -7,7 +7,6 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "text/tools.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
@@ -100,25 +99,17 @@ void converse(Conversation& conversation, Terminal& terminal) {
 
 }  // namespace
 
-int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal) {
+int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& terminal) {
   std::optional<std::string> prompt = flags.prompt;
-  if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) {
-    expect_one_standard_input(std::array<std::string, 2>{"-", flags.tools_file});
-    prompt = trim(read_text("-", kMaxPromptBytes, terminal));
-  }
+  if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) prompt = trim(read_text("-", kMaxPromptBytes, terminal));
   if (prompt && trim(*prompt).empty()) fail<UsageError>("the prompt is empty");
 
-  ChatOptions options = flags.options;
-  if (!flags.tools_file.empty()) {
-    options.reply.settings.tools = read_text(flags.tools_file, kMaxPromptBytes, terminal);
-    parse_tool_json(options.reply.settings.tools, input_name(flags.tools_file));
-  }
-  const OpenModel opened(locate_model(model.source, terminal));
-  Conversation conversation(opened, model.engine, options, terminal);
+  const OpenModel opened(locate_model(model.source, terminal, Task::kChat));
+  Conversation conversation(opened, model, flags.system, flags.options, terminal);
   if (prompt) {
     if (isatty(STDIN_FILENO) == 0 && terminal.has_input())
       terminal.warn("the piped text is not read when a PROMPT is given; pipe both, as in (cat FILE; echo PROMPT)");
-    answer(conversation, std::array{*prompt}, opened.streams_experts() || isatty(STDERR_FILENO) != 0, terminal);
+    answer(conversation, std::array{*prompt}, opened.facts().has_experts || isatty(STDERR_FILENO) != 0, terminal);
   } else {
     converse(conversation, terminal);
   }

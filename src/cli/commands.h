@@ -7,18 +7,13 @@
 
 #include "cli/terminal.h"
 #include "server/server.h"
-#include "tasks/benchmark.h"
 #include "tasks/chat/conversation.h"
-#include "tasks/export/export.h"
 #include "tasks/speak/narration.h"
 #include "tasks/transcribe/transcriber.h"
+#include "tools/bench/benchmark.h"
+#include "tools/export.h"
 
 namespace gloam::cli {
-
-struct ModelFlags {
-  ModelSource source;
-  EngineOptions engine;
-};
 
 struct TranscribeFlags {
   std::vector<std::string> files;
@@ -29,8 +24,8 @@ struct TranscribeFlags {
 
 struct ChatFlags {
   std::optional<std::string> prompt;
+  std::string system;
   ChatOptions options;
-  std::string tools_file;
 };
 
 struct VoiceFlags {
@@ -66,17 +61,17 @@ struct BenchFlags {
   BenchOptions options;
 };
 
-int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal);
-int chat_command(const ModelFlags& model, const ChatFlags& flags, Terminal& terminal);
-int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal);
-int add_voice_command(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal);
+int transcribe_command(const LoadOptions& model, const TranscribeFlags& flags, Terminal& terminal);
+int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& terminal);
+int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& terminal);
+int add_voice_command(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal);
 int list_voices_command(Terminal& terminal);
 int remove_voice_command(const std::string& name, Terminal& terminal);
-int export_command(const ModelFlags& model, const ExportFlags& flags, Terminal& terminal);
-int pull_command(const ModelFlags& model, Terminal& terminal);
-int convert_command(const ModelFlags& model, const std::string& output, Terminal& terminal);
-int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal);
-int trace_command(const ModelFlags& model, const TraceFlags& flags, Terminal& terminal);
-int bench_command(const ModelFlags& model, const BenchFlags& flags, Terminal& terminal);
+int export_command(const LoadOptions& model, const ExportFlags& flags, Terminal& terminal);
+int pull_command(const LoadOptions& model, Terminal& terminal);
+int convert_command(const LoadOptions& model, const std::string& output, Terminal& terminal);
+int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal);
+int trace_command(const LoadOptions& model, const TraceFlags& flags, Terminal& terminal);
+int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& terminal);
 
 }  // namespace gloam::cli

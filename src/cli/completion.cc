@@ -26,6 +26,7 @@ std::vector<std::string> candidates(const CLI::App& command, const std::string& 
   std::vector<std::string> names;
   if (word.starts_with('-')) {
     for (const CLI::Option* each : command.get_options()) {
+      if (each->get_group().empty()) continue;
       for (const std::string& name : each->get_lnames()) names.push_back("--" + name);
     }
   } else if (command.get_name() == "remove") {

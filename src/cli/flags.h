@@ -1,4 +1,4 @@
-// The flags that several commands share.
+// Flags: those that are made from a task's table of options, and the kinds that several commands share.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -9,6 +9,9 @@
 namespace gloam::cli {
 
 inline constexpr Index kMany = 1'000'000'000;
+
+// Gives a command a flag for each option. An option that is a document is read from a file, which the terminal watches.
+void add_flags(CLI::App* command, const Options& options, Terminal& terminal);
 
 CLI::Validator number_from(double least, double most);
 
@@ -27,17 +30,7 @@ CLI::Option* add_text(CLI::App* command, const char* flag, Text& target, const s
 }
 
 CLI::Option* add_output(CLI::App* command, std::string& target, const std::string& help);
-CLI::Option* add_model(CLI::App* command, const char* flag, std::string& target, const std::string& help);
-
-// Those that return an option return the one that names the model.
-CLI::Option* add_source_flags(CLI::App* command, const char* model_flag, ModelSource& source);
-CLI::Option* add_engine_flags(CLI::App* command, ModelFlags& model);
-void add_device_flags(CLI::App* command, EngineOptions& engine);
-void add_precision(CLI::App* command, const char* flag, std::optional<Precision>& target, const char* help);
-void add_chat_model_flags(CLI::App* command, EngineOptions& engine, std::string& chat_format);
-void add_flow_precision(CLI::App* command, EngineOptions& engine);
-void add_threads_flag(CLI::App* command, EngineOptions& engine);
-void add_precision_and_threads(CLI::App* command, EngineOptions& engine);
-void add_memory_flag(CLI::App* command, EngineOptions& engine);
+CLI::Option* add_model(CLI::App* command, const char* flag, std::string& target,
+                       const std::string& help = "Hugging Face id, folder or GGUF file");
 
 }  // namespace gloam::cli

@@ -6,7 +6,9 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "tasks/package/package.h"
+#include "models/registry.h"
+#include "runtime/package/package.h"
+#include "tasks/model_tokenizer.h"
 
 namespace gloam::cli {
 namespace {
@@ -20,8 +22,6 @@ std::string or_its_problem(const Describe& describe) {
     return fmt::format("unusable: {}", error.what());
   }
 }
-
-const char* command_for(const ModelFacts& facts) { return facts.mel_bins > 0 ? "transcribe" : "chat"; }
 
 void describe_package(const fs::path& folder, Terminal& terminal) {
   Package package(folder);
@@ -46,7 +46,7 @@ void describe_package(const fs::path& folder, Terminal& terminal) {
                                    label == "eos" ? fmt::format(" (from {}{})", package.eos_source(), replaced) : ""));
   }
   if (package.purpose() == "generation")
-    terminal.print_row("command", or_its_problem([&] { return command_for(package.facts()); }));
+    terminal.print_row("command", or_its_problem([&] { return name_of(package.facts().task); }));
 }
 
 using Tensors = std::map<std::string, StoredTensor>;
@@ -69,13 +69,11 @@ void describe_weights(const Tensors& tensors, bool present, Terminal& terminal) 
       "weights", fmt::format("{} elements in {} tensors ({})", fmt::group_digits(elements), tensors.size(), stored));
 }
 
-void describe_streaming(const OpenModel& model, const EngineOptions& options, Terminal& terminal) {
-  const Precision precision = options.precision.value_or(kDefaultPrecision);
-  const cpu::MemoryNeed need = model.memory_need(precision, kFewestPromptRows);
-  const Index budget = memory_budget(model, options);
-  const Index room =
-      std::clamp<Index>(budget - model.memory_needed(precision, 1) + need.largest_expert, 0, need.all_experts);
-  terminal.print_row("drafting", model.model().draft ? "yes" : "no: it has no MTP layer");
+void describe_streaming(const OpenModel& model, const MemoryPlan& plan, Precision precision, Terminal& terminal) {
+  const MemoryNeed need = plan.least_need();
+  const Index budget = plan.budget();
+  const Index room = std::clamp<Index>(budget - plan.least_bytes() + need.largest_expert, 0, need.all_experts);
+  terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "no: it has no MTP layer");
   terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights), name_of(precision)));
   terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
   terminal.print_row(
@@ -91,49 +89,47 @@ void describe_streaming(const OpenModel& model, const EngineOptions& options, Te
                     format_bytes(need.all_experts / 2),
                     format_bytes(static_cast<Index>(kInt4Share * static_cast<double>(need.all_experts)))));
   }
-  if (budget < model.memory_needed(precision, 1))
+  if (budget < plan.least_bytes())
     terminal.warn(fmt::format("at {}, the model will not start in {}", name_of(precision), format_bytes(budget)));
 }
 
-void describe_checkpoint(const OpenModel& model, const EngineOptions& options, Terminal& terminal) {
+void describe_memory(const OpenModel& model, const RuntimeOptions& options, Terminal& terminal) {
   const ModelFacts& facts = model.facts();
-  const bool present = !model.path().empty();
-  for (const std::string& warning : model.model().warnings) terminal.warn(warning);
-  if (present) terminal.print_row("path", model.path().string());
-  terminal.print_row("architecture", facts.architecture);
-  terminal.print_row("command", command_for(facts));
-  describe_weights(model.checkpoint()->tensors(), present, terminal);
-  terminal.print_row("vocabulary", std::to_string(facts.vocabulary));
-  terminal.print_row("context", std::to_string(facts.context));
-  terminal.print_row("eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
-  if (present) terminal.print_row("tokenizer", or_its_problem([&] { return model.tokenizer(), "byte-level BPE"; }));
-  if (present && facts.mel_bins == 0)
-    terminal.print_row("chat format", or_its_problem([&] { return model.chat_format(terminal).name; }));
-  if (model.streams_experts()) describe_streaming(model, options, terminal);
-  const Index sequences = facts.mel_bins > 0 ? TranscribeOptions().batch : 1;
+  const Device device(options, /*for_package=*/false);
+  const MemoryPlan plan(model, device.backend(), options);
+  if (facts.has_experts) describe_streaming(model, plan, options.chosen_precision(), terminal);
+  const Index sequences = facts.audio ? options.batch : 1;
   for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
     terminal.print_row(
         fmt::format("memory, {}", name_of(precision)),
-        (model.streams_experts() ? "at least " : "") + format_bytes(model.memory_needed(precision, sequences)));
+        (facts.has_experts ? "at least " : "") + format_bytes(plan.at(precision).least_bytes(sequences)));
   }
   terminal.print_row("available", format_bytes(available_memory()));
 }
 
-void describe_speech(const SpeechModel& model, EngineOptions options, Terminal& terminal) {
-  terminal.print_row("path", model.path().string());
-  terminal.print_row("architecture", kSpeechArchitecture);
-  terminal.print_row("command", "speak");
-  terminal.print_row("context", std::to_string(model.context()));
-  terminal.print_row("audio tokens", fmt::format("from {}; begin {}, end {}", model.tokens().first_code,
-                                                 model.tokens().begin_audio, model.tokens().end_audio));
-  if (model.is_package()) return terminal.print_row("package", "valid: a graph for each stage");
-  describe_weights(model.tensors(), /*present=*/true, terminal);
-  for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
-    options.precision = precision;
-    terminal.print_row(fmt::format("memory, {}", name_of(precision)),
-                       format_bytes(speech_memory_needed(model, options)));
+void describe_opened(const OpenModel& model, const RuntimeOptions& options, Terminal& terminal) {
+  const ModelFacts& facts = model.facts();
+  const bool present = !model.path().empty();
+  for (const std::string& warning : model.warnings()) terminal.warn(warning);
+  if (facts.task == Task::kSpeak) read_tokenizer(model);  // It can do nothing without.
+  if (present) terminal.print_row("path", model.path().string());
+  terminal.print_row("architecture", facts.architecture);
+  terminal.print_row("command", name_of(facts.task));
+  if (!model.is_package()) describe_weights(model.tensors(), present, terminal);
+  terminal.print_row("vocabulary", std::to_string(facts.vocabulary));
+  terminal.print_row("context", std::to_string(facts.context));
+  if (facts.task == Task::kSpeak) {
+    terminal.print_row("audio tokens", fmt::format("from {}; begin {}, end {}", facts.speech.first_code,
+                                                   facts.speech.begin_audio, facts.speech.end_audio));
+  } else {
+    terminal.print_row("eos", fmt::format("{}", fmt::join(facts.tokens.eos, ", ")));
+    if (present)
+      terminal.print_row("tokenizer", or_its_problem([&] { return read_tokenizer(model), "byte-level BPE"; }));
   }
-  terminal.print_row("available", format_bytes(available_memory()));
+  if (present && facts.task == Task::kChat)
+    terminal.print_row("chat format", or_its_problem([&] { return chat_format_for(model, terminal).name; }));
+  model.is_package() ? terminal.print_row("package", "valid: a graph for each stage")
+                     : describe_memory(model, options, terminal);
 }
 
 // Ends a download once it is known to be of a model with experts, which nobody fetches just to look at.
@@ -142,31 +138,26 @@ struct ConfigOnly {
 };
 
 void stop_at_config(const Json& config) {
-  if (read_model_facts(config, {}).family == Family::kGlm5)
-    throw ConfigOnly{config};  // NOLINT(bugprone-std-exception-baseclass)
+  if (read_facts(config).has_experts) throw ConfigOnly{config};  // NOLINT(bugprone-std-exception-baseclass)
 }
 
 }  // namespace
 
-int info_command(const ModelFlags& model, bool lists_tensors, Terminal& terminal) {
+int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal) {
   std::optional<OpenModel> opened;
   try {
-    const fs::path path = locate_model(model.source, terminal, stop_at_config);
-    if (is_speech_model(path)) {
-      const SpeechModel speech(path);
-      lists_tensors ? list_tensors(speech.tensors(), terminal) : describe_speech(speech, model.engine, terminal);
-      return 0;
-    }
-    if (is_package(path)) return describe_package(path, terminal), 0;
+    const fs::path path = locate_model(model.source, terminal, Task::kNone, stop_at_config);
+    const bool in_parts = fs::is_directory(path) && family_of_parts(StoredFiles(path)) != nullptr;
+    if (!in_parts && is_package(path)) return describe_package(path, terminal), 0;
     const auto is_weights = [](const fs::path& file) { return file.extension() == ".safetensors"; };
-    if (fs::exists(path / "config.json") && std::ranges::none_of(fs::directory_iterator(path), is_weights))
+    if (!in_parts && fs::exists(path / "config.json") && std::ranges::none_of(fs::directory_iterator(path), is_weights))
       stop_at_config(Json::read(path / "config.json"));
     opened.emplace(path);
   } catch (const ConfigOnly& found) {
     opened.emplace(found.config);
   }
-  if (!lists_tensors) return describe_checkpoint(*opened, model.engine, terminal), 0;
-  list_tensors(opened->checkpoint()->tensors(), terminal);
+  if (!lists_tensors) return describe_opened(*opened, model.runtime, terminal), 0;
+  list_tensors(opened->tensors(), terminal);
   return 0;
 }
 

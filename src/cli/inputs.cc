@@ -13,6 +13,8 @@
 namespace gloam::cli {
 namespace {
 
+bool standard_input_was_read = false;
+
 std::string with_plain_lines(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\uFEFF";
   std::string plain;
@@ -43,11 +45,13 @@ bool is_standard_input(const std::string& file) {
 std::string input_name(const std::string& file) { return file == "-" ? "standard input" : file; }
 
 void expect_one_standard_input(std::span<const std::string> files) {
-  if (std::ranges::count_if(files, is_standard_input) > 1)
+  if (std::ranges::count_if(files, is_standard_input) > (standard_input_was_read ? 0 : 1))
     fail<UsageError>("standard input can be read only once; give one of the inputs in another way");
 }
 
 std::string read_bytes(const std::string& file, Index max_bytes, Watcher& watcher) {
+  expect_one_standard_input({&file, 1});
+  standard_input_was_read |= is_standard_input(file);
   // A socket cannot be opened again by its name, nor can a FIFO whose writer has left.
   return is_standard_input(file) ? read_input(STDIN_FILENO, input_name(file), max_bytes, watcher)
                                  : read_input(file, max_bytes, watcher);

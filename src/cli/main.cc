@@ -1,6 +1,4 @@
 // The command line: its flags, and its exit statuses.
-#include <fmt/ranges.h>
-
 #include <csignal>
 #include <functional>
 #include <sstream>
@@ -9,6 +7,7 @@
 #include "base/error.h"
 #include "cli/completion.h"
 #include "cli/flags.h"
+#include "runtime/device.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
@@ -62,7 +61,28 @@ class CommandLine {
         ->callback([this, action] { chosen_ = action; });
   }
 
-  const ModelFlags& model_or(const char* usual) {
+  // For a command that runs no model: only the named options of loading.
+  void add_load_flags(CLI::App* command, std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) add_flags(command, {option_named(options_of(model_), name)}, terminal_);
+  }
+
+  // For one that does: all that bear on any model or on this task's. Returns the flag that names the model.
+  CLI::Option* add_model_flags(CLI::App* command, Task task = Task::kNone) {
+    CLI::Option* name = add_model(command, "-m,--model", model_.source.model);
+    Options options = options_of(model_);
+    std::erase_if(options, [&](const Option& option) { return option.task != Task::kNone && option.task != task; });
+    add_flags(command, options, terminal_);
+    command->parse_complete_callback([this] { expect_device(model_.runtime); });
+    return name;
+  }
+
+  // For a command whose argument is a model.
+  CLI::Option* add_model_argument(CLI::App* command) {
+    add_load_flags(command, {"revision", "offline"});
+    return add_model(command, "MODEL", model_.source.model)->required()->type_name("");
+  }
+
+  const LoadOptions& model_or(const char* usual) {
     if (model_.source.model.empty()) model_.source.model = usual;
     return model_;
   }
@@ -74,24 +94,13 @@ class CommandLine {
                     "gloam transcribe -m openai/whisper-base film.mkv -o film.srt",
                     [this] { return transcribe_command(model_or(kDefaultAsrModel), transcribe_, terminal_); });
     command->add_option("FILE", transcribe_.files, "Audio or video; - is standard input")->required()->type_name("");
-    add_engine_flags(command, model_)
-        ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
     command->add_option("--format", transcribe_.format, "Default: as -o is named, or text")
         ->check(CLI::IsMember({"text", "json", "srt", "vtt"}))
         ->type_name("");
     add_output(command, transcribe_.output, "A file, or a folder for one file a recording")->type_name("PATH");
-    command->add_flag("--one-stage-at-a-time", model_.engine.one_stage_at_a_time,
-                      "With ONNX Runtime, never hold the encoder and the decoder together");
-    TranscribeOptions& options = transcribe_.options;
-    command->add_option("--language", options.language, "Code or English name (default: detect)")->type_name("L");
-    const auto set_hot_words = [&](const std::vector<std::string>& lists) {
-      options.hot_words = list_argument(fmt::format("{}", fmt::join(lists, "\n")), "a hot word");
-    };
-    command->add_option_function<std::vector<std::string>>("--hotwords", set_hot_words, "Names and terms to favour")
-        ->allow_extra_args(false)
-        ->type_name("A,B");
-    add_number(command, "--batch", options.batch, 1, 256, "Pieces decoded at once (default: 8)");
-    add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each piece (default: by its length)");
+    add_flags(command, options_of(transcribe_.options), terminal_);
+    add_model_flags(command, Task::kTranscribe)
+        ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
   }
 
   void add_chat() {
@@ -100,24 +109,9 @@ class CommandLine {
                                     "gloam chat -m ./GLM-5.2-int4 --memory 48G --reasoning-effort high",
                                     [this] { return chat_command(model_, chat_, terminal_); });
     add_text(command, "PROMPT", chat_.prompt, "Default: standard input, or a conversation in a terminal");
-    add_engine_flags(command, model_)->required();
-    ReplyOptions& options = chat_.options.reply;
-    add_text(command, "--system", chat_.options.system, "The system message");
-    add_number(command, "--max-tokens", options.max_tokens, 1, kMany, "For each answer (default: the context)");
-    add_number(command, "--temperature", options.sampling.temperature, 0, 100,
-               "0 is greedy (default: the model's own)");
-    add_number(command, "--top-k", options.sampling.top_k, 0, kMany, "Sample among this many tokens; 0 for all");
-    add_number(command, "--top-p", options.sampling.top_p, 0, 1, "Sample within this much probability");
-    command->add_option("--seed", options.sampling.seed, "Makes sampling repeatable")->type_name("N");
-    const auto set_effort = [&](const std::string& name) { options.settings.effort = effort_named(name); };
-    command->add_option_function<std::string>("--reasoning-effort", set_effort, "For GLM models (default: max)")
-        ->check(CLI::IsMember({"none", "low", "high", "max"}))
-        ->type_name("");
-    command->add_flag_callback(
-        "--keep-reasoning", [&] { options.settings.keeps_reasoning = true; },
-        "Show the model its reasoning of earlier turns");
-    command->add_option("--tools", chat_.tools_file, "Functions that it may call, as OpenAI's JSON")->type_name("FILE");
-    add_chat_model_flags(command, model_.engine, chat_.options.chat_format);
+    add_model_flags(command, Task::kChat)->required();
+    add_text(command, "--system", chat_.system, "The system message");
+    add_flags(command, options_of(chat_.options), terminal_);
   }
 
   void add_transcript_flags(CLI::App* command) {
@@ -140,35 +134,10 @@ class CommandLine {
     command->add_option("--voice", speak_.voice.voice, "A saved voice, or a recording of 3 to 10 s")
         ->type_name("NAME|FILE");
     add_transcript_flags(command);
-    SpeakOptions& options = speak_.options;
-    add_number(command, "--speed", options.speed, 0.25, 4, "From 0.25 to 4 (default: 1)");
-    const auto set_streaming = [&](const std::string& name) {
-      options.streaming = name == "chunks" ? Streaming::kChunks : Streaming::kPieces;
-    };
-    command
-        ->add_option_function<std::string>("--stream", set_streaming,
-                                           "chunks start sooner, for more work (default: pieces)")
-        ->check(CLI::IsMember({"pieces", "chunks"}))
-        ->type_name("");
     command->add_flag("--dry-run", speak_.dry_run, "Print the pieces as they would be read, and stop");
-    add_engine_flags(command, model_)
+    add_flags(command, options_of(speak_.options), terminal_);
+    add_model_flags(command, Task::kSpeak)
         ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultSpeechModel));
-    add_flow_precision(command, model_.engine);
-    add_number(command, "--steps", options.steps, 1, 100, "Of the flow (default: 10)");
-    Sampling& sampling = options.sampling;
-    command->add_option("--seed", sampling.seed, "Another gives another take (default: 0)")->type_name("N");
-    add_number(command, "--temperature", sampling.temperature, 0, 100, "Default: 1");
-    add_number(command, "--top-k", sampling.top_k, 0, kMany, "0 for all (default: 25)");
-    add_number(command, "--top-p", sampling.top_p, 0, 1, "Default: 0.8");
-    Sampling::Repetition& repetition = sampling.repetition.emplace();
-    add_number(command, "--repeat-window", repetition.window, 0, 8192,
-               "Recent codes that a repeat is sought in (default: 10)");
-    add_number(command, "--repeat-threshold", repetition.threshold, 0, 1,
-               "The share of them at which it is drawn again (default: 0.1)");
-    add_number(command, "--min-ratio", options.least_codes_per_token, 0, 1000,
-               "Fewest codes for each text token (default: 2)");
-    add_number(command, "--max-ratio", options.most_codes_per_token, 0, 1000,
-               "Most codes for each text token (default: 20)");
   }
 
   void add_voices() {
@@ -182,7 +151,7 @@ class CommandLine {
     add->add_option("NAME", speak_.voice.name, "It replaces any voice of that name")->required()->type_name("");
     add->add_option("FILE", speak_.voice.voice, "3 to 10 s of one person's speech")->required()->type_name("");
     add_transcript_flags(add);
-    add_engine_flags(add, model_)->description("Prepare it for this GLM-TTS now, and not on first use");
+    add_model_flags(add)->description("Prepare it for this GLM-TTS now, and not on first use");
     add_command(
         "list", "Print each voice's name, length and transcript", "gloam voices list",
         [this] { return list_voices_command(terminal_); }, voices);
@@ -197,6 +166,8 @@ class CommandLine {
   int serve() {
     if ((serve_.asr + serve_.chat + serve_.tts).empty())
       fail<UsageError>("give at least one of --asr, --chat and --tts");
+    expect_device(model_.runtime);
+    serve_.load = model_;
     server::serve(serve_, terminal_);
     return 0;
   }
@@ -209,7 +180,7 @@ class CommandLine {
     add_model(command, "--asr", serve_.asr, "The recogniser");
     add_model(command, "--chat", serve_.chat, "The language model");
     add_model(command, "--tts", serve_.tts, "GLM-TTS");
-    server::Access& access = serve_.access;
+    server::AccessPolicy& access = serve_.access;
     const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "it is empty" : ""; }, "");
     command->add_option("--host", access.host, "The address to listen on (default: 127.0.0.1)")
         ->check(not_empty)
@@ -230,10 +201,8 @@ class CommandLine {
                "Of earlier prompts, for later ones to share (default: 32768)");
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
-    command->add_flag("--offline", serve_.offline, "Use only models that are already downloaded");
-    add_device_flags(command, serve_.engine);
-    add_flow_precision(command, serve_.engine);
-    add_chat_model_flags(command, serve_.engine, serve_.chat_format);
+    add_load_flags(command,
+                   {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft", "chat_format"});
   }
 
   void add_export() {
@@ -241,48 +210,44 @@ class CommandLine {
                                     "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
                                     "gloam export Qwen/Qwen2.5-0.5B-Instruct --runtime ort-genai -o qwen-onnx",
                                     [this] { return export_command(model_, export_, terminal_); });
-    add_source_flags(command, "MODEL", model_.source)->required()->type_name("");
+    add_model_argument(command);
     add_output(command, export_.output, "The package's folder")->required()->type_name("DIR");
     ExportOptions& options = export_.options;
-    const auto set_runtime = [&](const std::string& name) {
-      options.runtime = name == "ort-genai" ? Runtime::kOrtGenai : Runtime::kOnnxGenai;
-    };
-    command->add_option_function<std::string>("--runtime", set_runtime, "Whose metadata to write (default: onnx-genai)")
-        ->check(CLI::IsMember({"onnx-genai", "ort-genai"}))
-        ->type_name("");
-    add_precision_and_threads(command, model_.engine);
-    add_precision(command, "--embedding-precision", options.precisions.embedding,
-                  "Default: --precision, but at least int8");
-    add_precision(command, "--head-precision", options.precisions.head, "Default: --precision, but at least int8");
-    add_flow_precision(command, model_.engine);
-    command->add_flag("--asymmetric", options.precisions.asymmetric, "Give integer weights zero points");
+    add_load_flags(command, {"precision", "threads", "flow_precision"});
+    const char* usual = "--precision, but at least int8";
+    add_flags(command,
+              {option::choice("runtime", options.reader, {"onnx-genai", "ort-genai"}, "Whose metadata to write"),
+               precision_option("embedding_precision", options.precisions.embedding, "Of the table of tokens")
+                   .by_default(usual),
+               precision_option("head_precision", options.precisions.head, "Of the output layer").by_default(usual),
+               option::toggle("asymmetric", options.precisions.asymmetric, "Give integer weights zero points")},
+              terminal_);
   }
 
   void add_model_commands() {
     CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
                                  [this] { return pull_command(model_, terminal_); });
-    add_source_flags(pull, "MODEL", model_.source)->required()->description("Hugging Face id")->type_name("");
+    add_model_argument(pull)->description("Hugging Face id");
     CLI::App* info =
         add_command("info", "Check a model or a package, and describe it", "gloam info openai/whisper-small",
                     [this] { return info_command(model_, lists_tensors_, terminal_); });
-    add_source_flags(info, "MODEL", model_.source)->required()->type_name("");
-    add_precision(info, "--precision", model_.engine.precision, "To plan for (default: int8)");
-    add_memory_flag(info, model_.engine);
+    add_model_argument(info);
+    add_load_flags(info, {"precision", "memory"});
     info->add_flag("--tensors", lists_tensors_, "List the tensors instead");
 
     CLI::App* convert = add_command("convert", "Write a GLM-5 checkpoint as an int4 container, for streaming",
                                     "gloam convert zai-org/GLM-5.2-FP8 -o GLM-5.2-int4",
                                     [this] { return convert_command(model_, container_, terminal_); });
-    add_source_flags(convert, "MODEL", model_.source)->required()->type_name("");
+    add_model_argument(convert);
     add_output(convert, container_, "The container's folder")->required()->type_name("DIR");
-    add_threads_flag(convert, model_.engine);
+    add_load_flags(convert, {"threads"});
   }
 
   void add_trace() {
     CLI::App* command = add_command("trace", "Write a model's logits and intermediates",
                                     "gloam trace -m ./model --precision f32 --ids 1,2,3 -o trace.safetensors",
                                     [this] { return trace_command(model_, trace_, terminal_); });
-    add_engine_flags(command, model_)->required();
+    add_model_flags(command)->required();
     command->add_option("--ids", trace_.ids, "Token ids, with any audio placeholders")
         ->delimiter(',')
         ->type_name("1,2,3");
@@ -294,8 +259,7 @@ class CommandLine {
     CLI::App* command =
         add_command("bench", "Time a model's stages on fixed work", "gloam bench -m openai/whisper-small --json",
                     [this] { return bench_command(model_, bench_, terminal_); });
-    add_engine_flags(command, model_)->required();
-    add_flow_precision(command, model_.engine);
+    add_model_flags(command, Task::kSpeak)->required();
     command->add_flag("--json", bench_.json, "Print one JSON object");
     command->add_option("--stages", bench_.options.stages, "Default: all")
         ->delimiter(',')
@@ -313,7 +277,7 @@ class CommandLine {
   Terminal& terminal_;
   CLI::App app_{"Runs speech and language models on your own hardware.", "gloam"};
   std::function<int()> chosen_;
-  ModelFlags model_;
+  LoadOptions model_;
   TranscribeFlags transcribe_;
   ChatFlags chat_;
   SpeakFlags speak_;

@@ -51,14 +51,14 @@ const SoundFormat& choose_format(const SpeakFlags& flags) {
       name);
 }
 
-Voice voice_from_file(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+Voice voice_from_file(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal) {
   const Hearing hear =
-      hearing_with({.model = flags.recogniser, .offline = model.source.offline}, model.engine, terminal);
+      hearing_with({.model = flags.recogniser, .offline = model.source.offline}, model.runtime, terminal);
   return make_voice(read_bytes(flags.voice, kMaxRecordingBytes, terminal), input_name(flags.voice), flags.transcript,
                     hear, terminal);
 }
 
-Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, const OverwriteGuard& guard, Terminal& terminal) {
+Voice choose_voice(const LoadOptions& model, const VoiceFlags& flags, const OverwriteGuard& guard, Terminal& terminal) {
   const VoiceStore store;
   if (!store.has(flags.voice) &&
       (flags.voice == "-" || names_a_file(flags.voice) || flags.voice.find_first_of("./") != std::string::npos)) {
@@ -77,7 +77,7 @@ Voice choose_voice(const ModelFlags& model, const VoiceFlags& flags, const Overw
 
 }  // namespace
 
-int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& terminal) {
+int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& terminal) {
   std::vector<std::string> pieces = spoken_pieces(text_to_speak(flags, terminal), terminal);
   if (flags.dry_run) {
     for (const std::string& piece : pieces) terminal.print(piece + "\n");
@@ -86,8 +86,7 @@ int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& te
   const bool to_stdout = flags.output.empty() || flags.output == "-";
   if (to_stdout ? isatty(STDOUT_FILENO) != 0 : is_terminal(flags.output))
     fail<UsageError>("give -o FILE, or pipe the sound into a player");
-  if (flags.options.least_codes_per_token > flags.options.most_codes_per_token)
-    fail<UsageError>("--min-ratio is above --max-ratio");
+  flags.options.check();
   const SoundFormat& format = choose_format(flags);
   const OverwriteGuard guard({to_stdout ? "" : flags.output});
   guard.protect(text_file(flags), "the text");
@@ -98,11 +97,11 @@ int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& te
   SoundWriter writer(format, kSpeechRate, sink);
 
   const Voice voice = choose_voice(model, flags.voice, guard, terminal);
-  const SpeechModel opened(locate_speech_model(model.source, terminal));
+  const OpenModel opened(locate_model(model.source, terminal, Task::kSpeak));
   guard.protect_model(opened.path());
-  StageLoader loader(opened, model.engine, terminal);
-  VoiceFeatures features = voice_features(voice, loader, model.source.offline, terminal);
-  Speaker speaker(loader, terminal);
+  LoadedModel loaded(opened.for_task(Task::kSpeak), model.runtime, terminal);
+  VoiceFeatures features = voice_features(voice, loaded, model.source.offline, terminal);
+  Speaker speaker(loaded, terminal);
   Narration(speaker, std::move(features), voice.transcript, std::move(pieces), flags.options,
             [&](std::span<const float> samples) { writer.add(samples); })
       .run(terminal);
@@ -111,18 +110,19 @@ int speak_command(const ModelFlags& model, const SpeakFlags& flags, Terminal& te
   return 0;
 }
 
-int add_voice_command(const ModelFlags& model, const VoiceFlags& flags, Terminal& terminal) {
+int add_voice_command(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal) {
   VoiceStore::expect_name(flags.name);
   const VoiceStore store;
   Voice voice = voice_from_file(model, flags, terminal);
-  std::optional<SpeechModel> opened;
-  if (!model.source.model.empty()) opened.emplace(locate_speech_model(model.source, terminal));
+  std::optional<OpenModel> opened;
+  if (!model.source.model.empty())
+    opened.emplace(locate_model(model.source, terminal, Task::kSpeak)).for_task(Task::kSpeak);
   if (store.has(flags.name)) terminal.note(fmt::format("replacing the voice {}", flags.name));
   voice = store.save(flags.name, std::move(voice), terminal);
   terminal.print((store.folder() / voice.name).string() + "\n");
   if (!opened) return 0;
-  StageLoader loader(*opened, model.engine, terminal);
-  voice_features(voice, loader, model.source.offline, terminal);
+  LoadedModel loaded(*opened, model.runtime, terminal);
+  voice_features(voice, loaded, model.source.offline, terminal);
   return 0;
 }
 

@@ -96,9 +96,8 @@ Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& 
 
 }  // namespace
 
-int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Terminal& terminal) {
+int transcribe_command(const LoadOptions& model, const TranscribeFlags& flags, Terminal& terminal) {
   expect_one_standard_input(flags.files);
-  flags.options.chosen_language();  // A wrong one should not cost a download.
   const NamedFormat& format = choose_format(flags);
   const Destination destination = choose_destination(flags, format);
   if (!fs::is_directory(flags.output)) warn_of_misleading_extension(flags.output, format.format, terminal);
@@ -124,8 +123,8 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
       if (!destination.own_files.empty()) own_file.emplace(destination.own_files[index]);
       loading = !transcriber;
       if (loading) {
-        guard.protect_model(opened.emplace(locate_model(model.source, terminal)).path());
-        transcriber.emplace(*opened, model.engine, flags.options, terminal);
+        guard.protect_model(opened.emplace(locate_model(model.source, terminal, Task::kTranscribe)).path());
+        transcriber.emplace(*opened, model.runtime, terminal);
       }
       loading = false;
 
@@ -144,7 +143,7 @@ int transcribe_command(const ModelFlags& model, const TranscribeFlags& flags, Te
       write(writer.begin());
       const std::string name = count > 1 ? fmt::format("{} ({} of {})", file, index + 1, count) : file;
       write(writer.finish(transcriber->transcribe(
-          *source, name, [&](const Segment& segment) { write(writer.add(segment)); }, terminal)));
+          *source, name, flags.options, [&](const Segment& segment) { write(writer.add(segment)); }, terminal)));
       if (own_file) own_file->commit();
     } catch (const UsageError&) {
       throw;

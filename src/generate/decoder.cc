@@ -13,10 +13,7 @@ void Decoder::run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer&
   if (embedding_ != nullptr) embedding_->run(batch_, watcher, tracer);
   for (Index i = 0; i < std::ssize(chunks); ++i) {
     Sequence& sequence = batch_[i];
-    if (embedding_ != nullptr) {
-      const Rows embeds = embedding_->output(i);
-      sequence.inputs = {Feed(embeds.values.data(), embeds.count(), embeds.channels)};
-    }
+    if (embedding_ != nullptr) sequence.inputs = {embedding_->pass_on(i)};
     sequence.cache = chunks[i].cache;
     sequence.chosen_rows = chunks[i].logit_rows;
   }
@@ -25,12 +22,12 @@ void Decoder::run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer&
 
 Feed Decoder::audio_for(const Chunk& chunk) const {
   const Index start = chunk.cache->length();
-  if (embedding_ == nullptr) return start == 0 || rereads_audio() ? Feed(*chunk.audio) : Feed();
+  if (embedding_ == nullptr) return start == 0 ? Feed(*chunk.audio) : Feed();
   const Index wanted = std::ranges::count(chunk.tokens.subspan(start), tokens_.audio_placeholder);
   if (wanted == 0) return {};
   const Index used = std::ranges::count(chunk.tokens.first(start), tokens_.audio_placeholder);
   if (used + wanted > chunk.audio->rows) fail("there are more placeholders than the {} audio rows", chunk.audio->rows);
-  return {chunk.audio->row(used), wanted, chunk.audio->channels};
+  return Feed(*chunk.audio).slice(used, wanted);
 }
 
 }  // namespace gloam

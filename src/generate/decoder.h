@@ -14,8 +14,8 @@ class Decoder {
   // The next tokens of one sequence.
   struct Chunk {
     std::span<const TokenId> tokens;  // The whole sequence up to the chunk's end. The cache holds the start of it.
-    const Matrix* audio;              // The encoder's rows for the sequence, which may be none.
-    Cache* cache;
+    const Tensor* audio;              // The encoder's rows for the sequence, which may be none.
+    KvCache* cache;
     Index logit_rows;  // For how many of the last tokens logits are wanted.
   };
 
@@ -26,21 +26,18 @@ class Decoder {
   const TokenFacts& tokens() const { return tokens_; }
   Index context() const { return context_; }
   Drafter* drafter() const { return drafter_; }
-  std::unique_ptr<Cache> new_cache() { return decoder_.new_cache(); }
-  bool invent_history(Cache& cache, Index rows) { return decoder_.invent_history(cache, rows); }
+  std::unique_ptr<KvCache> new_cache() { return decoder_.new_cache(); }
+  Program& program() { return decoder_; }
 
   // The rows of work that a sequence's first chunk brings on top of its tokens.
-  Index setup_rows(const Matrix& audio) const { return embedding_ == nullptr ? audio.rows : 0; }
-
-  // Whether a sequence's audio rows are needed once its prompt has run.
-  bool rereads_audio() const { return decoder_.forgets_second_input(); }
+  Index setup_rows(const Tensor& audio) const { return embedding_ == nullptr ? audio.rows : 0; }
 
   void run(std::span<const Chunk> chunks, Watcher& watcher, const Tracer& tracer = {});
 
   // One of the logit rows of a chunk of the last run.
   Logits& logits(Index chunk, Index row) { return decoder_.logits(chunk, row); }
   // [rows, hidden], for the drafter.
-  Rows states(Index chunk) { return decoder_.output(chunk, 1); }
+  Feed states(Index chunk) { return decoder_.pass_on(chunk, 1); }
 
  private:
   Feed audio_for(const Chunk& chunk) const;

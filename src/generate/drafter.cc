@@ -24,12 +24,11 @@ void DraftGovernor::record(Index tokens, double seconds) {
   seconds_ = 0;
 }
 
-Tokens Drafter::follow(Cache& cache, std::span<const TokenId> next_tokens, Rows states, Index most, Watcher& watcher) {
+Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> next_tokens, const Feed& states, Index most,
+                       Watcher& watcher) {
   const Index wanted = governor_.drafts() ? std::min(most, depth_) : 0;
   const Index seen = cache.length() + std::ssize(next_tokens);
-  Sequence sequence{{Feed(next_tokens), Feed(states.values.data(), std::ssize(next_tokens), states.channels)},
-                    &cache,
-                    wanted > 0 ? 1 : 0};
+  Sequence sequence{{Feed(next_tokens), states.slice(0, std::ssize(next_tokens))}, &cache, wanted > 0 ? 1 : 0};
   program_.run({&sequence, 1}, watcher);
   Tokens drafts;
   while (std::ssize(drafts) < wanted) {
@@ -37,7 +36,7 @@ Tokens Drafter::follow(Cache& cache, std::span<const TokenId> next_tokens, Rows 
     if (std::isnan(logit)) break;
     drafts.push_back(token);
     if (std::ssize(drafts) == wanted) break;
-    const Matrix own_state(program_.output(0, 1).values, states.channels);
+    const Tensor own_state = program_.keep(program_.pass_on(0, 1));
     sequence = {{Feed(std::span(drafts).last(1)), Feed(own_state)}, &cache, 1, /*continues_draft=*/true};
     program_.run({&sequence, 1}, watcher);
   }

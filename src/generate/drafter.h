@@ -26,13 +26,13 @@ class Drafter {
  public:
   Drafter(Program& program, Index depth) : program_(program), depth_(depth) {}
 
-  std::unique_ptr<Cache> new_cache() { return program_.new_cache(); }
+  std::unique_ptr<KvCache> new_cache() { return program_.new_cache(); }
   Program& program() { return program_; }
   DraftGovernor& governor() { return governor_; }
 
   // Takes in the model's `states` for the positions that `cache` lacks, each with the token that came next. Then
   // guesses at most `most` tokens to follow the last of those.
-  Tokens follow(Cache& cache, std::span<const TokenId> next_tokens, Rows states, Index most, Watcher& watcher);
+  Tokens follow(KvCache& cache, std::span<const TokenId> next_tokens, const Feed& states, Index most, Watcher& watcher);
 
  private:
   Program& program_;

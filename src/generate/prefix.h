@@ -10,8 +10,8 @@ namespace gloam {
 // A cache, with the tokens that it holds.
 struct Prefix {
   Tokens tokens;
-  std::unique_ptr<Cache> cache;
-  std::unique_ptr<Cache> draft_cache;  // Null unless the model drafts.
+  std::unique_ptr<KvCache> cache;
+  std::unique_ptr<KvCache> draft_cache;  // Null unless the model drafts.
 
   // How many of the prompt's tokens need not run again.
   Index reusable_for(const Tokens& prompt) const;

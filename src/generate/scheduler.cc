@@ -120,7 +120,7 @@ std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
   std::optional<Finish> finish;
   const Index rows = chunks_[chunk].logit_rows;
   for (Index row = 0; row < rows; ++row, ++valid_rows, ++job.result.accepted) {
-    if (!decoder_.rereads_audio()) job.request.audio = {};
+    job.request.audio = {};  // The KV cache has all that it gave.
     finish = extend(job, decoder_.logits(chunk, row));
     if (finish || row + 1 == rows || job.tokens.back() != drafts[row]) break;
   }
@@ -148,7 +148,7 @@ std::optional<Finish> Scheduler::extend(Job& job, Logits& logits) const {
   const Request& request = job.request;
   // Only a prompt may hold placeholders: there are no audio rows for more.
   if (const auto placeholder = decoder_.tokens().audio_placeholder) logits.forbid(*placeholder);
-  if (request.steer) request.steer(job.generated(), logits);
+  if (request.process_logits) request.process_logits(job.generated(), logits);
   TokenId token = job.sampler.choose(logits);
   if (const Tokens& stood_for = decoder_.tokens().of_logits; !stood_for.empty()) token = stood_for.at(token);
   if (std::ranges::count(request.eos ? *request.eos : decoder_.tokens().eos, token) > 0) return Finish::kEos;

@@ -30,14 +30,14 @@ struct Generation {
 
 struct Request {
   Tokens prompt;
-  Matrix audio;
+  Tensor audio;  // An encoder's rows, if the model takes sound.
   Index max_tokens = std::numeric_limits<int>::max();
   Sampling sampling;
   std::optional<Tokens> eos;  // Replaces the model's list.
   Prefix* prefix = nullptr;   // For requests without audio. It is updated, and must outlive the request.
 
   // Changes the logits before each choice.
-  std::function<void(std::span<const TokenId> generated, Logits& logits)> steer;
+  std::function<void(std::span<const TokenId> generated, Logits& logits)> process_logits;
   // Sees each token but the EOS, with the logits that it was chosen from. Returning false ends the request.
   std::function<bool(std::span<const TokenId> generated, Logits& logits)> on_token;
   // While it returns true, the request keeps its cache but leaves its place in the batch to the next.

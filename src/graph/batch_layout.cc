@@ -38,7 +38,7 @@ void BatchLayout::check(const Node& node, Index sequence) const {
   const Index count = rows(x, sequence);
   if (const auto* embed = std::get_if<op::Embed>(&node.operation)) {
     const Feed& feed = batch_[sequence].inputs.at(std::ranges::find(graph_.inputs(), x) - graph_.inputs().begin());
-    for (const TokenId id : std::span(static_cast<const TokenId*>(feed.data), count)) {
+    for (const TokenId id : feed.on_host<TokenId>()) {
       if (id < 0 || id >= embed->table.rows)
         fail("token id {} is outside the model's vocabulary of {}", id, embed->table.rows);
     }
@@ -67,7 +67,7 @@ Index BatchLayout::count_rows(int space, Index sequence) const {
 
 Index BatchLayout::position(int value, Index row) const {
   const Index sequence = sequence_of(value, row);
-  const Cache* cache = batch_[sequence].cache;
+  const KvCache* cache = batch_[sequence].cache;
   const bool continues = cache != nullptr && graph_.values()[value].space == graph_.values()[graph_.inputs()[0]].space;
   return (continues ? cache->length() : 0) + row - first_row(value, sequence);
 }

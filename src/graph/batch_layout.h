@@ -18,7 +18,6 @@ class BatchLayout {
 
   const Graph& graph() const { return graph_; }
   std::span<const Sequence> batch() const { return batch_; }
-  // [space][sequence + 1]
 
   Index channels(int value) const { return graph_.values()[value].channels; }
   Index rows(int value) const { return starts_of(value).back(); }
@@ -39,7 +38,7 @@ class BatchLayout {
   const Graph& graph_;
   std::vector<const Node*> choosy_nodes_;  // Those that cannot take just any rows.
   std::span<const Sequence> batch_;
-  std::vector<std::vector<Index>> starts_;
+  std::vector<std::vector<Index>> starts_;  // [space][sequence + 1]
 };
 
 }  // namespace gloam

@@ -27,19 +27,19 @@ class Fuser {
         result.emplace_back(&node);
         continue;
       }
-      const FusedProduct product{node.inputs[0], conv, {branch_from(node, *linear)}};
-      auto* previous = result.empty() ? nullptr : std::get_if<FusedProduct>(&result.back());
-      if (previous != nullptr && can_join(*previous, product)) {
-        previous->branches.push_back(product.branches[0]);
+      const FusedMatmul matmul{node.inputs[0], conv, {branch_from(node, *linear)}};
+      auto* previous = result.empty() ? nullptr : std::get_if<FusedMatmul>(&result.back());
+      if (previous != nullptr && can_join(*previous, matmul)) {
+        previous->branches.push_back(matmul.branches[0]);
       } else {
-        result.emplace_back(product);
+        result.emplace_back(matmul);
       }
     }
     return result;
   }
 
  private:
-  bool can_join(const FusedProduct& earlier, const FusedProduct& later) const {
+  bool can_join(const FusedMatmul& earlier, const FusedMatmul& later) const {
     // Branches run at the same time, so one with an addend might be waiting for another.
     return earlier.input == later.input && alike_(*earlier.branches[0].linear, *later.branches[0].linear) &&
            earlier.conv == nullptr && later.conv == nullptr && later.branches[0].addend < 0 &&
@@ -56,7 +56,7 @@ class Fuser {
 
   static int other_input(const Node& node, int value) { return node.inputs[node.inputs[0] == value ? 1 : 0]; }
 
-  // The product that gives `value`, if it can be computed beside `first` and is used only to multiply.
+  // The matmul that gives `value`, if it can be computed beside `first` and is used only to multiply.
   const op::Linear* twin_of(const Node& first, int value) const {
     const Node* node = producer_[value];
     if (node == nullptr || node < &first || done_[value] || node->inputs[0] != first.inputs[0]) return nullptr;
@@ -108,9 +108,9 @@ class Fuser {
 
 std::vector<FusedStep> fuse(const Graph& graph, const Alike& alike) { return Fuser(graph, alike).steps(); }
 
-Access access_of(const FusedProduct& product) {
-  Access access{{product.input}};
-  for (const Branch& branch : product.branches) {
+Access access_of(const FusedMatmul& matmul) {
+  Access access{{matmul.input}};
+  for (const Branch& branch : matmul.branches) {
     if (branch.factor >= 0) access.reads.push_back(branch.factor);
     if (branch.addend >= 0) access.reads.push_back(branch.addend);
     access.writes.push_back(branch.output);

@@ -1,4 +1,4 @@
-// Gathers a graph's products, and the operations that follow them, into steps that a back end can run in one go.
+// Gathers a graph's matmuls, and the operations that follow them, into steps that a back end can run in one go.
 #pragma once
 
 #include <functional>
@@ -10,7 +10,7 @@
 
 namespace gloam {
 
-// One output of a product, with the operations that were fused into it:
+// One output of a matmul, with the operations that were fused into it:
 //   output = activation(x · linear) * (x · gated, or factor) + addend
 struct Branch {
   const op::Linear* linear = nullptr;
@@ -21,8 +21,8 @@ struct Branch {
   int output = -1;
 };
 
-// Products that share an input, so that it is prepared once and they run together.
-struct FusedProduct {
+// Matmuls that share an input, so that it is prepared once and they run together.
+struct FusedMatmul {
   int input = -1;
   const op::Conv* conv = nullptr;  // If set, each input row is a window of rows.
   std::vector<Branch> branches;
@@ -31,15 +31,15 @@ struct FusedProduct {
 };
 
 // It points into its graph.
-using FusedStep = std::variant<FusedProduct, const Node*>;
+using FusedStep = std::variant<FusedMatmul, const Node*>;
 
-// Whether a back end can run two products of one input together.
+// Whether a back end can run two matmuls of one input together.
 using Alike = std::function<bool(const op::Linear&, const op::Linear&)>;
 
 // A named value is never fused away.
 std::vector<FusedStep> fuse(const Graph& graph, const Alike& alike);
 
-Access access_of(const FusedProduct& product);
+Access access_of(const FusedMatmul& matmul);
 inline Access access_of(const Node* node) { return {node->inputs, {node->output}}; }
 
 }  // namespace gloam

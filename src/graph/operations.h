@@ -17,7 +17,7 @@ enum class Activation : std::uint8_t { kNone, kGelu, kGeluTanh, kSilu, kRelu, kE
 // Which two channels of a head a rotation mixes: k with k + pairs, or 2k with 2k + 1.
 enum class Pairing : std::uint8_t { kHalves, kAdjacent };
 
-enum class KeyCache : std::uint8_t {
+enum class CacheMode : std::uint8_t {
   kNone,       // Every row sees every row of this run.
   kCausal,     // Keys are appended run by run, and a row sees those up to its own position.
   kWriteOnce,  // Keys come from another row space in the first run, and every later row sees them all.
@@ -44,7 +44,7 @@ struct AddPositions {
   Weight table;
 };
 
-// (x) -> x · weightᵀ + bias. Neither the weights nor x are held at less than `least_precision`.
+// (x) -> the matmul x · weightᵀ + bias. Neither the weights nor x are held at less than `least_precision`.
 struct Linear {
   Weight weight;
   Weight bias;
@@ -83,7 +83,7 @@ struct RotaryAngles {
   std::vector<float> frequencies;
 };
 
-// (x, angles) -> x with the leading channels of each head rotated.
+// RoPE: (x, angles) -> x with the leading channels of each head rotated.
 struct Rope {
   Index head_size;
   Pairing pairing;
@@ -93,7 +93,7 @@ struct Rope {
 // key head. Without a cache, `visible` may say how many of the first keys each row sees.
 struct Attention {
   Index head_size;
-  KeyCache cache;
+  CacheMode cache;
 };
 
 // (queries, head weights, keys) -> the positions of the `count` cached keys that score best, and then the lowest of
@@ -105,16 +105,16 @@ struct SelectKeys {
   bool shared_between_drafts;  // A row that continues a draft takes the selection of the row before.
 };
 
-// (latent queries, rotated queries, latents, rotated keys[, selection]) -> for each head, the softmax of
+// MLA: (latent queries, rotated queries, latents, rotated keys[, selection]) -> for each head, the softmax of
 // scale · (q · latent + q' · key) applied to the latents, which all heads share. A row sees its selection, or else
 // every key up to its own. The rows with queries may be just the chosen ones.
 struct LatentAttention {
   float scale;
 };
 
-// (logits) -> the ids of the `count` experts with the highest sigmoid(logit) + bias, best first and the lower id on a
-// tie; then their weights, which leave the bias out.
-struct Route {
+// An MoE's router: (logits) -> the ids of the `count` experts with the highest sigmoid(logit) + bias, best first and
+// the lower id on a tie; then their weights, which leave the bias out.
+struct Router {
   Weight bias;
   Index count;
   bool normalizes;
@@ -179,7 +179,7 @@ struct ChosenRows {};
 
 using Operation =
     std::variant<op::Embed, op::Splice, op::AddPositions, op::Linear, op::Conv, op::Norm, op::RotaryAngles, op::Rope,
-                 op::Attention, op::SelectKeys, op::LatentAttention, op::Route, op::Experts, op::Concatenate,
+                 op::Attention, op::SelectKeys, op::LatentAttention, op::Router, op::Experts, op::Concatenate,
                  op::Activate, op::Add, op::Multiply, op::Fold, op::ChosenRows, op::ResponseNorm, op::Scale, op::Snake,
                  op::Channels, op::Unfold, op::Reflect>;
 

@@ -136,14 +136,14 @@ Value rope(Value x, Value angles, Index head_size, Pairing pairing) {
   return record(op::Rope{head_size, pairing}, {x, angles}, x.channels());
 }
 
-Value attention(Value queries, Value keys, Value values, Index head_size, KeyCache cache, Value visible) {
+Value attention(Value queries, Value keys, Value values, Index head_size, CacheMode cache, Value visible) {
   if (visible) {
     expect_type(visible, ValueType::kInteger);
-    expect_fit(cache == KeyCache::kNone && same_rows(queries, visible), "attention", queries, visible);
+    expect_fit(cache == CacheMode::kNone && same_rows(queries, visible), "attention", queries, visible);
   }
   expect_fit(same_shape(keys, values), "attention", keys, values);
   const bool heads_fit = keys.channels() % head_size == 0 && queries.channels() % keys.channels() == 0;
-  expect_fit(heads_fit && same_rows(queries, keys) != (cache == KeyCache::kWriteOnce), "attention", queries, keys);
+  expect_fit(heads_fit && same_rows(queries, keys) != (cache == CacheMode::kWriteOnce), "attention", queries, keys);
   return record(op::Attention{head_size, cache}, {queries, keys, values, visible}, queries.channels());
 }
 
@@ -168,7 +168,7 @@ Value latent_attention(Value latent_queries, Value rotated_queries, Value latent
                 latent_queries.channels());
 }
 
-Value route(Value logits, op::Route operation) {
+Value route(Value logits, op::Router operation) {
   expect_columns(operation.bias, logits.channels());
   const Index channels = 2 * operation.count;
   return record(std::move(operation), {logits}, channels);

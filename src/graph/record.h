@@ -24,13 +24,13 @@ Value response_norm(Value x, op::ResponseNorm operation);
 
 Value rotary_angles(Value x, std::vector<float> frequencies);
 Value rope(Value x, Value angles, Index head_size, Pairing pairing);
-Value attention(Value queries, Value keys, Value values, Index head_size, KeyCache cache, Value visible = {});
+Value attention(Value queries, Value keys, Value values, Index head_size, CacheMode cache, Value visible = {});
 
 Value select_keys(Value queries, Value head_weights, Value keys, op::SelectKeys operation);
 // `selection` and `guess` may be absent.
 Value latent_attention(Value latent_queries, Value rotated_queries, Value latents, Value rotated_keys, Value selection,
                        float scale);
-Value route(Value logits, op::Route operation);
+Value route(Value logits, op::Router operation);
 Value routed_experts(Value x, Value routes, Value guess, op::Experts operation);
 Value concatenate(Value a, Value b);
 Value activate(Value x, Activation function);

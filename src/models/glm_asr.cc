@@ -1,13 +1,16 @@
-#include "models/glm_asr.h"
-
+// GLM-ASR: the speech encoder with RoPE, a projector, and a Llama whose placeholder tokens take the projected rows. It
+// was published in two layouts: the current one of transformers, and the original one.
 #include "base/error.h"
+#include "models/layers/speech_encoder.h"
 #include "models/llama.h"
-#include "models/speech_encoder.h"
+#include "models/model.h"
 
 namespace gloam {
 namespace {
 
+constexpr const char* kEncoderGraph = "audio_encoder";
 constexpr TokenId kPublishedPlaceholder = 59260;
+constexpr Index kPublishedMergeFactor = 4;
 
 struct GlmAsrConfig {
   bool original_layout;
@@ -73,7 +76,7 @@ GlmAsrConfig read_original_config(const Json& config) {
   return {
       .original_layout = true,
       .encoder = encoder,
-      .merge_factor = config["merge_factor"].size_or(4),
+      .merge_factor = config["merge_factor"].size_or(kPublishedMergeFactor),
       .projector_activation = read_activation(config["mlp_adapter_act"], Activation::kGelu),
       .decoder = LlamaConfig::read(config["lm_config"]),
       .placeholder = pad ? pad.token() : kPublishedPlaceholder,
@@ -118,43 +121,61 @@ Weight input_table(const GlmAsrConfig& config, const Checkpoint& checkpoint, con
   return with_rows_replaced(table, config.placeholder + 1, markers.weight({2, table.columns}));
 }
 
-}  // namespace
-
-ModelFacts glm_asr_facts(const Json& config) {
-  const GlmAsrConfig glm = read_config(config);
-  return {
-      .family = Family::kGlmAsr,
-      .vocabulary = glm.decoder.vocabulary,
-      .context = glm.decoder.context,
-      .mel_bins = glm.encoder.mel_bins,
-      .frames_per_audio_row = kStemStride * glm.merge_factor,
-  };
+AudioFacts audio_facts(Index mel_bins, Index merge_factor) {
+  return {.encoder = kEncoderGraph,
+          .mel_bins = mel_bins,
+          .frames_per_row = kStemStride * merge_factor,
+          .placeholder = "<|pad|>"};
 }
 
-void complete_glm_asr_tokens(const Json& config, TokenFacts& tokens) {
-  tokens.audio_placeholder = read_config(config).placeholder;
+void read_facts(const ModelFiles& files, ModelFacts& facts) {
+  const GlmAsrConfig config = read_config(files.config());
+  facts.vocabulary = config.decoder.vocabulary;
+  facts.context = config.decoder.context;
+  facts.audio = audio_facts(config.encoder.mel_bins, config.merge_factor);
+  TokenFacts& tokens = facts.tokens;
+  tokens.audio_placeholder = config.placeholder;
   tokens.bos.reset();                                              // The prompt has none.
   if (tokens.pad == tokens.audio_placeholder) tokens.pad.reset();  // Padding with it would claim audio rows.
 }
 
-void record_glm_asr(const Checkpoint& checkpoint, Model& model) {
+void record(ModelFiles& files, Model& model) {
+  const Checkpoint& checkpoint = files.checkpoint();
   const GlmAsrConfig config = read_config(checkpoint.config());
   const Modules modules = config.original_layout ? original_modules(checkpoint) : current_modules(checkpoint);
   const Weight table = llama_embedding_table(config.decoder, modules.decoder);
   const Weight head = modules.head.has("weight") ? modules.head.weight({table.rows, table.columns}) : table;
 
-  Graph& encoder = model.encoder.emplace("audio_encoder");
+  Graph& encoder = model.add_graph(kEncoderGraph);
   const Value mel = encoder.input("input_features", "frames", config.encoder.mel_bins);
   encoder.output("audio_features", audio_features(config, modules, mel));
 
-  Graph& embedding = model.embedding.emplace("embedding");
+  Graph& embedding = model.add_graph(kEmbeddingGraph);
   const Value ids = embedding.input_ids("input_ids", "tokens");
   const Value audio = embedding.input("audio_features", "audio rows", table.columns);
   embedding.output("inputs_embeds",
                    splice(embed(ids, input_table(config, checkpoint, table)), ids, config.placeholder, audio));
 
-  const Value embeds = model.decoder.input("inputs_embeds", "tokens", table.columns);
-  model.decoder.output("logits", llama_logits(config.decoder, modules.decoder, head, embeds));
+  Graph& decoder = model.add_graph(kDecoderGraph);
+  const Value embeds = decoder.input("inputs_embeds", "tokens", table.columns);
+  decoder.output("logits", llama_logits(config.decoder, modules.decoder, head, embeds));
+}
+
+}  // namespace
+
+Family glm_asr_family() {
+  return {.name = "GLM-ASR",
+          .architectures = {{"GlmAsrForConditionalGeneration", "glmasr"}, {"GlmasrModel", "Glmasr"}},
+          .facts = {.task = Task::kTranscribe,
+                    .graphs = {{.name = kEncoderGraph,
+                                .file = "audio_encoder/model.onnx",
+                                .usual_rows = kEncoderFrames,
+                                .drops_padding = true},
+                               {.name = kEmbeddingGraph, .file = "embedding/model.onnx", .stage = 1},
+                               {.name = kDecoderGraph, .file = "decoder/model.onnx", .stage = 1}},
+                    .audio = audio_facts(0, kPublishedMergeFactor)},
+          .read_facts = read_facts,
+          .record = record};
 }
 
 }  // namespace gloam

@@ -1,26 +1,11 @@
 #include "models/llama.h"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
+#include "models/model.h"
 
 namespace gloam {
-namespace {
-
-Value norm(const LlamaConfig& config, const Scope& module, Value x) {
-  return rms_norm(x, module.weight({config.hidden_size}), config.norm_epsilon);
-}
-
-Value self_attention(const LlamaConfig& config, const Scope& module, Value x, Value angles) {
-  const Index head_size = config.head_size;
-  Value queries = linear(module / "q_proj", x, config.heads * head_size, config.query_key_value_bias);
-  Value keys = linear(module / "k_proj", x, config.key_heads * head_size, config.query_key_value_bias);
-  const Value values = linear(module / "v_proj", x, config.key_heads * head_size, config.query_key_value_bias);
-  queries = rope(queries, angles, head_size, config.rope_pairing);
-  keys = rope(keys, angles, head_size, config.rope_pairing);
-  const Value mixed = attention(queries, keys, values, head_size, KeyCache::kCausal);
-  return linear(module / "o_proj", mixed, config.hidden_size, config.output_bias);
-}
-
-}  // namespace
 
 LlamaConfig LlamaConfig::read(const Json& config) {
   const bool qwen2 = config["model_type"].string_or("") == "qwen2";
@@ -29,8 +14,8 @@ LlamaConfig LlamaConfig::read(const Json& config) {
   }
   const Index hidden_size = config["hidden_size"].size();
   const Json heads = config["num_attention_heads"];
-  const Index key_heads = config["num_key_value_heads"].size_or(heads.size());
-  if (heads.size() % key_heads != 0) heads.reject("is not a multiple of num_key_value_heads");
+  const Index kv_heads = config["num_key_value_heads"].size_or(heads.size());
+  if (heads.size() % kv_heads != 0) heads.reject("is not a multiple of num_key_value_heads");
   const Index head_size = config["head_dim"] ? config["head_dim"].size() : head_size_of(hidden_size, heads);
   const bool attention_bias = !qwen2 && config["attention_bias"].boolean_or(false);
   return {
@@ -39,16 +24,19 @@ LlamaConfig LlamaConfig::read(const Json& config) {
       .hidden_size = hidden_size,
       .feed_forward_size = config["intermediate_size"].size(),
       .layers = layer_count(config["num_hidden_layers"]),
-      .heads = heads.size(),
-      .key_heads = key_heads,
-      .head_size = head_size,
       .norm_epsilon = static_cast<float>(config["rms_norm_eps"].number_or(1e-6)),
       .activation = read_activation(config["hidden_act"], Activation::kSilu),
-      .query_key_value_bias = Bias{qwen2 || attention_bias},
-      .output_bias = Bias{attention_bias},
       .feed_forward_bias = Bias{config["mlp_bias"].boolean_or(false)},
+      .attention = {.heads = heads.size(),
+                    .kv_heads = kv_heads,
+                    .head_size = head_size,
+                    .query_value_bias = Bias{qwen2 || attention_bias},
+                    .key_bias = Bias{qwen2 || attention_bias},
+                    .output_bias = Bias{attention_bias},
+                    .cache = CacheMode::kCausal,
+                    .rope_pairing =
+                        config["rope_interleave"].boolean_or(false) ? Pairing::kAdjacent : Pairing::kHalves},
       .rope_frequencies = read_rope_frequencies(config, head_size),
-      .rope_pairing = config["rope_interleave"].boolean_or(false) ? Pairing::kAdjacent : Pairing::kHalves,
   };
 }
 
@@ -61,31 +49,68 @@ Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds) 
   Value x = embeds;
   for (Index index = 0; index < config.layers; ++index) {
     const Scope layer = model / "layers" / index;
-    x = x + self_attention(config, layer / "self_attn", norm(config, layer / "input_layernorm", x), angles);
-    x = x + gated_feed_forward(layer / "mlp", norm(config, layer / "post_attention_layernorm", x),
-                               config.feed_forward_size, config.activation, config.feed_forward_bias);
+    Value normed = rms_norm(layer / "input_layernorm", x, config.norm_epsilon);
+    x = x + attention_block(config.attention, layer / "self_attn", normed, normed, angles);
+    normed = rms_norm(layer / "post_attention_layernorm", x, config.norm_epsilon);
+    x = x + gated_feed_forward(layer / "mlp", normed, config.feed_forward_size, config.activation,
+                               config.feed_forward_bias);
     x = named(x, fmt::format("decoder.layers.{}", index));
   }
   expect_no_more_layers(model / "layers", config.layers);
-  return named(norm(config, model / "norm", x), "decoder.norm");
+  return named(rms_norm(model / "norm", x, config.norm_epsilon), "decoder.norm");
 }
 
 Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds) {
   return language_model_head(llama_states(config, model, embeds), head);
 }
 
-ModelFacts llama_facts(const Json& config) {
-  const LlamaConfig llama = LlamaConfig::read(config);
-  return {.family = Family::kLlama, .vocabulary = llama.vocabulary, .context = llama.context};
+namespace {
+
+constexpr Index kMaxDivisors = 2048;
+
+void read_facts(const ModelFiles& files, ModelFacts& facts) {
+  const LlamaConfig config = LlamaConfig::read(files.config());
+  facts.vocabulary = config.vocabulary;
+  facts.context = config.context;
+  facts.genai_type = facts.architecture.starts_with("Qwen2") ? "qwen2" : "llama";
 }
 
-void record_llama(const Checkpoint& checkpoint, Model& model) {
+void record(ModelFiles& files, Model& model) {
+  const Checkpoint& checkpoint = files.checkpoint();
   const LlamaConfig config = LlamaConfig::read(checkpoint.config());
   const Scope scope(checkpoint, "model");
   const Weight table = llama_embedding_table(config, scope);
-  Graph& graph = model.decoder;
+  Graph& graph = model.add_graph(kDecoderGraph);
   const Value embeds = named(embed(graph.input_ids("input_ids", "tokens"), table), "inputs_embeds");
   graph.output("logits", llama_logits(config, scope, head_or_table(checkpoint, table), embeds));
+}
+
+void add_gguf_config(const GgufHeader& header, nlohmann::json& config) {
+  config["architectures"] = {header.architecture() == "qwen2" ? "Qwen2ForCausalLM" : "LlamaForCausalLM"};
+  config["model_type"] = header.architecture();
+  if (header.count_or_zero("expert_count") > 0)
+    header["expert_count"].reject("makes it a mixture of Llamas, which gloam does not run");
+  config["num_key_value_heads"] = header["attention.head_count_kv"].size_or(header["attention.head_count"].size());
+  if (header["attention.key_length"]) config["head_dim"] = header["attention.key_length"].size();
+  config["attention_bias"] = header.tensor("blk.0.attn_output.bias") != nullptr;
+  config["mlp_bias"] = header.tensor("blk.0.ffn_up.bias") != nullptr;
+  // The converter reorders a Llama's query and key rows, so that adjacent channels turn together.
+  config["rope_interleave"] = header.architecture() == "llama";
+  if (const StoredTensor* divisors = header.tensor("rope_freqs.weight"); divisors != nullptr && divisors->is_float()) {
+    if (divisors->count > kMaxDivisors) fail_damaged(*divisors->file, "rope_freqs.weight is longer than any head");
+    config["rope_parameters"]["divisors"] = weight_from(*divisors).read_all();
+  }
+}
+
+}  // namespace
+
+Family llama_family() {
+  return {.name = "Llama",
+          .architectures = {{"LlamaForCausalLM", "llama"}, {"Qwen2ForCausalLM", "qwen2"}},
+          .facts = decoder_only_facts(),
+          .read_facts = read_facts,
+          .record = record,
+          .gguf = {{"llama", "qwen2"}, add_gguf_config}};
 }
 
 }  // namespace gloam

@@ -1,8 +1,7 @@
-// Llama, and Qwen2, which adds biases to its queries, keys and values.
+// Llama, and Qwen2, which adds biases to its queries, keys and values. GLM-ASR and GLM-TTS have one inside.
 #pragma once
 
-#include "models/layers.h"
-#include "models/model.h"
+#include "models/layers/attention.h"
 
 namespace gloam {
 
@@ -12,16 +11,11 @@ struct LlamaConfig {
   Index hidden_size;
   Index feed_forward_size;
   Index layers;
-  Index heads;
-  Index key_heads;
-  Index head_size;
   float norm_epsilon;
   Activation activation;
-  Bias query_key_value_bias;
-  Bias output_bias;
   Bias feed_forward_bias;
+  AttentionConfig attention;
   std::vector<float> rope_frequencies;
-  Pairing rope_pairing;
 
   static LlamaConfig read(const Json& config);
 };
@@ -33,8 +27,5 @@ Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds);
 
 // [tokens, hidden] -> [chosen tokens, vocabulary]
 Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds);
-
-ModelFacts llama_facts(const Json& config);
-void record_llama(const Checkpoint& checkpoint, Model& model);
 
 }  // namespace gloam

@@ -1,49 +1,62 @@
-// A checkpoint, described as graphs.
+// A model is named graphs and facts. A family is all that gloam knows of how to make one from its files.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include <map>
 
 #include "graph/graph.h"
-#include "graph/token_facts.h"
-#include "weights/checkpoint.h"
+#include "models/facts.h"
+#include "weights/gguf/translate.h"
 
 namespace gloam {
 
-enum class Family : std::uint8_t { kLlama, kWhisper, kGlmAsr, kGlm5 };
+// A model's files, whatever their formats.
+class ModelFiles {
+ public:
+  virtual ~ModelFiles() = default;
 
-// What tasks need to know of a model besides its graphs.
-struct ModelFacts {
-  Family family = Family::kLlama;
-  std::string architecture;
-  TokenFacts tokens;
-  Index vocabulary = 0;  // The width of the logits.
-  Index context = 0;     // The decoder's positions.
-  Index mel_bins = 0;    // 0 for a model that does not hear.
-  Index frames_per_audio_row = 0;
+  virtual const fs::path& path() const = 0;
+
+  virtual bool has(const fs::path& name) const = 0;
+  // A JSON or YAML file. A GGUF file has a config.json and a generation_config.json in this sense.
+  virtual Json settings(const fs::path& name) const = 0;
+  Json settings_if_present(const fs::path& name) const { return has(name) ? settings(name) : Json(); }
+  Json config() const { return settings("config.json"); }
+
+  // The tensors of the model, or of one of its parts.
+  virtual const Checkpoint& checkpoint(const fs::path& part = {}) = 0;
 };
 
-//          encoder              embedding                   decoder
-// Llama                                                     ids -> logits
-// Whisper  mel -> states                                    ids, states -> logits
-// GLM-ASR  mel -> audio rows    ids, audio rows -> embeds   embeds -> logits
-// GLM-5                                                     ids -> logits, states
 struct Model {
   ModelFacts facts;
-  std::optional<Graph> encoder;
-  std::optional<Graph> embedding;
-  Graph decoder{"decoder"};
-  std::optional<Graph> draft;         // next ids, states -> logits of the ids after those, states
+  std::map<std::string, Graph, std::less<>> graphs;
   std::vector<std::string> warnings;  // For whoever runs it.
 
-  // Those that are present, in the order in which they run.
-  std::vector<const Graph*> graphs() const;
+  Graph& add_graph(const std::string& name) { return graphs.emplace(name, name).first->second; }
 };
 
-// Reads the facts from a folder's config.json and generation_config.json. Throws for an architecture that gloam lacks.
-ModelFacts read_model_facts(const Json& config, const Json& generation_config);
+struct Architecture {
+  std::string_view name;  // As config.json's "architectures" has it.
+  std::string_view model_type;
+};
 
-Model describe_model(const Checkpoint& checkpoint);
+struct Family {
+  std::string_view name;
+  std::vector<Architecture> architectures;
+
+  // For a model that has no config.json: the files and folders that are downloaded; any that show a folder or a
+  // package to be such a model; and the small files that a package keeps.
+  std::vector<std::string> parts;
+  std::vector<std::string> landmarks;
+  std::vector<std::string> packaged_files;
+
+  // What holds for all its models. A package has no config, so whatever it does not state comes from here.
+  ModelFacts facts;
+  // Completes the facts from the small files alone, and throws for any setting that `record` would not honour.
+  void (*read_facts)(const ModelFiles& files, ModelFacts& facts) = nullptr;
+  // Adds the graphs, which asks for every tensor by name and shape. It may leave out a graph that the facts list.
+  void (*record)(ModelFiles& files, Model& model) = nullptr;
+
+  GgufDialect gguf;
+};
 
 }  // namespace gloam

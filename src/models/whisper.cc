@@ -1,10 +1,14 @@
-#include "models/whisper.h"
-
+// Whisper: the speech encoder, and a decoder that attends to its states.
 #include "base/error.h"
-#include "models/speech_encoder.h"
+#include "models/layers/attention.h"
+#include "models/layers/speech_encoder.h"
+#include "models/model.h"
 
 namespace gloam {
 namespace {
+
+constexpr const char* kEncoderGraph = "encoder";
+constexpr Index kUsualContext = 448;
 
 struct DecoderConfig {
   Index hidden_size;
@@ -24,19 +28,24 @@ DecoderConfig read_decoder_config(const Json& config) {
   };
 }
 
-// The rows of x attend to those of `source`: x itself, or the encoder's states.
-Value attend(const DecoderConfig& config, const Scope& module, Value x, Value source, KeyCache cache) {
-  const Value queries = linear(module / "q_proj", x, config.hidden_size);
-  const Value keys = linear(module / "k_proj", source, config.hidden_size, Bias::kWithout);
-  const Value values = linear(module / "v_proj", source, config.hidden_size);
-  return linear(module / "out_proj", attention(queries, keys, values, config.head_size, cache), config.hidden_size);
+Value attend(const DecoderConfig& config, const Scope& module, Value x, Value source, CacheMode cache) {
+  const Index heads = config.hidden_size / config.head_size;
+  return attention_block({.heads = heads,
+                          .kv_heads = heads,
+                          .head_size = config.head_size,
+                          .query_value_bias = Bias::kWith,
+                          .key_bias = Bias::kWithout,
+                          .output_bias = Bias::kWith,
+                          .cache = cache,
+                          .output_name = "out_proj"},
+                         module, x, source);
 }
 
 Value decoder_layer(const DecoderConfig& config, const Scope& layer, Value x, Value states) {
   Value normed = layer_norm(layer / "self_attn_layer_norm", x);
-  x = x + attend(config, layer / "self_attn", normed, normed, KeyCache::kCausal);
+  x = x + attend(config, layer / "self_attn", normed, normed, CacheMode::kCausal);
   normed = layer_norm(layer / "encoder_attn_layer_norm", x);
-  x = x + attend(config, layer / "encoder_attn", normed, states, KeyCache::kWriteOnce);
+  x = x + attend(config, layer / "encoder_attn", normed, states, CacheMode::kWriteOnce);
   normed = layer_norm(layer / "final_layer_norm", x);
   const Value expanded = activate(linear(layer / "fc1", normed, config.feed_forward_size), config.activation);
   return x + linear(layer / "fc2", expanded, config.hidden_size);
@@ -67,21 +76,40 @@ void record_decoder(const Checkpoint& checkpoint, const ModelFacts& facts, Graph
   graph.output("logits", language_model_head(x, head.has("weight") ? head.weight({table.rows, table.columns}) : table));
 }
 
-}  // namespace
-
-ModelFacts whisper_facts(const Json& config) {
-  return {
-      .family = Family::kWhisper,
-      .vocabulary = config["vocab_size"].size(),
-      .context = config["max_target_positions"].size_or(448),
-      .mel_bins = config["num_mel_bins"].size(),
-      .frames_per_audio_row = kStemStride,
-  };
+AudioFacts audio_facts(Index mel_bins) {
+  return {.encoder = kEncoderGraph,
+          .mel_bins = mel_bins,
+          .frames_per_row = kStemStride,
+          .writes_timestamps = true,
+          .mistakes_chinese = true};
 }
 
-void record_whisper(const Checkpoint& checkpoint, Model& model) {
-  record_encoder(checkpoint, model.encoder.emplace("encoder"));
-  record_decoder(checkpoint, model.facts, model.decoder);
+void read_facts(const ModelFiles& files, ModelFacts& facts) {
+  const Json config = files.config();
+  read_decoder_config(config);
+  facts.vocabulary = config["vocab_size"].size();
+  facts.context = config["max_target_positions"].size_or(kUsualContext);
+  facts.audio = audio_facts(SpeechEncoderConfig::read_whisper(config).mel_bins);
+}
+
+void record(ModelFiles& files, Model& model) {
+  record_encoder(files.checkpoint(), model.add_graph(kEncoderGraph));
+  record_decoder(files.checkpoint(), model.facts, model.add_graph(kDecoderGraph));
+}
+
+}  // namespace
+
+Family whisper_family() {
+  return {.name = "Whisper",
+          .architectures = {{"WhisperForConditionalGeneration", "whisper"}},
+          .facts = {.task = Task::kTranscribe,
+                    .graphs = {{.name = kEncoderGraph, .file = "encoder/model.onnx", .usual_rows = kEncoderFrames},
+                               {.name = kDecoderGraph, .file = "decoder/model.onnx", .stage = 1}},
+                    .context = kUsualContext,
+                    .genai_type = "whisper",
+                    .audio = audio_facts(0)},
+          .read_facts = read_facts,
+          .record = record};
 }
 
 }  // namespace gloam

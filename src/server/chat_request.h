@@ -1,14 +1,12 @@
 // The bodies of /v1/chat/completions and /v1/completions.
 #pragma once
 
-#include "tasks/chat/answer.h"
+#include "tasks/chat/request.h"
 
 namespace gloam::server {
 
-struct CompletionRequest {
+struct CompletionRequest : ChatRequest {
   bool is_chat = false;
-  Tokens prompt;
-  AnswerOptions answer;
   bool streams = false;
   bool streams_usage = false;
 };

@@ -1,7 +1,6 @@
 #include "server/chat_service.h"
 
 #include "server/completion_writer.h"
-#include "tasks/model_source.h"
 
 namespace gloam::server {
 namespace {
@@ -43,7 +42,7 @@ class ChatService::Completion {
   ~Completion() { service_.scheduler_.cancel(ticket_); }
 
   void step(Index most_rows) {
-    const PromptRows rows = service_.opened_.streams_experts() ? kRowsFromDisk : kRowsInMemory;
+    const PromptRows rows = service_.opened_.facts().has_experts ? kRowsFromDisk : kRowsInMemory;
     service_.scheduler_.step_for(
         ticket_, std::min(most_rows, service_.worker_.running() > 1 ? rows.beside_others : rows.alone), channel_);
   }
@@ -59,13 +58,13 @@ class ChatService::Completion {
 ChatService::ChatService(ServerState& server, Watcher& watcher)
     : server_(server),
       name_(served_name(server.settings.chat)),
-      opened_(locate_model({.model = server.settings.chat, .offline = server.settings.offline}, watcher)),
-      model_(opened_, server.settings.chat_format, watcher),
+      opened_(server.settings.locate(server.settings.chat, Task::kChat, watcher)),
+      model_(opened_, server.settings.load.chat_format, watcher),
       context_(std::min(opened_.facts().context, server.settings.context.value_or(opened_.facts().context))),
-      engine_(opened_, server.settings.engine, watcher),
+      engine_(opened_, server.settings.load.runtime, watcher),
       scheduler_(engine_.decoder(),
                  {.sequences = server.settings.limits.running, .kept_tokens = server.settings.kept_tokens}),
-      worker_(server.turns, server.settings.limits) {
+      worker_(server.device_lock, server.settings.limits) {
   try {
     model_.format();
   } catch (const Error& error) {
@@ -87,8 +86,7 @@ HttpResponse ChatService::complete(HttpRequest& http) {
 
 HttpResponse ChatService::answer(const HttpRequest& http, const JobHandle& handle, CompletionRequest request) {
   const bool streams = request.streams;
-  const Index most_rows = engine_.prompt_rows(std::ssize(request.prompt));
-  request.answer.max_tokens = std::min(request.answer.max_tokens, context_ - std::ssize(request.prompt));
+  const Index most_rows = engine_.model().plan().prompt_rows(std::ssize(request.prompt));
   handle.submit([this, most_rows, request = std::move(request)](Channel& channel) -> Step {
     return [most_rows, completion = std::make_shared<Completion>(*this, request, channel)] {
       completion->step(most_rows);

@@ -3,10 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 
-#include "base/ascii.h"
 #include "server/request_json.h"
 #include "text/unicode.h"
 
@@ -16,22 +13,13 @@ namespace {
 constexpr const char* kSource = "the request";
 constexpr std::size_t kMostFieldBytes = 10'000;
 
-ToolJson typed_value(const std::string& text) {
-  const std::string word = ascii_lower(text);
-  if (word == "true" || word == "false") return word == "true";
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool is_number = error == std::errc() && end == text.data() + text.size() && std::isfinite(number);
-  return is_number ? ToolJson(number) : ToolJson(text);
-}
-
 }  // namespace
 
 Parameters::Parameters(std::string_view body, const std::set<std::string_view>& ignored, Index most_token_ids) {
   adopt(parse_request_json(body, ignored, most_token_ids));
 }
 
-Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed) {
+Parameters::Parameters(const std::vector<FormPart>& form) : is_form_(true) {
   ToolJson document = ToolJson::object();
   for (const FormPart& part : form) {
     const std::string name = repair_utf8(part.name.substr(0, part.name.find("[]")));
@@ -40,12 +28,11 @@ Parameters::Parameters(const std::vector<FormPart>& form, const std::set<std::st
     expect_utf8(part.content, name);
     if (part.content.empty()) continue;
     ToolJson& place = document[name];
-    const ToolJson value = typed.contains(name) ? typed_value(part.content) : ToolJson(part.content);
     if (!place.is_null() && !place.is_array()) place = ToolJson::array({place});
     if (place.is_array() || part.name.ends_with("[]")) {
-      place.push_back(value);
+      place.push_back(part.content);
     } else {
-      place = value;
+      place = part.content;
     }
   }
   adopt(std::move(document));
@@ -63,12 +50,22 @@ Json Parameters::operator[](const std::string& name) {
 
 std::string Parameters::text_of(const std::string& name) { return (*this)[name] ? document_[name].dump() : ""; }
 
-std::optional<double> Parameters::number(const std::string& name, double least, double most) {
-  const Json value = (*this)[name];
-  if (!value) return std::nullopt;
-  if (value.number() < least || value.number() > most)
-    value.reject(fmt::format("should be from {} to {}", least, most));
-  return value.number();
+void Parameters::read(const Options& options) {
+  for (const Option& option : options) {
+    for (const std::string& name : option.spellings()) {
+      Json value = (*this)[name];
+      if (!value) continue;
+      if (is_form_) {
+        std::vector<std::string> texts;
+        for (const Json& text : value.one_or_many()) texts.push_back(text.string());
+        value = option.parse(texts, name);
+      } else if (option.kind == Option::Kind::kDocument) {
+        value = option.parse({text_of(name)}, name);
+      }
+      if (option.most_over_http) option::number_within(value, 0, *option.most_over_http);
+      option.assign(value, name);
+    }
+  }
 }
 
 std::optional<Index> Parameters::integer(const std::string& name, Index least, Index most) {

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "server/http.h"
+#include "tasks/option.h"
 #include "text/tools.h"
 
 namespace gloam::server {
@@ -13,17 +14,17 @@ class Parameters {
  public:
   // From a JSON object. The `ignored` have no bearing on the answer. Token ids may go beyond the limit on values.
   Parameters(std::string_view body, const std::set<std::string_view>& ignored, Index most_token_ids = 0);
-  // From a form's fields, each of which is a string, or a list of them if its name ends in []. Those that are named
-  // under `typed` are read as JSON, for numbers and truth values.
-  Parameters(const std::vector<FormPart>& form, const std::set<std::string_view>& typed);
+  // From a form's fields, each of which is a string, or a list of them if its name ends in [].
+  explicit Parameters(const std::vector<FormPart>& form);
+
+  // Sets each option of a task's table that the request gives.
+  void read(const Options& options);
 
   Json operator[](const std::string& name);
-
   // With its keys in their order.
   std::string text_of(const std::string& name);
 
   // Absent unless it is given.
-  std::optional<double> number(const std::string& name, double least, double most);
   std::optional<Index> integer(const std::string& name, Index least, Index most);
   std::string choice(const std::string& name,
                      std::initializer_list<std::string_view> choices);  // The first is the default.
@@ -40,6 +41,7 @@ class Parameters {
   ToolJson document_;
   Json json_;
   std::set<std::string> read_;
+  bool is_form_ = false;
 };
 
 // Takes a file out of a form.

@@ -1,5 +1,7 @@
 #include "server/routes.h"
 
+#include <fmt/ranges.h>
+
 #include "base/system.h"
 #include "server/page.h"
 
@@ -109,10 +111,15 @@ const Endpoint& Router::find(const HttpRequest& http, std::string& id) const {
   }
   if (!others.empty()) throw ApiError(405, fmt::format("this route takes {}", others));
   const bool has_base = path.starts_with("/v1/") && !path.starts_with("/v1/v1/");
-  throw ApiError(
-      404,
-      fmt::format("gloam has no route {:?}{}", path.substr(0, 200), has_base ? "" : "; the API's base URL ends in /v1"),
-      "", "unknown_url");
+  const auto page = page_files();
+  std::vector<std::string> routes;
+  for (const Endpoint& endpoint : endpoints_) {
+    if (!page.contains(endpoint.path)) routes.push_back(endpoint.method + " " + endpoint.path);
+  }
+  throw ApiError(404,
+                 fmt::format("gloam has no route {:?}{}. It has: {}", path.substr(0, 200),
+                             has_base ? "" : "; the API's base URL ends in /v1", fmt::join(routes, ", ")),
+                 "", "unknown_url");
 }
 
 }  // namespace gloam::server

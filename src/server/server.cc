@@ -19,6 +19,8 @@ ApiError current_failure() try { throw; } catch (const ApiError& error) {
   return error;
 } catch (const JsonError& error) {
   return {400, error.what(), error.key};
+} catch (const OptionError& error) {
+  return {400, error.what(), error.key};
 } catch (const Error& error) {
   return {400, error.what()};
 } catch (const Cancelled&) {
@@ -159,7 +161,7 @@ void serve(const Settings& settings, Watcher& watcher) {
   use_one_heap();
   const AccessPolicy& access = settings.access;
   HttpServer http(access.host, settings.port);  // First, since a port in use should not wait for the weights.
-  ServerState server{settings};
+  ServerState server{settings, device_lock(settings.load.runtime.device)};
   const Router router(server, watcher);
   Dispatcher dispatcher(server, router, watcher);
   if (!access.is_local() && access.api_key.empty())

@@ -4,20 +4,16 @@
 #include "server/access_policy.h"
 #include "server/metrics.h"
 #include "server/work/worker.h"
-#include "tasks/devices.h"
+#include "tasks/load_options.h"
 
 namespace gloam::server {
-
-using Access = AccessPolicy;
 
 struct Settings {
   // The models, as `gloam serve` was given them. Any but all may be empty.
   std::string asr;
   std::string chat;
   std::string tts;
-  bool offline = false;
-  EngineOptions engine;
-  std::string chat_format;
+  LoadOptions load;  // For each of them.
 
   AccessPolicy access;
   int port = 8000;
@@ -27,12 +23,16 @@ struct Settings {
   Index kept_tokens = 32768;
   Index upload_megabytes = 100;
   double audio_minutes = 240;
+
+  fs::path locate(const std::string& model, Task task, Watcher& watcher) const {
+    return locate_model({.model = model, .offline = load.source.offline}, watcher, task);
+  }
 };
 
 // What the three services have in common.
 struct ServerState {
   const Settings& settings;
-  Turns turns;
+  FairLock& device_lock;
   Metrics metrics;
 };
 

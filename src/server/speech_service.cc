@@ -2,7 +2,7 @@
 
 #include "audio/ffmpeg/sound_writer.h"
 #include "audio/voice_spectra.h"
-#include "tasks/model_source.h"
+#include "runtime/model_source.h"
 #include "tasks/speak/narration.h"
 #include "text/base64.h"
 #include "text/spoken/pieces.h"
@@ -12,7 +12,6 @@ namespace {
 
 constexpr Index kMostBodyBytes = 15'000'000;
 constexpr std::size_t kMostInputBytes = 20'000;
-constexpr Index kMostCodes = 2048;
 
 enum class Delivery : std::uint8_t { kWhole, kBytes, kEvents };
 
@@ -25,24 +24,21 @@ struct SpeechRequest {
 };
 
 // All but the voice.
-SpeechRequest read_request(Parameters& given, const SpeechModel& model) {
+SpeechRequest read_request(Parameters& given, const Speaker& speaker, Watcher& watcher) {
   const std::string input = given["input"].string();
   if (input.size() > kMostInputBytes)
     given["input"].reject(fmt::format("is longer than {} bytes; send it in parts", kMostInputBytes));
   SpeechRequest request;
   try {
-    request.pieces = spoken_pieces(input);
-    for (const std::string& piece : request.pieces) model.encode(piece);
+    request.pieces = spoken_pieces(input, watcher);
+    for (const std::string& piece : request.pieces) speaker.encode(piece);
   } catch (const Error& error) {
     throw ApiError(400, error.what(), "input");
   }
   request.format = find_sound_format(given.choice("response_format", {"mp3", "opus", "aac", "flac", "wav", "pcm"}));
   SpeakOptions& options = request.options;
-  options.speed = given.number("speed", 0.25, 4).value_or(1);
-  options.sampling.seed = given.integer("seed", 0, std::numeric_limits<Index>::max()).value_or(0);
-  options.max_codes = given.integer("max_new_tokens", 1, kMostCodes).value_or(0);
-  if (given.choice("stream_by", {"pieces", "chunks"}) == "chunks") options.streaming = Streaming::kChunks;
-
+  given.read(options_of(options));
+  options.check();
   // A stream of one piece would come no sooner than the whole, whose header can state its length.
   if (!given["stream"].boolean_or(request.pieces.size() > 1 || options.streaming == Streaming::kChunks))
     request.delivery = Delivery::kWhole;
@@ -63,7 +59,7 @@ class SpeechService::Speech {
         delivery_(request.delivery),
         channel_(channel),
         writer_(*request.format, kSpeechRate, byte_sink()),
-        narration_(service.speaker_, voice_features(request.voice, service.loader_, /*offline=*/true, channel),
+        narration_(service.speaker_, voice_features(request.voice, service.model_, /*offline=*/true, channel),
                    request.voice.transcript, request.pieces, request.options,
                    [this](std::span<const float> samples) { add(samples); }) {}
 
@@ -112,23 +108,24 @@ class SpeechService::Speech {
 SpeechService::SpeechService(ServerState& server, TranscriptionService* recogniser, Watcher& watcher)
     : server_(server),
       voices_(recogniser),
-      model_(locate_speech_model({.model = server.settings.tts, .offline = server.settings.offline}, watcher)),
-      loader_(model_, server.settings.engine, watcher),
-      speaker_(loader_, watcher),
-      worker_(server.turns, server.settings.limits) {
+      opened_(server.settings.locate(server.settings.tts, Task::kSpeak, watcher)),
+      model_(opened_.for_task(Task::kSpeak), server.settings.load.runtime, watcher),
+      speaker_(model_, watcher),
+      worker_(server.device_lock, server.settings.limits) {
   // So that no request waits for a download, or learns that one is impossible.
-  locate_speaker_network(model_.path(), server.settings.offline, watcher);
-  voice_features(default_voice(), loader_, /*offline=*/true, watcher);
+  for (const PinnedFile& companion : opened_.facts().companions)
+    locate_companion(opened_.path(), companion, server.settings.load.source.offline, watcher);
+  voice_features(default_voice(), model_, /*offline=*/true, watcher);
 }
 
 HttpResponse SpeechService::speak(HttpRequest& http) {
   const JobHandle handle(worker_);
   Parameters given(http.read_body(kMostBodyBytes), /*ignored=*/{"model", "user"});
-  SpeechRequest request = read_request(given, model_);
+  SpeechRequest request = read_request(given, speaker_, handle.channel());
   const std::array voice = {given["voice"], given["ref_audio"], given["ref_text"]};
   given.reject_unknown();
   request.voice = voices_.chosen_by(voice[0], voice[1], voice[2], http, handle.channel());
-  model_.encode(spoken_form(request.voice.transcript));  // Its pinyin may lack a token.
+  speaker_.encode(spoken_form(request.voice.transcript));  // Its pinyin may lack a token.
 
   const Delivery delivery = request.delivery;
   const std::string type(request.format->media_type);

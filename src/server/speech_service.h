@@ -20,8 +20,8 @@ class SpeechService {
 
   ServerState& server_;
   VoiceService voices_;
-  SpeechModel model_;
-  StageLoader loader_;
+  OpenModel opened_;
+  LoadedModel model_;
   Speaker speaker_;
   Worker worker_;
 };

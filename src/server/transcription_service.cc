@@ -1,11 +1,9 @@
 #include "server/transcription_service.h"
 
 #include <cmath>
-#include <random>
 
 #include "audio/ffmpeg/media.h"
 #include "server/parameters.h"
-#include "tasks/model_source.h"
 #include "tasks/transcribe/transcript_writer.h"
 #include "text/unicode.h"
 
@@ -114,18 +112,18 @@ class TranscriptReply {
 };
 
 TranscribeOptions read_options(Parameters& given) {
-  TranscribeOptions options{.language = given["language"].string_or(""), .context = given["prompt"].string_or("")};
-  try {
-    options.chosen_language();
-  } catch (const Error& error) {
-    throw ApiError(400, error.what(), "language");
-  }
-  for (const Json& phrase : given["keywords"].one_or_many()) options.hot_words.push_back(phrase.string());
-  options.sampling = {.temperature = static_cast<float>(given.number("temperature", 0, 1).value_or(0)),
-                      .seed = std::random_device()()};
+  TranscribeOptions options;
+  given.read(options_of(options));
   for (const Json& granularity : given["timestamp_granularities"].one_or_many()) choice_of(granularity, {"segment"});
   given.only("chunking_strategy", R"("auto")");
   given.ignore({"model"});
+  return options;
+}
+
+// A batch has as many pieces of recordings as the server runs requests.
+RuntimeOptions runtime_options(const Settings& settings) {
+  RuntimeOptions options = settings.load.runtime;
+  options.batch = settings.limits.running;
   return options;
 }
 
@@ -140,17 +138,18 @@ struct TranscriptionService::Job {
 
 TranscriptionService::TranscriptionService(ServerState& server, Watcher& watcher)
     : server_(server),
-      opened_(locate_model({.model = server.settings.asr, .offline = server.settings.offline}, watcher)),
-      transcriber_(opened_, server.settings.engine, {.batch = server.settings.limits.running}, watcher),
-      worker_(server.turns, server.settings.limits) {}
+      opened_(server.settings.locate(server.settings.asr, Task::kTranscribe, watcher)),
+      transcriber_(opened_, runtime_options(server.settings), watcher),
+      worker_(server.device_lock, server.settings.limits) {}
 
 HttpResponse TranscriptionService::transcribe(HttpRequest& http) {
   const JobHandle handle(worker_);
   std::vector<FormPart> form = http.read_form(server_.settings.upload_megabytes * 1'000'000);
   FormPart file = take_file(form, "file");
-  Parameters given(form, {"temperature", "stream"});
+  Parameters given(form);
   const std::string format = given.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
-  const bool streams = given["stream"].boolean_or(false);
+  bool streams = false;
+  given.read({option::toggle("stream", streams, "")});
   if (streams && format != "json" && format != "text")
     given["response_format"].reject("must be json or text in a stream");
   for (const Json& extra : given["include"].one_or_many()) {

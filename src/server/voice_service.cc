@@ -74,7 +74,7 @@ HttpResponse VoiceService::list() const {
 HttpResponse VoiceService::add(HttpRequest& http) const {
   std::vector<FormPart> form = http.read_form(kMostFormBytes);
   FormPart sample = take_file(form, "audio_sample");
-  Parameters given(form, {});
+  Parameters given(form);
   const std::string name = given["name"].string();
   const std::string consent = given["consent"].string();
   const std::string transcript = given["ref_text"].string_or("");

@@ -1,57 +1,41 @@
 #include "tasks/engine.h"
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "base/system.h"
-#include "generate/scheduler.h"
-#include "models/speech_encoder.h"
+#include "models/layers/speech_encoder.h"
 
 namespace gloam {
 
-namespace {
-
-constexpr Index kMostPromptRows = 8192;
-
-}  // namespace
-
-Engine::Engine(const OpenModel& model, const EngineOptions& options, Watcher& watcher)
-    : model_(model),
-      facts_(model.facts()),
-      precision_(options.precision.value_or(kDefaultPrecision)),
-      budget_(memory_budget(model, options)),
-      pool_(thread_count(options.threads)),
-      log_mel_(facts_.mel_bins),
-      programs_(load_programs(model, options, pool_, watcher)),
-      drafter_(programs_.draft ? std::make_unique<Drafter>(*programs_.draft, options.draft_depth) : nullptr),
-      decoder_(programs_.embedding.get(), *programs_.decoder, facts_.tokens, facts_.context, drafter_.get()) {}
-
-Index Engine::prompt_rows(Index length) const {
-  if (!model_.streams_experts()) return BatchLimits().prompt_rows;
-  const cpu::MemoryNeed need = model_.memory_need(precision_, kMostPromptRows);
-  const Index least = model_.memory_needed(precision_, 1);
-  const Index longer_cache = std::max<Index>(length - BatchLimits().prompt_rows, 0) * need.cache_per_position;
-  if (longer_cache > std::max<Index>(budget_ - least, 0)) {
-    fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length,
-         format_bytes(least + longer_cache));
-  }
-  const Index spare = budget_ - least - longer_cache;
-  return std::clamp(spare / 2 / ceil_div(need.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
+Engine::Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher)
+    : model_(model, options, watcher),
+      encoder_program_(model.facts().audio ? compile(model.facts().audio->encoder, watcher) : nullptr),
+      embedding_program_(compile(kEmbeddingGraph, watcher)),
+      decoder_program_(model_.compile(kDecoderGraph, watcher)),
+      draft_program_(options.draft_depth > 0 ? compile(kDraftGraph, watcher, decoder_program_.get()) : nullptr),
+      drafter_(draft_program_ ? std::make_unique<Drafter>(*draft_program_, options.draft_depth) : nullptr),
+      decoder_(embedding_program_.get(), *decoder_program_, model.facts().tokens, model.facts().context,
+               drafter_.get()) {
+  if (const auto& audio = model.facts().audio) log_mel_.emplace(audio->mel_bins);
 }
 
-Matrix Engine::hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
-  if (!programs_.encoder) fail<UsageError>("a {} takes no audio", facts_.architecture);
-  const Matrix features = log_mel_.compute(samples, pool_);
+std::unique_ptr<Program> Engine::compile(std::string_view graph, Watcher& watcher, const Program* lender) {
+  return model_.facts().graph(graph) != nullptr ? model_.compile(graph, watcher, lender) : nullptr;
+}
+
+Tensor Engine::hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
+  const std::optional<AudioFacts>& audio = model_.facts().audio;
+  if (!audio || !log_mel_) fail<UsageError>("a {} takes no audio", model_.facts().architecture);
+  const Matrix features = log_mel_->compute(samples, model_.pool());
   if (tracer) tracer("input_features", features.values, features.channels);
   const Sequence window{{Feed(features)}};
-  programs_.encoder->run({&window, 1}, watcher, tracer);
-  const Rows output = programs_.encoder->output(0);
-  if (output.count() != kWindowFrames / facts_.frames_per_audio_row)
-    fail("the encoder gives {} rows for 30 s, which is not this model's rate", output.count());
-  if (facts_.family == Family::kWhisper) return {output.values, output.channels};
-  // GLM-ASR's encoder must see the padding, but its decoder is given only the rows of real sound.
+  encoder_program_->run({&window, 1}, watcher, tracer);
+  const Feed rows = encoder_program_->pass_on(0);
+  if (rows.rows != kWindowFrames / audio->frames_per_row)
+    fail("the encoder gives {} rows for 30 s, which is not this model's rate", rows.rows);
+  if (audio->cross_attends()) return encoder_program_->keep(rows);
+
+  // The encoder must see the padding, but a prompt gets only the rows of real sound.
   const Index frames = round_up(ceil_div(std::ssize(samples), kHopSamples), kStemStride);
-  return {output.values.first(frames / facts_.frames_per_audio_row * output.channels), output.channels};
+  return encoder_program_->keep(rows.slice(0, frames / audio->frames_per_row));
 }
 
 }  // namespace gloam

@@ -1,39 +1,37 @@
-// A model that is ready to run.
+// A model that generates tokens, ready to run: its decoder, with any encoder, embedding and draft layer.
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "audio/log_mel.h"
 #include "generate/decoder.h"
-#include "tasks/devices.h"
+#include "runtime/loaded_model.h"
 
 namespace gloam {
 
 class Engine {
  public:
   // The model must outlive the engine.
-  Engine(const OpenModel& model, const EngineOptions& options, Watcher& watcher);
+  Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher);
 
-  int threads() const { return pool_.size(); }
+  const LoadedModel& model() const { return model_; }
   Decoder& decoder() { return decoder_; }
-
-  cpu::ExpertTraffic traffic() const { return programs_.experts ? programs_.experts->traffic() : cpu::ExpertTraffic(); }
-
-  // How many rows of a prompt this long to run at once. A block reads each expert once, so it is as large as half of
-  // the spare memory allows. Throws if the prompt cannot fit.
-  Index prompt_rows(Index length) const;
+  ExpertTraffic traffic() const { return model_.device().backend().traffic(); }
 
   // Up to 30 s of samples -> the rows that the decoder is given for them.
-  Matrix hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer = {});
+  Tensor hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer = {});
 
  private:
-  const OpenModel& model_;
-  const ModelFacts& facts_;
-  Precision precision_;
-  Index budget_;
-  ThreadPool pool_;
-  LogMel log_mel_;
-  Programs programs_;
+  // Null if the model has no such graph.
+  std::unique_ptr<Program> compile(std::string_view graph, Watcher& watcher, const Program* lender = nullptr);
+
+  LoadedModel model_;
+  std::optional<LogMel> log_mel_;
+  std::unique_ptr<Program> encoder_program_;
+  std::unique_ptr<Program> embedding_program_;
+  std::unique_ptr<Program> decoder_program_;
+  std::unique_ptr<Program> draft_program_;
   std::unique_ptr<Drafter> drafter_;
   Decoder decoder_;
 };

@@ -110,13 +110,6 @@ const ChatFormat& chat_format_named(std::string_view name) {
   fail<UsageError>("there is no chat format {:?}; choose one of: {}", name, chat_format_names());
 }
 
-Effort effort_named(std::string_view name) {
-  constexpr std::array<std::string_view, 4> kNames = {"none", "low", "high", "max"};
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) fail<UsageError>("there is no reasoning effort {:?}; give none, low, high or max", name);
-  return static_cast<Effort>(found - kNames.begin());
-}
-
 const ChatFormat* chat_format_of(std::string_view jinja) {
   const auto has = [&](std::string_view part) { return !part.empty() && jinja.find(part) != std::string_view::npos; };
   for (const KnownFormat& known : kFormats) {

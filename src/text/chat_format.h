@@ -21,9 +21,6 @@ std::string chat_format_names();
 // Throws, listing the known names, for any other.
 const ChatFormat& chat_format_named(std::string_view name);
 
-// "none", "low", "high" or "max". Throws for any other.
-Effort effort_named(std::string_view name);
-
 // The format that a Jinja template renders. Null if it is none that gloam knows.
 const ChatFormat* chat_format_of(std::string_view jinja);
 

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
-#include "weights/gguf/translate.h"
 #include "weights/olive.h"
 #include "weights/safetensors.h"
 
@@ -52,24 +51,16 @@ std::set<std::string> weight_files(const fs::path& folder) {
   return names.empty() ? std::set<std::string>{kWeightsFile} : names;
 }
 
-Checkpoint::Checkpoint(fs::path path) : path_(std::move(path)) {
-  if (fs::is_directory(path_)) {
-    read_folder();
-    return;
-  }
-  const Gguf gguf = read_gguf(path_);
-  config_ = gguf_config(gguf);
-  gguf_settings_ = gguf.settings;
-  stamp_ = gguf.stamp;
-  for (const StoredTensor& tensor : gguf_tensors(gguf)) add(tensor);
-}
-
-Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp)
-    : path_(std::move(path)), stamp_(std::move(stamp)) {
+Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp, Json config,
+                       Json gguf_settings)
+    : path_(std::move(path)),
+      config_(std::move(config)),
+      gguf_settings_(std::move(gguf_settings)),
+      stamp_(std::move(stamp)) {
   for (const StoredTensor& tensor : tensors) add(tensor);
 }
 
-void Checkpoint::read_folder() {
+Checkpoint::Checkpoint(fs::path folder) : path_(std::move(folder)) {
   if (fs::exists(path_ / kUnfinishedMark))
     fail("{} is an unfinished conversion; run the same `gloam convert` again", path_.string());
   if (!fs::exists(path_ / "config.json")) {

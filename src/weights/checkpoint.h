@@ -24,9 +24,10 @@ std::set<std::string> weight_files(const fs::path& folder);
 
 class Checkpoint {
  public:
-  explicit Checkpoint(fs::path path);
-  // A file that has no config.
-  Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp);
+  explicit Checkpoint(fs::path folder);
+  // A file that has been read already. A PyTorch file has no config, and only a GGUF file has settings.
+  Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp, Json config = {},
+             Json gguf_settings = {});
   // A config without weights, for planning. It claims to have every tensor, and lists those that it is asked for.
   explicit Checkpoint(Json config) : config_(std::move(config)), imagined_(true) {}
 
@@ -49,7 +50,6 @@ class Checkpoint {
   StoredMatrix matrix(const std::string& name, Index rows, Index columns) const;
 
  private:
-  void read_folder();
   void add(const StoredTensor& tensor);
   const StoredTensor& require(const std::string& name, const Shape& shape) const;
   void expect_shape(const StoredTensor& tensor, const Shape& shape) const;

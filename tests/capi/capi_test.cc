@@ -2,6 +2,7 @@
 #include <gloam/gloam.h>
 #include <gmock/gmock.h>
 
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <functional>
@@ -89,6 +90,23 @@ TEST_F(CApi, ValuesAreChecked) {
   const Model recogniser = load("ASR_MODEL");
   expect_wrong_call(gloam_transcribe_samples(recogniser.get(), &sample, 1, 0, 16000, nullptr, nullptr), "channels");
   expect_wrong_call(gloam_transcribe_samples(recogniser.get(), &sample, 1, 1, 16, nullptr, nullptr), "rate is 16");
+}
+
+TEST_F(CApi, OptionsMayBeGivenByName) {
+  std::array<gloam_option, 2> named = {{{"max_tokens", "12"}, {"temperature", "0"}}};
+  asking.options = {.size = sizeof asking.options,
+                    .max_tokens = 1,
+                    .reasoning_effort = "none",
+                    .named = named.data(),
+                    .named_count = named.size()};
+  EXPECT_EQ(asking.ask(model.get()), GLOAM_OK);
+  EXPECT_EQ(asking.text, answer);
+  named[1] = {"temperature", "warm"};
+  expect_wrong_call(asking.ask(model.get()), "temperature should be a number");
+  named[1] = {"temprature", "0"};
+  expect_wrong_call(asking.ask(model.get()), "there are: max_tokens, temperature");
+  named[1] = {"temperature", nullptr};
+  expect_wrong_call(asking.ask(model.get()), "value is null");
 }
 
 TEST_F(CApi, AnErrorBelongsToItsThreadAndLastsUntilItsNextCall) {

@@ -1,3 +1,5 @@
+import fcntl
+import importlib
 import os
 import signal
 import sys
@@ -26,6 +28,8 @@ def _own_surroundings(tmp_path_factory):
     os.environ["GLOAM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     # A job in the background starts with SIGINT ignored, and gloam would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if "PYTEST_XDIST_WORKER" in os.environ:  # The other cores have tests of their own.
+        torch.set_num_threads(1)
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -128,8 +132,16 @@ def glm_tts(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def distributed(tmp_path_factory):
-    archive, wheel = output_of(ROOT / "run", "dist", tmp_path_factory.mktemp("dist")).splitlines()
+def distributed(tmp_path_factory, worker_id):
+    """It takes a minute, so the first worker that wants it makes it for all."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "dist"
+    with folder.with_suffix(".list").open("a+") as listing:
+        fcntl.flock(listing, fcntl.LOCK_EX)
+        listing.seek(0)
+        if not (names := listing.read()):
+            listing.write(names := output_of(ROOT / "run", "dist", folder))
+    archive, wheel = names.splitlines()
     return {"archive": Path(archive), "wheel": Path(wheel)}
 
 
@@ -146,3 +158,9 @@ def site(distributed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     output_of(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, distributed["wheel"])
     return folder
+
+
+@pytest.fixture(scope="session")
+def gloam(site):
+    sys.path.insert(0, str(site))
+    return importlib.import_module("gloam")

@@ -54,6 +54,8 @@ VARYING = (b"available", b"memory", b"expert cache")  # Rows of `info` that depe
 def another(key, value):
     if key == "rope_scaling":
         return {"rope_type": "linear", "factor": 2}
+    if key == "num_nextn_predict_layers":  # Only the first of them drafts.
+        return 1 - value
     if isinstance(value, bool):
         return not value
     if isinstance(value, dict):

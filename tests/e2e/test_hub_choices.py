@@ -1,5 +1,6 @@
 """What is downloaded, what is refused first, and what the cache serves in its place."""
 
+import re
 import shutil
 
 import onnx
@@ -58,7 +59,12 @@ class TestGlmTts:
         return graph.SerializeToString()
 
     @pytest.mark.parametrize(
-        ("file", "key"), [("llm/config.json", "hidden_act"), ("llm/generation_config.json", "sample_method")]
+        ("file", "key"),
+        [
+            ("llm/config.json", "hidden_act"),
+            ("llm/generation_config.json", "sample_method"),
+            ("speech_tokenizer/config.json", "pooling_type"),
+        ],
     )
     def test_a_wrong_config_costs_no_weights(self, hub, model, file, key):
         edit_json(model / file, **{key: "wrong"})
@@ -68,9 +74,9 @@ class TestGlmTts:
     def test_wrong_flow_settings_cost_no_weights(self, hub, model):
         settings = (model / "flow/config.yaml").read_text()
         (model / "flow/config.yaml").unlink()
-        (model / "flow/config.yaml").write_text(settings + "  use_wavlm_emb: True\n")
+        (model / "flow/config.yaml").write_text(re.sub(r"(?m)^( +)mel_dim:.*", r"\1mel_dim: 64", settings))
         hub.publish(model)
-        assert_refused_before_any_weights(hub, "use_wavlm_emb")
+        assert_refused_before_any_weights(hub, "mel_dim must be 80")
 
     def test_a_missing_part_costs_no_weights(self, hub, model):
         shutil.rmtree(model / "hift")

@@ -109,7 +109,7 @@ def test_waiting_for_a_pipe_can_be_cancelled(tmp_path):
     ],
 )
 def test_standard_input_is_read_once(call):
-    assert "only once" in failure(*call, stdin=b"Hello", status=2)
+    assert "only once" in failure(*call, stdin=b"[]", status=2)
 
 
 def test_a_model_cannot_be_a_pipe():

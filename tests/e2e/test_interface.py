@@ -55,10 +55,11 @@ def test_each_commands_help_has_examples_of_its_own_flags():
 
 
 def test_the_routes(assert_recorded, llama):
-    routes = sorted(re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', (ROOT / "src/server/routes.cc").read_text()))
-    assert_recorded("routes.txt", [" ".join(route) for route in routes])
     with serving("--chat", llama.folder) as server:
-        for method, path in routes:
+        listed = server.refusal(404, "GET", "/v1/nothing")["message"].partition("It has: ")[2]
+        routes = sorted(listed.split(", "))
+        assert_recorded("routes.txt", routes)
+        for method, path in map(str.split, routes):
             response = server.ask(method, path, b"")
             assert response.status != 405
             assert b"unknown_url" not in response.body

@@ -234,9 +234,9 @@ def test_a_speech_graph_that_gives_too_many_rows(glm_tts, tmp_path):
 
 def test_in_what_people_give(smollm2, tmp_path):
     put(tmp_path / "huge", 10**11)
-    assert "file is 20000000" in refusal("speak", "--dry-run", "--file", tmp_path / "huge")
-    assert "file is 200000000" in refusal("voices", "add", "v", tmp_path / "huge")
-    assert "file is 16000000" in refusal("chat", "-m", smollm2, "--tools", tmp_path / "huge", "Hi")
+    assert "longer than 20 MB" in refusal("speak", "--dry-run", "--file", tmp_path / "huge")
+    assert "longer than 200 MB" in refusal("voices", "add", "v", tmp_path / "huge")
+    assert "longer than 16 MB" in refusal("chat", "-m", smollm2, "--tools", tmp_path / "huge", "Hi")
     assert "longer than 16 MB" in refusal("chat", "-m", smollm2, stdin=b"word\n" * 4_000_000)
     assert "far longer than the model's context" in refusal("chat", "-m", smollm2, stdin=b"word\n" * 3_000_000)
 

@@ -1,6 +1,5 @@
 """The Python package, from its wheel, in a process that also holds PyTorch and its libraries."""
 
-import importlib
 import os
 import signal
 import subprocess
@@ -21,12 +20,6 @@ from speaking import spoken
 from test_glm_chat import rendered, scripted
 
 ENDLESS = "np.tile(np.load(sys.argv[2]), 500)"  # An hour of speech.
-
-
-@pytest.fixture(scope="module")
-def gloam(site):
-    sys.path.insert(0, str(site))
-    return importlib.import_module("gloam")
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +118,15 @@ def test_speech_is_that_of_the_command(gloam, glm_tts):
     sound = np.concatenate(list(stream))
     assert largest_difference(torch.from_numpy(sound), expected) <= 1 / 32768
     assert stream.summary.seconds == len(sound) / gloam.SPEECH_RATE
+
+
+def test_progress_is_told_on_the_callers_thread(whisper, dusk):
+    told = []
+    stream = whisper.transcribe(dusk, on_progress=lambda *report: told.append((threading.current_thread(), *report)))
+    assert words_of(stream) == DUSK_WORDS
+    assert {thread for thread, *_ in told} == {threading.current_thread()}
+    assert told[0][1:] == (str(dusk), 0, pytest.approx(len(read_audio(dusk)) / RATE))
+    assert told[-1][2] == told[-1][3]
 
 
 def test_threads_and_open_streams_share_a_model(whisper, dusk):

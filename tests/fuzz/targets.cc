@@ -5,9 +5,11 @@
 
 #include <cstdlib>
 
-#include "tasks/open_model.h"
-#include "tasks/package/package.h"
+#include "runtime/loaded_model.h"
+#include "runtime/package/package.h"
+#include "tasks/model_tokenizer.h"
 #include "text/base64.h"
+#include "text/chat_format.h"
 #include "text/reply_parser.h"
 #include "text/spoken/pieces.h"
 #include "text/tools.h"
@@ -61,7 +63,10 @@ void use(const Tokenizer& tokenizer) {
 }
 
 void plan(const OpenModel& model) {
-  for (const Precision precision : {Precision::kInt4, Precision::kF32}) model.memory_needed(precision, 8);
+  const RuntimeOptions options{.threads = 1};
+  const Device device(options, /*for_package=*/false);
+  const MemoryPlan memory(model, device.backend(), options);
+  for (const Precision precision : {Precision::kInt4, Precision::kF32}) memory.at(precision).least_bytes(8);
 }
 
 void safetensors(std::string_view input, const fs::path& folder) {
@@ -80,7 +85,7 @@ void gguf(std::string_view input, const fs::path& folder) {
   const OpenModel model(path);
   plan(model);
   read_weights(*model.checkpoint());
-  use(model.tokenizer());
+  use(read_tokenizer(model));
 }
 
 void pickle(std::string_view input, const fs::path& folder) {
@@ -141,7 +146,8 @@ void tool_calls(std::string_view input, const fs::path& /*folder*/) {
 }
 
 void normaliser(std::string_view input, const fs::path& /*folder*/) {
-  for (const std::string& piece : spoken_pieces(input)) require(!piece.empty() && repair_utf8(piece) == piece);
+  Watcher nobody;
+  for (const std::string& piece : spoken_pieces(input, nobody)) require(!piece.empty() && repair_utf8(piece) == piece);
   spoken_words(input);
 }
 

@@ -6,7 +6,8 @@
 #include <iostream>
 
 #include "base/json.h"
-#include "tasks/open_model.h"
+#include "tasks/model_tokenizer.h"
+#include "text/chat_format.h"
 
 namespace gloam {
 namespace {
@@ -15,7 +16,7 @@ std::string tokenize(const Json& request) {
   const fs::path path = request["tokenizer"].string();
   const Tokenizer tokenizer = request["ranks"]         ? Tokenizer::read_ranks(path)
                               : fs::is_directory(path) ? Tokenizer::read(path)
-                                                       : OpenModel(path).tokenizer();
+                                                       : read_tokenizer(OpenModel(path));
   std::vector<std::string> results;
   for (const Json& text : request["texts"].items()) {
     const Tokens ids = tokenizer.encode(text.string());
@@ -37,7 +38,7 @@ std::string render(const Json& request) {
   if (request["keeps_reasoning"]) settings.keeps_reasoning = request["keeps_reasoning"].boolean();
   const Prompt prompt = chat_format_named(request["format"].string()).render(messages, settings);
   if (!request["tokenizer"]) return json_string(prompt.spelling());
-  return fmt::format("{}", prompt.encode(OpenModel(fs::path(request["tokenizer"].string())).tokenizer()));
+  return fmt::format("{}", prompt.encode(read_tokenizer(OpenModel(fs::path(request["tokenizer"].string())))));
 }
 
 }  // namespace

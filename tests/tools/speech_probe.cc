@@ -5,6 +5,7 @@
 
 #include "audio/voice_spectra.h"
 #include "base/error.h"
+#include "models/glm_tts/glm_tts.h"
 #include "tasks/speak/speaker.h"
 #include "weights/safetensors.h"
 
@@ -20,39 +21,39 @@ Noise injected(const Matrix& noise) {
   return [&noise](std::span<float> out) { std::copy_n(noise.values.begin(), out.size(), out.begin()); };
 }
 
-Matrices voice(StageLoader& loader, Matrices& in, Watcher& watcher) {
-  Matrices out = {{"voice_mel", speech_mel(in["at_24k"].values, loader.pool())},
-                  {"fbank", speaker_fbank(in["at_16k"].values, loader.pool())}};
+Matrices voice(LoadedModel& model, Matrices& in, Watcher& watcher) {
+  Matrices out = {{"voice_mel", speech_mel(in["at_24k"].values, model.pool())},
+                  {"fbank", speaker_fbank(in["at_16k"].values, model.pool())}};
   const Tracer keep = [&](const std::string& name, std::span<const float> values, Index channels) {
     out[name] = {values, channels};
   };
-  out["voice_codes"] = column_of(speech_codes(loader, in["at_16k"].values, watcher, keep));
+  out["voice_codes"] = column_of(speech_codes(model, in["at_16k"].values, watcher, keep));
   return out;
 }
 
-Matrices llama(StageLoader& loader, Matrices& in, Watcher& watcher) {
-  const auto program = loader.load(Stage::kLlama, watcher);
+Matrices llama(LoadedModel& model, Matrices& in, Watcher& watcher) {
+  const auto program = model.compile(tts::kLlamaGraph, watcher);
   const auto cache = program->new_cache();
   const Tokens ids = ids_of(in["ids"]);
   return {{"logits", run_once(*program, {{Feed(ids)}, cache.get(), std::ssize(ids)}, watcher)}};
 }
 
-Matrices flow(StageLoader& loader, Matrices& in, Watcher& watcher) {
-  FlowSolver solver(loader, watcher);
+Matrices flow(LoadedModel& model, Matrices& in, Watcher& watcher) {
+  FlowSolver solver(model, watcher);
   const VoiceFeatures voice{ids_of(in["voice_codes"]), in["voice_mel"], in["speaker"]};
   const Matrix modulation = solver.modulation(voice, ids_of(in["steps"]).at(0), watcher);
   return {{"mel", solver.solve(voice, modulation, ids_of(in["codes"]), injected(in["noise"]), watcher)}};
 }
 
-Matrices vocoder(StageLoader& loader, Matrices& in, Watcher& watcher) {
-  Vocoder vocoder(loader, watcher);
+Matrices vocoder(LoadedModel& model, Matrices& in, Watcher& watcher) {
+  Vocoder vocoder(model, watcher);
   const std::vector<float> source = vocoder.source(in["mel"], injected(in["noise"]), watcher);
   return {{"source", {source, 1}},
           {"sound", {vocoder.filter(in["mel"], source, 0, watcher), 1}},
           {"filtered", {vocoder.filter(in["mel"], in["source"].values, 0, watcher), 1}}};
 }
 
-Matrices sampler(StageLoader& /*loader*/, Matrices& in, Watcher& /*watcher*/) {
+Matrices sampler(LoadedModel& /*model*/, Matrices& in, Watcher& /*watcher*/) {
   const std::vector<float>& given = in["settings"].values;
   const Sampling settings{.temperature = given.at(0),
                           .top_k = static_cast<Index>(given.at(1)),
@@ -72,13 +73,13 @@ void probe(const std::vector<std::string>& arguments) {
   Matrices inputs;
   for (const StoredTensor& tensor : read_safetensors(arguments.at(4)))
     tensor.read(0, (inputs[tensor.name] = Matrix(tensor.shape.at(0), tensor.shape.at(1))).values);
-  EngineOptions options{.device = arguments.at(2)};
+  RuntimeOptions options{.device = arguments.at(2)};
   if (arguments.at(3) == "f32") options.precision = Precision::kF32;
   if (arguments.at(3) == "int8-flow") options.flow_precision = Precision::kInt8;
   Watcher watcher;
-  const SpeechModel model(arguments.at(1));
-  StageLoader loader(model, options, watcher);
-  write_safetensors(arguments.at(5), stages.at(arguments.at(0))(loader, inputs, watcher));
+  const OpenModel opened(fs::path(arguments.at(1)));
+  LoadedModel model(opened, options, watcher);
+  write_safetensors(arguments.at(5), stages.at(arguments.at(0))(model, inputs, watcher));
 }
 
 }  // namespace

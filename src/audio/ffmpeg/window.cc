@@ -28,8 +28,10 @@ Index Window::guarded(const Work& work) {
 }
 
 Window::Window(ByteInput& input, Index begin) : input_(input), begin_(begin), position_(begin), layout_(input, begin) {
-  // These usually keep their index after their sound, so they cannot be read in one pass.
-  if (layout_.container() == Container::kMp4 || layout_.container() == Container::kCaf) input.spool();
+  // These usually keep their index after their sound, and WavPack its tags, so they cannot be read in one pass.
+  if (layout_.container() == Container::kMp4 || layout_.container() == Container::kCaf ||
+      input.read(begin, 4) == "wvpk")
+    input.spool();
 
   const auto on_read = [](void* self, std::uint8_t* out, int size) {
     auto& window = *static_cast<Window*>(self);
@@ -41,8 +43,9 @@ Window::Window(ByteInput& input, Index begin) : input_(input), begin_(begin), po
     return window.guarded([&] { return window.seek(offset, whence & ~AVSEEK_FORCE); });
   };
   context_ = avio_alloc_context(static_cast<unsigned char*>(av_malloc(kBufferBytes)), kBufferBytes, /*write_flag=*/0,
-                                this, on_read, nullptr, input.size() ? +on_seek : nullptr);
+                                this, on_read, nullptr, on_seek);
   if (context_ == nullptr) throw std::bad_alloc();
+  if (!input.size()) context_->seekable = 0;
 }
 
 Window::~Window() {
@@ -65,6 +68,8 @@ Index Window::read(char* out, Index size) {
 }
 
 Index Window::seek(Index offset, int whence) {
+  // A pipe's size is 0, as in FFmpeg's own pipes. Given an error instead, its MP3 reader distrusts the stated length.
+  if (!input_.size()) return whence == AVSEEK_SIZE ? 0 : AVERROR(ESPIPE);
   if (whence == AVSEEK_SIZE) {
     const Index size = input_.size().value_or(begin_);
     return std::min(size, layout_.readable_end(size)) - begin_;

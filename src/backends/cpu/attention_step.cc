@@ -22,7 +22,7 @@ class AttentionStep {
 
   void operator()(Frame& frame) {
     const Index sequences = std::ssize(frame.batch());
-    if (kind_ == KeyCache::kNone && std::ssize(passing_) < sequences) passing_.resize(sequences);
+    if (kind_ == CacheMode::kNone && std::ssize(passing_) < sequences) passing_.resize(sequences);
     stores_.clear();
     reads_.clear();
     for (Index sequence = 0; sequence < sequences; ++sequence) plan_sequence(frame, sequence);
@@ -35,7 +35,7 @@ class AttentionStep {
       frame.pool().run(std::ssize(stores_), store);
     }
     frame.pool().run(std::ssize(reads_), [&](Index task, int thread) { attend_part(frame, reads_[task], thread); });
-    for (KeyPages& passing : passing_) pool_->give_back(passing.page_bytes, passing.pages);
+    for (KvPages& passing : passing_) pool_->give_back(passing.page_bytes, passing.pages);
   }
 
  private:
@@ -43,7 +43,7 @@ class AttentionStep {
 
   // Some keys, or some queries, of one key head of one sequence.
   struct Part {
-    KeyPages* pages;
+    KvPages* pages;
     Index sequence;
     Index head;
     Index first;
@@ -55,13 +55,14 @@ class AttentionStep {
 
   // Makes room for the sequence's new keys, and lists its tasks.
   void plan_sequence(const Frame& frame, Index sequence) {
-    auto* cache = static_cast<CpuCache*>(frame.batch()[sequence].cache);
-    if (kind_ != KeyCache::kNone && cache == nullptr) fail("this graph needs a cache for each sequence");
-    KeyPages& pages = kind_ == KeyCache::kNone ? passing_[sequence] : cache->of_operation(index_);
+    auto* cache = static_cast<PagedKvCache*>(frame.batch()[sequence].cache);
+    if (kind_ != CacheMode::kNone && cache == nullptr) fail("this graph needs a cache for each sequence");
+    KvPages& pages = kind_ == CacheMode::kNone ? passing_[sequence] : cache->of_operation(index_);
+    pages.is_write_once = kind_ == CacheMode::kWriteOnce;
     const Index new_keys = frame.rows(keys_, sequence);
     const Index queries = frame.rows(queries_, sequence) * heads_per_key_head(frame);
-    Index old_keys = kind_ == KeyCache::kCausal ? cache->length() : 0;
-    if (kind_ == KeyCache::kWriteOnce && cache->length() > 0) {
+    Index old_keys = kind_ == CacheMode::kCausal ? cache->length() : 0;
+    if (kind_ == CacheMode::kWriteOnce && cache->length() > 0) {
       if (new_keys > 0) fail("the rows to attend to can be given only in a sequence's first run");
       old_keys = pages.keys;
     }
@@ -94,7 +95,7 @@ class AttentionStep {
     for (Index i = 0; i < part.count; ++i) {
       const Index row = frame.first_row(queries_, part.sequence) + (part.first + i) / sharing;
       const Index channel = (part.head * sharing + (part.first + i) % sharing) * layout_.head_size;
-      Index visible = part.pages->keys - (kind_ == KeyCache::kCausal ? last_row - row : 0);
+      Index visible = part.pages->keys - (kind_ == CacheMode::kCausal ? last_row - row : 0);
       if (visible_ >= 0) visible = std::clamp<Index>(*frame.row<TokenId>(visible_, row), 1, visible);
       queries[i] = {frame.row(queries_, row) + channel, frame.row(output_, row) + channel, visible};
     }
@@ -108,11 +109,11 @@ class AttentionStep {
   int values_;
   int visible_;  // -1 if absent.
   int output_;
-  KeyCache kind_;
+  CacheMode kind_;
   BlockLayout layout_;
   Index index_;
   PagePool* pool_;
-  std::vector<KeyPages> passing_;  // Stands in for the cache of attention that has none.
+  std::vector<KvPages> passing_;  // Stands in for the cache of attention that has none.
   std::vector<Part> stores_;
   std::vector<Part> reads_;
 };

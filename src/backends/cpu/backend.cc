@@ -5,9 +5,10 @@
 #include <random>
 
 #include "backends/cpu/attention_step.h"
-#include "backends/cpu/experts/experts_step.h"
+#include "backends/cpu/experts_step.h"
 #include "backends/cpu/latent_steps.h"
-#include "backends/cpu/product_step.h"
+#include "backends/cpu/matmul_step.h"
+#include "backends/cpu/memory_need.h"
 #include "backends/cpu/row_steps.h"
 
 namespace gloam::cpu {
@@ -18,33 +19,37 @@ constexpr Index kShrinkFactor = 32;
 
 class CpuProgram : public Program {
  public:
-  CpuProgram(const Graph& graph, const Machine& machine, Watcher& watcher, const CpuProgram* sibling)
-      : graph_(graph),
-        precision_(machine.precision),
-        plan_(make_plan(graph, precision_)),
-        weights_(plan_, sibling != nullptr ? &sibling->weights_ : nullptr),
-        frame_(graph, plan_, machine.pool) {
-    weights_.load(machine.cache, fmt::format("{}-{}", graph.name(), name_of(precision_)), machine.pool, watcher);
+  CpuProgram(const Compilation& compilation, ThreadPool& pool, ExpertCache& experts, Watcher& watcher)
+      : graph_(*compilation.graph),
+        precision_(compilation.precision),
+        plan_(make_plan(graph_, precision_)),
+        weights_(plan_, compilation.lender != nullptr ? &static_cast<const CpuProgram*>(compilation.lender)->weights_
+                                                      : nullptr),
+        frame_(graph_, plan_, pool) {
+    weights_.load(compilation.facts.runs_once ? WeightSource() : compilation.source,
+                  fmt::format("{}-{}", graph_.name(), name_of(precision_)), pool, watcher);
     for (const PlannedStep& planned : plan_.steps) {
-      const auto* product = std::get_if<Product>(&planned);
-      steps_.push_back(product != nullptr ? product_step(*product, weights_)
-                                          : step_for(*std::get<const Node*>(planned), machine.experts));
+      const auto* matmul = std::get_if<Matmul>(&planned);
+      steps_.push_back(matmul != nullptr ? matmul_step(*matmul, weights_)
+                                         : step_for(*std::get<const Node*>(planned), experts));
     }
   }
 
-  std::unique_ptr<Cache> new_cache() override { return std::make_unique<CpuCache>(pages_, std::ssize(caching_nodes_)); }
+  std::unique_ptr<KvCache> new_cache() override {
+    return std::make_unique<PagedKvCache>(pages_, std::ssize(caching_nodes_));
+  }
 
-  bool invent_history(Cache& cache, Index rows) override {
+  bool invent_history(KvCache& cache, Index rows) {
     if (!std::ranges::all_of(caching_nodes_, [](const Node* node) { return has_latent_cache(*node); })) return false;
     std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): the work is meant to be fixed.
     for (Index index = 0; index < std::ssize(caching_nodes_); ++index) {
-      KeyPages& keys = static_cast<CpuCache&>(cache).of_operation(index);
+      KvPages& keys = static_cast<PagedKvCache&>(cache).of_operation(index);
       pages_.extend(keys, rows, kBlockKeys * latent_cache_bytes(graph_, *caching_nodes_[index], precision_));
       // A pair of these is an ordinary F32 as well.
       const auto draw = [&] { return to_bf16(static_cast<float>(random() % 2001) / 1000 - 1); };
       for (std::byte* page : keys.pages) std::generate_n(reinterpret_cast<Bf16*>(page), keys.page_bytes / 2, draw);
     }
-    static_cast<CpuCache&>(cache).advance(rows);
+    static_cast<PagedKvCache&>(cache).advance(rows);
     return true;
   }
 
@@ -58,7 +63,7 @@ class CpuProgram : public Program {
       if (tracer) trace(plan_.steps[index], tracer);
     }
     for (const Sequence& sequence : batch) {
-      if (sequence.cache != nullptr) static_cast<CpuCache*>(sequence.cache)->advance(sequence.inputs[0].rows);
+      if (sequence.cache != nullptr) static_cast<PagedKvCache*>(sequence.cache)->advance(sequence.inputs[0].rows);
     }
   }
 
@@ -112,10 +117,35 @@ class CpuProgram : public Program {
   Index most_rows_ = 0;
 };
 
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(ThreadPool& pool) : pool_(pool) {}
+
+  bool supports(const Operation& /*operation*/) const override { return true; }
+  Precision narrow_floats() const override { return Precision::kBf16; }
+  bool runs_batches() const override { return true; }
+
+  std::optional<MemoryNeed> memory_need(std::span<const GraphRun> runs) const override {
+    return cpu::memory_need(runs);
+  }
+
+  std::unique_ptr<Program> compile(const Compilation& compilation, Watcher& watcher) override {
+    return std::make_unique<CpuProgram>(compilation, pool_, experts_, watcher);
+  }
+
+  ExpertTraffic traffic() const override { return experts_.traffic(); }
+
+  bool invent_history(Program& program, KvCache& cache, Index rows) override {
+    return static_cast<CpuProgram&>(program).invent_history(cache, rows);
+  }
+
+ private:
+  ThreadPool& pool_;
+  ExpertCache experts_;
+};
+
 }  // namespace
 
-std::unique_ptr<Program> compile(const Graph& graph, const Machine& machine, Watcher& watcher, const Program* sibling) {
-  return std::make_unique<CpuProgram>(graph, machine, watcher, static_cast<const CpuProgram*>(sibling));
-}
+std::unique_ptr<Backend> make_backend(ThreadPool& pool) { return std::make_unique<CpuBackend>(pool); }
 
 }  // namespace gloam::cpu

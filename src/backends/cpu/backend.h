@@ -4,24 +4,11 @@
 // sequences in its batch, and the way its rows were split into runs.
 #pragma once
 
-#include <memory>
-
-#include "backends/cpu/experts/expert_cache.h"
-#include "backends/cpu/packed_weights.h"
-#include "graph/program.h"
+#include "backends/backend.h"
 
 namespace gloam::cpu {
 
-// What the programs of one model share. It must outlive them, as must their graphs.
-struct Machine {
-  Precision precision;
-  PackedCache cache;
-  ThreadPool& pool;
-  ExpertCache& experts;
-};
-
-// Weights that `sibling`, an earlier program of this back end, holds are borrowed from it.
-std::unique_ptr<Program> compile(const Graph& graph, const Machine& machine, Watcher& watcher,
-                                 const Program* sibling = nullptr);
+// The pool must outlive it.
+std::unique_ptr<Backend> make_backend(ThreadPool& pool);
 
 }  // namespace gloam::cpu

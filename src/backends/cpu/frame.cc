@@ -33,7 +33,8 @@ void Frame::begin(std::span<const Sequence> batch, Watcher& watcher) {
     for (Index sequence = 0; sequence < std::ssize(batch); ++sequence) {
       const Feed& feed = batch[sequence].inputs.at(input);
       if (feed.rows == 0) continue;
-      std::memcpy(row(value, first_row(value, sequence)), feed.data, feed.rows * channels(value) * kElementBytes);
+      std::memcpy(row(value, first_row(value, sequence)), feed.on_host().data(),
+                  feed.rows * channels(value) * kElementBytes);
     }
   }
 }

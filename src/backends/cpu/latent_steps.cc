@@ -34,8 +34,8 @@ class CachingStep {
   int input(int index) const { return node_->inputs[index]; }
   int keys() const { return input(2); }
 
-  KeyPages& pages_of(const Frame& frame, Index sequence) const {
-    auto* cache = static_cast<CpuCache*>(frame.batch()[sequence].cache);
+  KvPages& pages_of(const Frame& frame, Index sequence) const {
+    auto* cache = static_cast<PagedKvCache*>(frame.batch()[sequence].cache);
     if (cache == nullptr) fail("this graph needs a cache for each sequence");
     return cache->of_operation(index_);
   }
@@ -44,7 +44,7 @@ class CachingStep {
   template <class Store>
   void append_keys(const Frame& frame, const Store& store) const {
     for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
-      KeyPages& pages = pages_of(frame, sequence);
+      KvPages& pages = pages_of(frame, sequence);
       const Index held = frame.batch()[sequence].cache->length();
       pool_->extend(pages, held + frame.rows(keys(), sequence), kBlockKeys * layout_.key_bytes());
       for (Index key = held; key < pages.keys; ++key) {

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/frame.h"
 #include "backends/cpu/kernels/attention.h"
-#include "backends/cpu/key_cache.h"
+#include "backends/paged_cache.h"
 
 namespace gloam::cpu {
 

@@ -3,7 +3,7 @@
 #include <list>
 
 #include "backends/cpu/attention_step.h"
-#include "backends/cpu/experts/experts_step.h"
+#include "backends/cpu/experts_step.h"
 #include "backends/cpu/latent_steps.h"
 #include "backends/cpu/packed_weights.h"
 
@@ -22,7 +22,8 @@ std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 4> input
   return rows;
 }
 
-void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryNeed& need) {
+void add_run(const GraphRun& run, const Plan& plan, MemoryNeed& need) {
+  const Precision precision = run.precision;
   const Graph& graph = *run.graph;
   const std::vector<Index> space_rows = rows_of_spaces(graph, run.input_rows);
   const auto rows = [&](int value) { return space_rows[graph.values()[value].space]; };
@@ -30,9 +31,9 @@ void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryN
   Index scratch = 0;
   Index passing_keys = 0;
   for (const PlannedStep& step : plan.steps) {
-    if (const auto* product = std::get_if<Product>(&step)) {
-      if (product->conv != nullptr) continue;  // Its windows are made a block at a time.
-      scratch = std::max(scratch, product->heads() * rows(product->branches[0].output) * product->layout.row_bytes());
+    if (const auto* matmul = std::get_if<Matmul>(&step)) {
+      if (matmul->conv != nullptr) continue;  // Its windows are made a block at a time.
+      scratch = std::max(scratch, matmul->heads() * rows(matmul->branches[0].output) * matmul->layout.row_bytes());
       continue;
     }
     const Node& node = *std::get<const Node*>(step);
@@ -40,9 +41,9 @@ void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryN
       const Index key_heads = graph.values()[node.inputs[1]].channels / attention->head_size;
       const Index per_key = key_heads * block_layout(*attention, precision).block_bytes() / kBlockKeys;
       const Index all_keys = per_key * round_up(rows(node.inputs[1]), kBlockKeys);
-      if (attention->cache == KeyCache::kCausal) need.cache_per_position += per_key;
-      if (attention->cache == KeyCache::kWriteOnce) need.cache_per_sequence += all_keys;
-      if (attention->cache == KeyCache::kNone) passing_keys = std::max(passing_keys, all_keys);
+      if (attention->cache == CacheMode::kCausal) need.cache_per_position += per_key;
+      if (attention->cache == CacheMode::kWriteOnce) need.cache_per_sequence += all_keys;
+      if (attention->cache == CacheMode::kNone) passing_keys = std::max(passing_keys, all_keys);
     } else if (has_latent_cache(node)) {
       need.cache_per_position += latent_cache_bytes(graph, node, precision);
     } else if (const auto* experts = std::get_if<op::Experts>(&node.operation)) {
@@ -59,13 +60,13 @@ void add_run(const GraphRun& run, const Plan& plan, Precision precision, MemoryN
 
 }  // namespace
 
-MemoryNeed memory_need(std::span<const GraphRun> runs, Precision precision) {
+MemoryNeed memory_need(std::span<const GraphRun> runs) {
   MemoryNeed need;
   std::list<PackedWeights> weights;
   for (const GraphRun& run : runs) {
-    const Plan plan = make_plan(*run.graph, precision);
+    const Plan plan = make_plan(*run.graph, run.precision);
     need.weights += weights.emplace_back(plan, weights.empty() ? nullptr : &weights.back()).bytes();
-    add_run(run, plan, precision, need);
+    add_run(run, plan, need);
   }
   return need;
 }

@@ -1,21 +1,13 @@
-// A plan's matrices as strips, kept in a disposable file so that a second start only has to map it.
+// A plan's matrices as strips.
 #pragma once
 
 #include <map>
 #include <string>
 
 #include "backends/cpu/plan.h"
-#include "base/memory.h"
-#include "base/thread_pool.h"
+#include "backends/packed_file.h"
 
 namespace gloam::cpu {
-
-// Where packed weights are kept, and what they were made from.
-struct PackedCache {
-  fs::path folder;     // Empty for no cache.
-  std::string source;  // Names the file, so a source that changes replaces its old file.
-  std::string stamp;   // Changes whenever the source's content may have.
-};
 
 class PackedWeights {
  public:
@@ -24,8 +16,8 @@ class PackedWeights {
 
   Index bytes() const { return bytes_; }
 
-  // Maps the cached file, or packs the weights and tries to leave one. `name` tells apart the plans of one source.
-  void load(const PackedCache& cache, const std::string& name, ThreadPool& pool, Watcher& watcher);
+  // `name` tells apart the plans of one source.
+  void load(const WeightSource& source, const std::string& name, ThreadPool& pool, Watcher& watcher);
 
   // Each head has whole strips of its own.
   const std::byte* strips_of(const op::Linear& linear, const StripLayout& layout) const;
@@ -38,9 +30,7 @@ class PackedWeights {
 
   static std::string describe(const Entry& entry);
   std::string describe() const;
-  bool try_to_map(const fs::path& path, const std::string& trailer, ThreadPool& pool, Watcher& watcher);
-  void pack(const std::string& name, ThreadPool& pool, Watcher& watcher);
-  void save(const fs::path& path, const std::string& trailer, Watcher& watcher) const;
+  void pack(const std::string& stage, std::byte* memory, ThreadPool& pool, Watcher& watcher) const;
 
   std::vector<Entry> entries_;
   std::map<std::string, Index> offsets_;  // By describe(entry).

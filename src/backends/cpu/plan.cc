@@ -24,8 +24,8 @@ Plan make_plan(const Graph& graph, Precision precision) {
   Plan plan;
   std::vector<Access> accesses = {{.writes = graph.inputs()}};
   for (const FusedStep& step : fuse(graph, alike)) {
-    if (const auto* product = std::get_if<FusedProduct>(&step)) {
-      plan.steps.emplace_back(Product{*product, layout_of(*product->branches[0].linear, precision)});
+    if (const auto* matmul = std::get_if<FusedMatmul>(&step)) {
+      plan.steps.emplace_back(Matmul{*matmul, layout_of(*matmul->branches[0].linear, precision)});
     } else {
       plan.steps.emplace_back(std::get<const Node*>(step));
     }

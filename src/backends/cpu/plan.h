@@ -6,11 +6,11 @@
 
 namespace gloam::cpu {
 
-struct Product : FusedProduct {
+struct Matmul : FusedMatmul {
   StripLayout layout;
 };
 
-using PlannedStep = std::variant<Product, const Node*>;
+using PlannedStep = std::variant<Matmul, const Node*>;
 
 // It points into its graph.
 struct Plan {

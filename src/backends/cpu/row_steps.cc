@@ -111,7 +111,7 @@ Step make_step(const Node& node, const op::Rope& rope) {
   });
 }
 
-Step make_step(const Node& node, const op::Route& route) {
+Step make_step(const Node& node, const op::Router& route) {
   return for_each_output_row(
       node, [&, bias = route.bias.read_all()](const Frame& frame, Index row, float* ids, Index /*channels*/) {
         const float* logits = frame.row(node.inputs[0], row);

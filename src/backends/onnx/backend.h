@@ -1,17 +1,15 @@
-// The onnx back end: runs ONNX files that have the ports which lowering gives, whoever wrote them.
+// The onnx back end: ONNX Runtime, on packages and on graphs that it first writes to the disposable cache.
 #pragma once
 
-#include "base/file.h"
-#include "graph/program.h"
+#include "backends/backend.h"
+#include "backends/network.h"
 
-namespace gloam::onnx {
+namespace gloam::ort {
 
-class Runtime;
+// Throws, listing those that it has, if the library lacks the provider. With `one_stage_at_a_time`, each stage is
+// released before the next is loaded. The pool must outlive the back end.
+std::unique_ptr<Backend> make_backend(std::string_view provider, bool one_stage_at_a_time, ThreadPool& pool);
 
-// With `one_stage_at_a_time`, each stage is released before the next is loaded.
-std::shared_ptr<Runtime> start_runtime(std::string_view provider, int threads, bool one_stage_at_a_time);
+std::unique_ptr<Network> open_network(const fs::path& path, std::string_view provider, int threads);
 
-// The sequences of a batch run one after another. Their caches stay on the provider's device.
-std::unique_ptr<Program> load_program(std::shared_ptr<Runtime> runtime, const fs::path& path, int stage);
-
-}  // namespace gloam::onnx
+}  // namespace gloam::ort

@@ -12,7 +12,7 @@ constexpr std::size_t kMostWarnings = 8;
 }  // namespace
 
 void Channel::poll() {
-  if (turns_ != nullptr) turns_->offer();
+  if (device_lock_ != nullptr) device_lock_->offer();
   if (over_) throw Cancelled();
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/turns.h"
+#include "base/fair_lock.h"
 #include "base/watcher.h"
 
 namespace gloam::server {
@@ -14,7 +14,7 @@ namespace gloam::server {
 class Channel : public Watcher {
  public:
   // For the worker.
-  void take_turns(Turns& turns) { turns_ = &turns; }
+  void runs_under(FairLock& device_lock) { device_lock_ = &device_lock; }
   void poll() override;
   void warn(std::string_view message) override;
   // The work has found nothing wrong with its request, so a response may begin.
@@ -42,7 +42,7 @@ class Channel : public Watcher {
   void cancel() { over_ = true; }
 
  private:
-  Turns* turns_ = nullptr;
+  FairLock* device_lock_ = nullptr;
   std::atomic<bool> over_ = false;
   std::atomic<bool> paused_ = true;
   std::mutex mutex_;

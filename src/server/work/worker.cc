@@ -16,7 +16,8 @@ constexpr Index kNewSteps = 32;
 
 }  // namespace
 
-Worker::Worker(Turns& turns, WorkLimits limits) : turns_(turns), limits_(limits), thread_([this] { run(); }) {}
+Worker::Worker(FairLock& device_lock, WorkLimits limits)
+    : device_lock_(device_lock), limits_(limits), thread_([this] { run(); }) {}
 
 Worker::~Worker() {
   {
@@ -54,7 +55,7 @@ void Worker::drop_cancelled_unstarted() {
 void Worker::run() {
   for (bool goes_on = true; goes_on;) {
     goes_on = wait_for_work();
-    const std::scoped_lock turn(turns_);
+    const std::scoped_lock guard(device_lock_);
     if (Job* job = goes_on ? next_job() : nullptr) take_step(*job);
     drop_jobs(/*all=*/!goes_on);
   }
@@ -113,7 +114,7 @@ void Worker::take_step(Job& job) {
   const auto start = std::chrono::steady_clock::now();
   clock_ = job.seconds;
   try {
-    job.channel->take_turns(turns_);
+    job.channel->runs_under(device_lock_);
     job.channel->poll();
     if (!job.step) job.step = job.work(*job.channel);
     job.channel->open();

@@ -27,7 +27,7 @@ struct WorkLimits {
 // cannot hold up a short one, and a preempted one keeps its state and loses no work.
 class Worker {
  public:
-  Worker(Turns& turns, WorkLimits limits);
+  Worker(FairLock& device_lock, WorkLimits limits);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   // Drops whatever is left.
@@ -62,7 +62,7 @@ class Worker {
   void drop_jobs(bool all);
   void take_step(Job& job);
 
-  Turns& turns_;
+  FairLock& device_lock_;
   WorkLimits limits_;
   std::atomic<Index> slots_taken_ = 0;
   std::atomic<Index> running_count_ = 0;

@@ -8,14 +8,14 @@ Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
     : model_(model),
       options_(std::move(options)),
       sink_(std::move(sink)),
-      stops_(options_.stops),
+      stops_(options_.completion.stops),
       parser_(options_.starts_in_reasoning, options_.tools,
               {sink_.reply.on_reasoning, [this](std::string_view text) { show(stops_.add(text)); },
                [this](const ToolCall& call) {
                  show(stops_.finish());
                  sink_.reply.on_tool_call(call);
                }}),
-      repetition_penalty_(options_.repetition_penalty.value_or(model.repetition_penalty())) {
+      repetition_penalty_(options_.completion.repetition_penalty.value_or(model.repetition_penalty())) {
   if (!options_.must_call.empty())
     forced_call_.emplace(model.tokenizer(), options_.must_call, options_.starts_in_reasoning);
 }
@@ -23,10 +23,10 @@ Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
 Request Answer::request(Tokens prompt) {
   if (repetition_penalty_ != 1) seen_.insert(prompt.begin(), prompt.end());
   return {.prompt = std::move(prompt),
-          .max_tokens = options_.max_tokens,
-          .sampling = options_.sampling,
+          .max_tokens = options_.completion.max_tokens,
+          .sampling = model_.sampling(options_.completion.sampling),
           .eos = options_.ends,
-          .steer = [this](std::span<const TokenId> /*generated*/, Logits& logits) { steer(logits); },
+          .process_logits = [this](std::span<const TokenId> /*generated*/, Logits& logits) { process_logits(logits); },
           .on_token = [this](std::span<const TokenId> generated,
                              Logits& logits) { return take(generated.back(), logits); }};
 }
@@ -37,19 +37,20 @@ bool Answer::finish(const Generation& generation) {
   return generation.finish != Finish::kLength || stops_.stopped();
 }
 
-void Answer::steer(Logits& logits) const {
+void Answer::process_logits(Logits& logits) const {
   // The head is padded with rows that stand for no token.
   logits.forbid(model_.tokenizer().size(), logits.size());
   for (const TokenId token : seen_) logits.penalize(token, repetition_penalty_);
-  for (const auto& [token, bias] : options_.bias) logits.add(token, bias);
+  const CompletionOptions& asked = options_.completion;
+  for (const auto& [token, bias] : asked.logit_bias) logits.add(token, bias);
   for (const auto& [token, uses] : uses_)
-    logits.add(token, -options_.presence_penalty - options_.frequency_penalty * static_cast<float>(uses));
+    logits.add(token, -asked.presence_penalty - asked.frequency_penalty * static_cast<float>(uses));
   if (options_.most_calls == 0 && !model_.tags().empty()) logits.forbid(model_.tokenizer().require("<tool_call>"));
-  if (forced_call_) forced_call_->steer(logits, options_.ends);
+  if (forced_call_) forced_call_->process_logits(logits, options_.ends);
 }
 
 bool Answer::take(TokenId token, Logits& logits) {
-  if (options_.presence_penalty != 0 || options_.frequency_penalty != 0) ++uses_[token];
+  if (options_.completion.presence_penalty != 0 || options_.completion.frequency_penalty != 0) ++uses_[token];
   if (repetition_penalty_ != 1) seen_.insert(token);
   if (forced_call_) forced_call_->take(token);
   if (options_.alternatives) report_odds(token, logits);

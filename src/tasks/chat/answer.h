@@ -12,18 +12,8 @@
 namespace gloam {
 
 struct AnswerOptions {
-  Index max_tokens = std::numeric_limits<int>::max();
-  Sampling sampling;
-  Tokens ends;                     // The tokens that end it.
-  std::vector<std::string> stops;  // They end its content, and are not sought in its reasoning.
-
-  // Changes to the logits: by token; for a token that has occurred; and for each time that it has.
-  std::map<TokenId, float> bias;
-  float presence_penalty = 0;
-  float frequency_penalty = 0;
-  // Divides the odds of the prompt's tokens too. If unset, it is the checkpoint's.
-  std::optional<float> repetition_penalty;
-
+  CompletionOptions completion;
+  Tokens ends;                        // The tokens that end it.
   std::optional<Index> alternatives;  // If set, each token's odds are reported, with those of so many of the likeliest.
 
   bool reads_tags = true;  // Without, reasoning and calls are plain text.
@@ -61,7 +51,7 @@ class Answer {
   const Message& message() const { return parser_.message(); }
 
  private:
-  void steer(Logits& logits) const;
+  void process_logits(Logits& logits) const;
   bool take(TokenId token, Logits& logits);
   void report_odds(TokenId token, Logits& logits) const;
   void show(const std::string& content) const;

@@ -4,20 +4,14 @@
 #include <map>
 
 #include "generate/sampler.h"
-#include "tasks/open_model.h"
+#include "runtime/open_model.h"
+#include "tasks/chat/options.h"
+#include "text/chat_format.h"
 
 namespace gloam {
 
-// No text comes near this many bytes for each token, so a longer one is refused without being tokenized.
-inline constexpr Index kMostBytesPerToken = 64;
-
-// Those left unset follow the checkpoint's generation_config.json.
-struct SamplingChoices {
-  std::optional<float> temperature;
-  std::optional<Index> top_k;
-  std::optional<float> top_p;
-  std::optional<std::uint64_t> seed;
-};
+// The format that the model's chat template renders. Throws if that is none that gloam knows.
+const ChatFormat& chat_format_for(const OpenModel& model, Watcher& watcher);
 
 // Any number of threads may use one.
 class ChatModel {

@@ -33,24 +33,15 @@ class PromptWatcher : public Watcher {
 
 }  // namespace
 
-Chatter::Chatter(const OpenModel& opened, const ChatModel& model, const EngineOptions& options, Watcher& watcher)
+Chatter::Chatter(const OpenModel& opened, const ChatModel& model, const RuntimeOptions& options, Watcher& watcher)
     : model_(model), engine_(opened, options, watcher) {}
 
-TurnReport Chatter::reply(std::span<const Message> messages, const ReplyOptions& options, const ReplySink& sink,
+TurnReport Chatter::reply(std::span<const Message> messages, const ChatOptions& options, const ReplySink& sink,
                           Message& said, Watcher& watcher) {
-  const Prompt prompt = model_.format().render(messages, options.settings);
-  if (std::ssize(prompt.spelling()) / kMostBytesPerToken >= model_.facts().context)
-    fail("the prompt is far longer than the model's context of {} tokens; shorten it", model_.facts().context);
-  Answer answer(model_,
-                {.max_tokens = options.max_tokens,
-                 .sampling = model_.sampling(options.sampling),
-                 .ends = model_.ends_of_turn(),
-                 .stops = options.stops,
-                 .starts_in_reasoning = prompt.ends_with("<think>"),
-                 .tools = options.settings.tools},
-                {sink});
+  ChatRequest request = assemble_chat(model_, messages, options, model_.facts().context);
+  Answer answer(model_, std::move(request.answer), {sink});
   try {
-    const TurnReport report = generate(prompt.encode(model_.tokenizer()), answer, watcher);
+    const TurnReport report = generate(std::move(request.prompt), answer, watcher);
     said = answer.message();
     return report;
   } catch (const Cancelled&) {
@@ -69,7 +60,7 @@ TurnReport Chatter::generate(Tokens prompt, Answer& answer, Watcher& watcher) {
     report.accepted = generation.accepted;
     report.is_whole = answer.finish(generation);
   };
-  const Index block = engine_.prompt_rows(report.prompt_tokens);
+  const Index block = engine_.model().plan().prompt_rows(report.prompt_tokens);
   Scheduler scheduler(engine_.decoder(), {.prompt_rows = block});
   scheduler.submit(std::move(request));
   report.reused_tokens = prefix_.cache->length();
@@ -82,7 +73,7 @@ TurnReport Chatter::generate(Tokens prompt, Answer& answer, Watcher& watcher) {
   }
   watcher.progress("reading the prompt", 1, 1);
   const auto prompt_end = Clock::now();
-  const cpu::ExpertTraffic before = engine_.traffic();
+  const ExpertTraffic before = engine_.traffic();
   scheduler.run_to_end(watcher);
   report.prompt_seconds = std::chrono::duration<double>(prompt_end - start).count();
   report.answer_seconds = std::chrono::duration<double>(Clock::now() - prompt_end).count();

@@ -1,17 +1,10 @@
 // A language model that answers one conversation at a time.
 #pragma once
 
-#include "tasks/chat/answer.h"
+#include "tasks/chat/request.h"
 #include "tasks/engine.h"
 
 namespace gloam {
-
-struct ReplyOptions {
-  ChatSettings settings;
-  Index max_tokens = std::numeric_limits<int>::max();
-  SamplingChoices sampling;
-  std::vector<std::string> stops;
-};
 
 // What an answer cost.
 struct TurnReport {
@@ -23,17 +16,17 @@ struct TurnReport {
   bool is_whole = false;  // It was not cut off by max_tokens or the context.
   Index drafted = 0;
   Index accepted = 0;
-  cpu::ExpertTraffic answer_traffic;
+  ExpertTraffic answer_traffic;
 };
 
 class Chatter {
  public:
   // Both models must outlive it.
-  Chatter(const OpenModel& opened, const ChatModel& model, const EngineOptions& options, Watcher& watcher);
+  Chatter(const OpenModel& opened, const ChatModel& model, const RuntimeOptions& options, Watcher& watcher);
 
   // Streams the answer, and computes only what the messages do not share with the last ones. `said` gets the answer so
   // far even if it is cancelled.
-  TurnReport reply(std::span<const Message> messages, const ReplyOptions& options, const ReplySink& sink, Message& said,
+  TurnReport reply(std::span<const Message> messages, const ChatOptions& options, const ReplySink& sink, Message& said,
                    Watcher& watcher);
 
  private:

@@ -1,25 +1,26 @@
 #include "tasks/chat/conversation.h"
 
 #include "base/error.h"
+#include "text/unicode.h"
 
 namespace gloam {
 namespace {
 
 // A fault in them should not wait for the weights.
-ReplyOptions checked(const ReplyOptions& options, const ChatModel& model, Watcher& watcher) {
-  model.check(options.settings, watcher);
+ChatOptions checked(const ChatOptions& options, const ChatModel& model, Watcher& watcher) {
+  check_chat_options(model, options, watcher);
   return options;
 }
 
 }  // namespace
 
-Conversation::Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
-                           Watcher& watcher)
-    : model_(model, options.chat_format, watcher),
-      options_(checked(options.reply, model_, watcher)),
-      chatter_(model, model_, engine_options, watcher) {
-  expect_utf8(options.system, "the system message");
-  if (!options.system.empty()) messages_.push_back({"system", options.system});
+Conversation::Conversation(const OpenModel& model, const LoadOptions& load, const std::string& system,
+                           const ChatOptions& options, Watcher& watcher)
+    : model_(model, load.chat_format, watcher),
+      options_(checked(options, model_, watcher)),
+      chatter_(model, model_, load.runtime, watcher) {
+  expect_utf8(system, "the system message");
+  if (!system.empty()) messages_.push_back({"system", system});
 }
 
 TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink& sink, Watcher& watcher) {
@@ -28,8 +29,8 @@ TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink
     expect_utf8(text, "the prompt");
     messages.push_back({open_calls().empty() ? "user" : "tool", text});
   }
-  const ReplyOptions options = options_;
-  if (options_.sampling.seed) ++*options_.sampling.seed;  // Each turn draws afresh.
+  const ChatOptions options = options_;
+  if (auto& seed = options_.completion.sampling.seed) ++*seed;  // Each turn draws afresh.
 
   Message said;
   const auto keep_turn = [&] {
@@ -41,8 +42,8 @@ TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink
     keep_turn();
     if (report.is_whole) return report;
     watcher.warn(fmt::format("the answer was cut off after {} tokens, {}", report.answer_tokens,
-                             report.answer_tokens == options.max_tokens ? "the limit set by --max-tokens"
-                                                                        : "where the model's context ends"));
+                             report.answer_tokens == options.completion.max_tokens ? "the limit set by --max-tokens"
+                                                                                   : "where the model's context ends"));
     return report;
   } catch (const Cancelled&) {
     const bool begun = !said.content.empty() || said.reasoning != "" || !said.tool_calls.empty();

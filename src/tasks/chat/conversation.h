@@ -2,18 +2,14 @@
 #pragma once
 
 #include "tasks/chat/chatter.h"
+#include "tasks/load_options.h"
 
 namespace gloam {
 
-struct ChatOptions {
-  std::string system;       // Empty for the format's own.
-  std::string chat_format;  // Empty for the checkpoint's own.
-  ReplyOptions reply;
-};
-
 class Conversation {
  public:
-  Conversation(const OpenModel& model, const EngineOptions& engine_options, const ChatOptions& options,
+  // An empty `system` message is the format's own.
+  Conversation(const OpenModel& model, const LoadOptions& load, const std::string& system, const ChatOptions& options,
                Watcher& watcher);
 
   // The last answer's. If there are any, what comes next is a result for each, and not a question.
@@ -27,7 +23,7 @@ class Conversation {
 
  private:
   ChatModel model_;
-  ReplyOptions options_;
+  ChatOptions options_;
   Chatter chatter_;
   std::vector<Message> messages_;
 };

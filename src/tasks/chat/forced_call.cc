@@ -26,7 +26,7 @@ Tokens ForcedCall::choices() const {
   return tokens;
 }
 
-void ForcedCall::steer(Logits& logits, const Tokens& ends) const {
+void ForcedCall::process_logits(Logits& logits, const Tokens& ends) const {
   if (place_ == Place::kDone) return;
   const Tokens wanted = choices();
   if (place_ != Place::kReasoning && place_ != Place::kKey && place_ != Place::kValue) return logits.allow_only(wanted);

@@ -15,7 +15,7 @@ class ForcedCall {
   ForcedCall(const Tokenizer& tokenizer, const std::vector<std::string>& names, bool starts_in_reasoning);
 
   // Rules out the tokens that cannot come next. `ends` are those that would end the answer.
-  void steer(Logits& logits, const Tokens& ends) const;
+  void process_logits(Logits& logits, const Tokens& ends) const;
   void take(TokenId token);
 
  private:

@@ -5,8 +5,9 @@
 #include <numbers>
 
 #include "base/error.h"
-#include "models/tts/flow.h"
-#include "models/tts/speech_tokenizer.h"
+#include "models/glm_tts/flow.h"
+#include "models/glm_tts/glm_tts.h"
+#include "models/glm_tts/speech_tokenizer.h"
 
 namespace gloam {
 namespace {
@@ -43,10 +44,10 @@ Tokens visible_in_chunks(Index voice_codes, Index frames) {
 
 }  // namespace
 
-FlowSolver::FlowSolver(StageLoader& loader, Watcher& watcher)
-    : modulation_(loader.load(Stage::kModulation, watcher)),
-      context_(loader.load(Stage::kContext, watcher)),
-      velocity_(loader.load(Stage::kVelocity, watcher)) {}
+FlowSolver::FlowSolver(LoadedModel& model, Watcher& watcher)
+    : modulation_(model.compile(tts::kModulationGraph, watcher)),
+      context_(model.compile(tts::kContextGraph, watcher)),
+      velocity_(model.compile(tts::kVelocityGraph, watcher)) {}
 
 Matrix FlowSolver::modulation(const VoiceFeatures& voice, Index steps, Watcher& watcher) {
   const std::vector<float> times = step_times(steps);

@@ -22,7 +22,7 @@ struct FlowHistory {
 
 class FlowSolver {
  public:
-  FlowSolver(StageLoader& loader, Watcher& watcher);
+  FlowSolver(LoadedModel& model, Watcher& watcher);
 
   // What stays the same for a voice: two rows for each step, with the speaker and without.
   Matrix modulation(const VoiceFeatures& voice, Index steps, Watcher& watcher);

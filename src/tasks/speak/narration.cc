@@ -5,8 +5,8 @@
 
 #include "audio/voice_spectra.h"
 #include "base/error.h"
-#include "models/tts/flow.h"
-#include "models/tts/speech_tokenizer.h"
+#include "models/glm_tts/flow.h"
+#include "models/glm_tts/speech_tokenizer.h"
 #include "text/spoken/pieces.h"
 
 namespace gloam {
@@ -24,7 +24,7 @@ Narration::Narration(Speaker& speaker, VoiceFeatures voice, const std::string& t
       pieces_(std::move(pieces)),
       options_(options),
       sink_(std::move(sink)),
-      context_(speaker.model.tokens(), speaker.model.encode(spoken_form(transcript) + " "), voice_.codes) {}
+      context_(speaker.facts, speaker.encode(spoken_form(transcript) + " "), voice_.codes) {}
 
 Narration::~Narration() {
   if (utterance_) speaker_.scheduler.cancel(utterance_->ticket);
@@ -64,7 +64,7 @@ bool Narration::advance(Watcher& watcher) {
 }
 
 void Narration::begin_piece() {
-  Utterance& utterance = utterance_.emplace(Utterance{speaker_.model.encode(pieces_[pieces_done_])});
+  Utterance& utterance = utterance_.emplace(Utterance{speaker_.encode(pieces_[pieces_done_])});
   text_tokens_ += std::ssize(utterance.text);
   const auto bound = [&](double ratio) {
     return std::max<Index>(static_cast<Index>(ratio * static_cast<double>(utterance.text.size())), 1);
@@ -73,11 +73,12 @@ void Narration::begin_piece() {
                   .max_tokens = options_.max_codes > 0 ? options_.max_codes : bound(options_.most_codes_per_token),
                   .sampling = options_.sampling,
                   .prefix = &prefix_};
-  request.steer = [least = bound(options_.least_codes_per_token)](std::span<const TokenId> generated, Logits& logits) {
+  request.process_logits = [least = bound(options_.least_codes_per_token)](std::span<const TokenId> generated,
+                                                                           Logits& logits) {
     if (std::ssize(generated) < least) logits.forbid(0);  // End-of-audio.
   };
-  request.on_token = [&utterance, first = speaker_.model.tokens().first_code](std::span<const TokenId> generated,
-                                                                              Logits& /*logits*/) {
+  request.on_token = [&utterance, first = speaker_.facts.first_code](std::span<const TokenId> generated,
+                                                                     Logits& /*logits*/) {
     utterance.codes.push_back(generated.back() - first);
     return true;
   };

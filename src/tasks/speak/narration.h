@@ -1,26 +1,11 @@
 // One text on its way to sound.
 #pragma once
 
+#include "tasks/speak/options.h"
 #include "tasks/speak/speaker.h"
 #include "tasks/speak/speech_context.h"
 
 namespace gloam {
-
-enum class Streaming : std::uint8_t {
-  kPieces,  // Each piece once it is finished.
-  kChunks,  // Sooner, for nearly twice the work, and not quite the same sound.
-};
-
-struct SpeakOptions {
-  Sampling sampling = {.temperature = 1, .top_k = 25, .top_p = 0.8F, .repetition = Sampling::Repetition()};
-  // The bounds on a piece's codes, for each token of its text.
-  double least_codes_per_token = 2;
-  double most_codes_per_token = 20;
-  Index max_codes = 0;  // If set, it replaces the upper bound.
-  Index steps = 10;
-  double speed = 1;
-  Streaming streaming = Streaming::kPieces;
-};
 
 // Receives sound at 24 kHz.
 using SoundSink = std::function<void(std::span<const float> samples)>;

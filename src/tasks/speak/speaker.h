@@ -4,21 +4,20 @@
 #include "generate/scheduler.h"
 #include "tasks/speak/flow_solver.h"
 #include "tasks/speak/vocoder.h"
+#include "text/tokenizer.h"
 
 namespace gloam {
 
 // Any number of narrations may share one, on one thread. Their codes are then generated in one batch.
 struct Speaker {
-  // The loader must outlive it.
-  Speaker(StageLoader& loader, Watcher& watcher)
-      : model(loader.model()),
-        llama(loader.load(Stage::kLlama, watcher)),
-        decoder(nullptr, *llama, model.tokens().facts(), model.context()),
-        scheduler(decoder, {.sequences = std::numeric_limits<Index>::max()}),
-        flow(loader, watcher),
-        vocoder(loader, watcher) {}
+  // The model must outlive it.
+  Speaker(LoadedModel& model, Watcher& watcher);
 
-  const SpeechModel& model;
+  // Text that has been spelled out, with any pinyin -> the Llama's tokens.
+  Tokens encode(std::string_view spoken) const;
+
+  const SpeechFacts& facts;
+  Tokenizer tokenizer;
   std::unique_ptr<Program> llama;
   Decoder decoder;
   Scheduler scheduler;

@@ -3,13 +3,13 @@
 
 #include <deque>
 
-#include "models/tts/speech_llama.h"
+#include "models/facts.h"
 
 namespace gloam {
 
 class SpeechContext {
  public:
-  SpeechContext(SpeechTokens tokens, Tokens transcript, Tokens codes)
+  SpeechContext(SpeechFacts tokens, Tokens transcript, Tokens codes)
       : tokens_(tokens), held_{{std::move(transcript), std::move(codes)}} {}
 
   // All the text, begin-of-audio, and then all the codes. It forgets what leaves no room for the new speech.
@@ -23,7 +23,7 @@ class SpeechContext {
     Tokens codes;
   };
 
-  SpeechTokens tokens_;
+  SpeechFacts tokens_;
   std::deque<Spoken> held_;  // The first is the voice, which always stays.
 };
 

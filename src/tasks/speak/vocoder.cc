@@ -5,7 +5,8 @@
 
 #include "audio/excitation.h"
 #include "base/error.h"
-#include "models/tts/hift.h"
+#include "models/glm_tts/glm_tts.h"
+#include "models/glm_tts/hift.h"
 
 namespace gloam {
 namespace {
@@ -16,10 +17,10 @@ constexpr Index kMarginFrames = kFilterReach + 1;
 
 }  // namespace
 
-Vocoder::Vocoder(StageLoader& loader, Watcher& watcher)
-    : pitch_(loader.load(Stage::kPitch, watcher)),
-      source_(loader.load(Stage::kSource, watcher)),
-      filter_(loader.load(Stage::kFilter, watcher)) {}
+Vocoder::Vocoder(LoadedModel& model, Watcher& watcher)
+    : pitch_(model.compile(tts::kPitchGraph, watcher)),
+      source_(model.compile(tts::kSourceGraph, watcher)),
+      filter_(model.compile(tts::kFilterGraph, watcher)) {}
 
 std::vector<float> Vocoder::source(const Matrix& mel, const Noise& noise, Watcher& watcher) {
   std::vector<float> pitch = run_once(*pitch_, {{Feed(mel)}}, watcher).values;

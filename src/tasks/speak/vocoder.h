@@ -1,14 +1,14 @@
 // A mel to sound at 24 kHz.
 #pragma once
 
+#include "runtime/loaded_model.h"
 #include "tasks/speak/noise.h"
-#include "tasks/speak/stages.h"
 
 namespace gloam {
 
 class Vocoder {
  public:
-  Vocoder(StageLoader& loader, Watcher& watcher);
+  Vocoder(LoadedModel& model, Watcher& watcher);
 
   // One sample of the harmonic source for each of the sound's.
   std::vector<float> source(const Matrix& mel, const Noise& noise, Watcher& watcher);

@@ -9,9 +9,11 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/system.h"
-#include "models/speech_encoder.h"
-#include "models/tts/flow.h"
-#include "models/tts/speech_tokenizer.h"
+#include "models/glm_tts/flow.h"
+#include "models/glm_tts/glm_tts.h"
+#include "models/glm_tts/speech_tokenizer.h"
+#include "models/layers/speech_encoder.h"
+#include "runtime/model_source.h"
 #include "weights/safetensors.h"
 
 namespace gloam {
@@ -22,7 +24,7 @@ constexpr int kFeaturesVersion = 2;
 
 fs::path cache_folder(const std::string& name) { return gloam_cache_folder() / "voices" / name; }
 
-fs::path cache_file(const Voice& voice, const SpeechModel& model) {
+fs::path cache_file(const Voice& voice, const OpenModel& model) {
   const std::hash<std::string> hash;
   const std::string key =
       fmt::format("{} {} {} {} {}", kFeaturesVersion, hash(voice.recording), voice.start, voice.end, model.stamp());
@@ -54,11 +56,20 @@ void write_cached(const fs::path& path, const VoiceFeatures& features, ThreadPoo
   watcher.warn(fmt::format("the voice will have to be prepared again: {}", error.what()));
 }
 
-Matrix speaker_vector(Program& network, std::span<const float> samples, ThreadPool& pool, Watcher& watcher) {
-  const Matrix fbank = speaker_fbank(samples, pool);
-  Matrix vector = run_once(network, {{Feed(fbank)}}, watcher);
-  if (std::ssize(vector.values) != kSpeakerSize)
-    fail("{} gives {} values, where CAM++ gives {}", "campplus.onnx", vector.values.size(), kSpeakerSize);
+// CAM++ takes [1, frames, bins] and gives [1, 192].
+Matrix speaker_vector(const LoadedModel& model, std::span<const float> samples, bool offline, Watcher& watcher) {
+  const fs::path file = locate_companion(model.model().path(), model.facts().companions.at(0), offline, watcher);
+  const std::unique_ptr<Network> network = model.device().open_network(file);
+  if (network->input_names().size() != 1 || network->output_names().empty())
+    fail("{} does not have the one input and the output of CAM++", file.string());
+  Matrix fbank = speaker_fbank(samples, model.pool());
+  const HostTensor input{{1, fbank.rows, fbank.channels}, std::move(fbank.values)};
+  const HostTensor output = network->run({{network->input_names()[0], input}}, watcher).at(network->output_names()[0]);
+  const auto* values = std::get_if<std::vector<float>>(&output.values);
+  if (values == nullptr || std::ssize(*values) != kSpeakerSize)
+    fail("{} gives {} values, where CAM++ gives {}", file.string(), values != nullptr ? values->size() : 0,
+         kSpeakerSize);
+  Matrix vector(*values, kSpeakerSize);
   const double length =
       std::sqrt(std::inner_product(vector.values.begin(), vector.values.end(), vector.values.begin(), 0.0));
   for (float& value : vector.values) value /= static_cast<float>(std::max(length, 1e-12));
@@ -67,16 +78,16 @@ Matrix speaker_vector(Program& network, std::span<const float> samples, ThreadPo
 
 }  // namespace
 
-Tokens speech_codes(StageLoader& loader, std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
-  const std::unique_ptr<Program> tokenizer = loader.load(Stage::kSpeechTokenizer, watcher);
+Tokens speech_codes(LoadedModel& model, std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {
+  const std::unique_ptr<Program> tokenizer = model.compile(tts::kTokenizerGraph, watcher);
   const LogMel log_mel(kTokenizerMelBins);
   Tokens codes;
   for (Index start = 0; start < std::ssize(samples); start += kWindowSamples) {
     const Index count = std::min(kWindowSamples, std::ssize(samples) - start);
     const Matrix mel =
-        log_mel.compute(samples.subspan(start, count), loader.pool(), round_up(count, kSampleRate / kCodesPerSecond));
+        log_mel.compute(samples.subspan(start, count), model.pool(), round_up(count, kSampleRate / kCodesPerSecond));
     const Tokens visible = visible_frames(mel.rows / kStemStride, ceil_div(count, kStemStride * kHopSamples),
-                                          loader.model().attention_block());
+                                          model.facts().speech.attention_block);
     const Sequence sequence{{Feed(mel), Feed(visible)}};
     tokenizer->run({&sequence, 1}, watcher, tracer);
     for (std::span<float> rows = tokenizer->output(0).values; std::ssize(rows) >= kSpeechCodes;
@@ -86,18 +97,18 @@ Tokens speech_codes(StageLoader& loader, std::span<const float> samples, Watcher
   return codes;
 }
 
-VoiceFeatures voice_features(const Voice& voice, StageLoader& loader, bool offline, Watcher& watcher) {
-  const fs::path cached = voice.name.empty() ? "" : cache_file(voice, loader.model());
-  if (!cached.empty() && is_intact(cached, loader.pool(), watcher)) {
+VoiceFeatures voice_features(const Voice& voice, LoadedModel& model, bool offline, Watcher& watcher) {
+  const fs::path cached = voice.name.empty() ? "" : cache_file(voice, model.model());
+  if (!cached.empty() && is_intact(cached, model.pool(), watcher)) {
     if (std::optional<VoiceFeatures> features = read_cached(cached)) return *features;
   }
 
   const std::vector<float> samples = voice.samples(kSampleRate, watcher);
   VoiceFeatures features;
-  features.speaker = speaker_vector(*loader.load_speaker_network(offline, watcher), samples, loader.pool(), watcher);
-  features.codes = speech_codes(loader, samples, watcher);
-  features.mel = speech_mel(voice.samples(kSpeechRate, watcher), loader.pool());
-  if (!cached.empty()) write_cached(cached, features, loader.pool(), watcher);
+  features.speaker = speaker_vector(model, samples, offline, watcher);
+  features.codes = speech_codes(model, samples, watcher);
+  features.mel = speech_mel(voice.samples(kSpeechRate, watcher), model.pool());
+  if (!cached.empty()) write_cached(cached, features, model.pool(), watcher);
   return features;
 }
 

@@ -1,7 +1,7 @@
 // What GLM-TTS takes from a recording.
 #pragma once
 
-#include "tasks/speak/stages.h"
+#include "runtime/loaded_model.h"
 #include "tasks/speak/voice.h"
 
 namespace gloam {
@@ -13,10 +13,10 @@ struct VoiceFeatures {
 };
 
 // Samples at 16 kHz -> their codes. Each 30 s is encoded on its own.
-Tokens speech_codes(StageLoader& loader, std::span<const float> samples, Watcher& watcher, const Tracer& tracer = {});
+Tokens speech_codes(LoadedModel& model, std::span<const float> samples, Watcher& watcher, const Tracer& tracer = {});
 
 // Those of a voice with a name are kept in the disposable cache, and then neither network is loaded.
-VoiceFeatures voice_features(const Voice& voice, StageLoader& loader, bool offline, Watcher& watcher);
+VoiceFeatures voice_features(const Voice& voice, LoadedModel& model, bool offline, Watcher& watcher);
 
 // Removes what is cached under a voice's name.
 void forget_features(const std::string& name);

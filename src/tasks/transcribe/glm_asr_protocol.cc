@@ -45,7 +45,8 @@ class GlmAsrProtocol : public Protocol {
 
   std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
                                           Watcher& watcher) override {
-    if (!context.empty()) fail<UsageError>("GLM-ASR takes no prompt; give names and terms as keywords instead");
+    if (!context.empty())
+      fail<UsageError>("GLM-ASR takes no prompt; give names and terms as hot words (keywords) instead");
     if (language != nullptr && !std::exchange(warned_, true)) {
       watcher.warn("GLM-ASR cannot be told the language, so that only labels the result");
     }
@@ -65,7 +66,7 @@ class GlmAsrProtocol : public Protocol {
 
   bool is_word(TokenId /*token*/) const override { return true; }
 
-  void steer(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
+  void process_logits(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
 
   Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
     const Loudness& loudness = decoding.loudness;

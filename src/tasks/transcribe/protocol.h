@@ -1,4 +1,4 @@
-// How a family of recognisers is prompted, and how its answers are read.
+// How a kind of recogniser is prompted, and how its answers are read.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,7 @@
 
 #include "audio/loudness.h"
 #include "graph/logits.h"
-#include "tasks/engine.h"
+#include "runtime/open_model.h"
 #include "tasks/transcribe/languages.h"
 #include "tasks/transcribe/segment.h"
 #include "text/tokenizer.h"
@@ -44,7 +44,7 @@ class Protocol {
   virtual bool is_word(TokenId token) const = 0;
 
   // Rules out the tokens that cannot come next. Pieces reach their first token in the recording's order.
-  virtual void steer(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) = 0;
+  virtual void process_logits(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) = 0;
 
   virtual Reading read(std::span<const TokenId> generated, const Decoding& decoding) const = 0;
 };

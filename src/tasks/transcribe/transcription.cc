@@ -94,9 +94,9 @@ void Transcription::start(Place attempt) {
   request.prompt = recogniser_.protocol->prompt(request.audio.rows);
   if (request.max_tokens == 0)
     request.max_tokens = kTokenCapBase + static_cast<Index>(kTokenCapPerSecond * seconds_of(samples));
-  request.steer = [this, attempt](std::span<const TokenId> generated, Logits& logits) {
+  request.process_logits = [this, attempt](std::span<const TokenId> generated, Logits& logits) {
     recogniser_.hot_words.bias(generated, logits);
-    recogniser_.protocol->steer(generated, logits, attempt->decoding);
+    recogniser_.protocol->process_logits(generated, logits, attempt->decoding);
   };
   request.on_token = [this, attempt](std::span<const TokenId> generated, Logits& logits) {
     return observe(*attempt, generated, logits);

@@ -16,7 +16,7 @@ using SegmentSink = std::function<void(const Segment&)>;
 
 // The parts of a recogniser that a transcription drives.
 struct Recogniser {
-  std::function<Matrix(std::span<const float> samples)> hear;
+  std::function<Tensor(std::span<const float> samples)> hear;
   Scheduler& scheduler;  // Other transcriptions may share it.
   std::unique_ptr<Protocol> protocol;
   HotWords hot_words;

@@ -79,7 +79,7 @@ class WhisperProtocol : public Protocol {
 
   bool is_word(TokenId token) const override { return token < end_; }
 
-  void steer(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) override {
+  void process_logits(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) override {
     if (generated.empty()) decoding.no_speech_probability = std::exp(logits.at(no_speech_) - logits.log_sum_exp());
     if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits, decoding);
     logits.allow_only({generated.empty() ? choose_language(logits, decoding) : transcribe_});

@@ -172,11 +172,6 @@ std::vector<std::string> spoken_pieces(std::string_view text, Watcher& watcher) 
   return pieces;
 }
 
-std::vector<std::string> spoken_pieces(std::string_view text) {
-  Watcher nobody;
-  return spoken_pieces(text, nobody);
-}
-
 std::string spoken_form(std::string_view text) {
   const std::string all = spell_out(prepared(text));
   return spell_pinyin(closed(all, is_chinese(all)));

@@ -16,9 +16,6 @@ inline constexpr Index kMaxSpokenBytes = 20'000'000;
 // 20 s of speech. Throws if there is nothing to say, and warns of text that is neither English nor Chinese.
 std::vector<std::string> spoken_pieces(std::string_view text, Watcher& watcher);
 
-// The same, where nobody is to be warned.
-std::vector<std::string> spoken_pieces(std::string_view text);
-
 // The same, in one piece.
 std::string spoken_form(std::string_view text);
 

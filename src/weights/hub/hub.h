@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "weights/pinned_file.h"
 
 namespace gloam {
 
@@ -22,15 +23,6 @@ struct HubRequest {
   std::vector<std::string> parts;
   // If no other kind of repository will do, what to call the kind that has the parts: "a text-to-speech model".
   std::string needed_kind;
-};
-
-// One large file, whose content is known beforehand.
-struct PinnedFile {
-  std::string id;
-  std::string commit;
-  std::string name;
-  Index size = 0;
-  std::string sha256;
 };
 
 struct Origin {

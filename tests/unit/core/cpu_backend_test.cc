@@ -25,7 +25,7 @@ Graph decoder_layer(bool fusable = true) {
   const Value keys = project(normed, "k", 24);
   const Value values = project(normed, "v", 24);
   const Value mixed = attention(rope(queries, angles, 12, Pairing::kHalves), rope(keys, angles, 12, Pairing::kHalves),
-                                values, 12, KeyCache::kCausal);
+                                values, 12, CacheMode::kCausal);
   x = step(x + project(mixed, "o", kWidth));
   const Value gate = project(x, "gate", 70);
   const Value up = project(x, "up", 70);
@@ -35,15 +35,17 @@ Graph decoder_layer(bool fusable = true) {
 
 class Runner {
  public:
-  Runner(Graph graph, Precision precision, int threads = 1, const PackedCache& packed = {})
+  Runner(Graph graph, Precision precision, int threads = 1, const WeightSource& source = {})
       : graph_(std::move(graph)),
         pool_(threads),
-        program_(compile(graph_, {precision, packed, pool_, experts_}, watcher)) {}
+        backend_(make_backend(pool_)),
+        program_(backend_->compile(
+            {.facts = {graph_.name()}, .graph = &graph_, .precision = precision, .source = source}, watcher)) {}
 
   Program& program() { return *program_; }
 
   // The outputs for the rows of x from the cache's length up to `end`.
-  std::vector<float> extend(Cache& cache, const Matrix& x, Index end) {
+  std::vector<float> extend(KvCache& cache, const Matrix& x, Index end) {
     const Sequence sequence{
         {Feed(x.row(cache.length()), end - cache.length(), x.channels)}, &cache, end - cache.length()};
     program_->run({&sequence, 1}, watcher);
@@ -60,7 +62,7 @@ class Runner {
  private:
   Graph graph_;
   ThreadPool pool_;
-  ExpertCache experts_;
+  std::unique_ptr<Backend> backend_;
   std::unique_ptr<Program> program_;
 };
 
@@ -107,11 +109,27 @@ TEST(CpuBackend, ForksGoTheirOwnWays) {
   }
 }
 
+TEST(CpuBackend, AForkKeepsTheKeysOfCrossAttention) {
+  Graph graph("decoder");
+  const Value x = graph.input("x", "tokens", 16);
+  const Value states = graph.input("states", "states", 16);
+  graph.output("y", attention(attention(x, x, x, 8, CacheMode::kCausal), states, states, 8, CacheMode::kWriteOnce));
+  const Matrix tokens = random_matrix(9, 16, 1);
+  const Matrix heard = random_matrix(150, 16, 2);
+  Runner runner(graph, Precision::kF32);
+  auto source = runner.program().new_cache();
+  run_once(runner.program(), {{Feed(tokens).slice(0, 5), Feed(heard)}, source.get()}, runner.watcher);
+  const auto forked = source->fork(5);
+  const std::vector<float> expected = runner.extend(*source, tokens, 9);
+  source.reset();
+  EXPECT_EQ(runner.extend(*forked, tokens, 9), expected);
+}
+
 TEST(CpuBackend, OtherSequencesChangeNoBit) {
   const std::array inputs = {random_matrix(1, kWidth, 4), random_matrix(131, kWidth, 5), random_matrix(9, kWidth, 6)};
   for (const Precision precision : kPrecisions) {
     Runner runner(decoder_layer(), precision, 2);
-    std::vector<std::unique_ptr<Cache>> caches;
+    std::vector<std::unique_ptr<KvCache>> caches;
     std::vector<Sequence> batch;
     batch.reserve(inputs.size());
     for (const Matrix& x : inputs)
@@ -175,7 +193,7 @@ TEST(CpuBackend, PackedWeightsAreReadOnceForEachStamp) {
   EXPECT_EQ(reads, 1);
   start("new");
   EXPECT_EQ(reads, 2);
-  for (const fs::path& path : fs::directory_iterator(folder.path())) fs::resize_file(path, 10);
+  for (const fs::path& path : fs::directory_iterator(folder.path() / "packed")) fs::resize_file(path, 10);
   EXPECT_EQ(start("new"), first);
 }
 

@@ -1,8 +1,8 @@
 #include <random>
 
-#include "backends/cpu/experts/expert_cache.h"
-#include "backends/cpu/kernels/product.h"
+#include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/repack.h"
+#include "backends/experts/expert_cache.h"
 #include "core/plain.h"
 #include "core/support.h"
 

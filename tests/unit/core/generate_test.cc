@@ -163,7 +163,7 @@ TEST_F(SchedulerTest, OnlyTheLatestPrefixesAreKept) {
 
 TEST_F(SchedulerTest, OneRequestsFailureLeavesTheOthersWhole) {
   Scheduler scheduler(decoder, {});
-  submit(scheduler, {.prompt = {1}, .steer = [](auto /*generated*/, Logits& /*logits*/) { fail("broken"); }});
+  submit(scheduler, {.prompt = {1}, .process_logits = [](auto /*generated*/, Logits& /*logits*/) { fail("broken"); }});
   submit(scheduler, {.prompt = {17}});
   EXPECT_THAT([&] { scheduler.step(watcher); }, fails_with("broken"));
   scheduler.cancel(1);

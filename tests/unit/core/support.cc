@@ -7,11 +7,11 @@
 namespace gloam {
 namespace {
 
-class TokenCache : public Cache {
+class TokenCache : public KvCache {
  public:
   Index length() const override { return std::ssize(tokens); }
   void trim(Index length) override { tokens.resize(length); }
-  std::unique_ptr<Cache> fork(Index length) const override {
+  std::unique_ptr<KvCache> fork(Index length) const override {
     auto other = std::make_unique<TokenCache>(*this);
     other->trim(length);
     return other;
@@ -42,7 +42,7 @@ TemporaryFolder::~TemporaryFolder() {
   fs::remove_all(path_, ignored);
 }
 
-std::unique_ptr<Cache> ScriptedProgram::new_cache() { return std::make_unique<TokenCache>(); }
+std::unique_ptr<KvCache> ScriptedProgram::new_cache() { return std::make_unique<TokenCache>(); }
 
 void ScriptedProgram::run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& /*tracer*/) {
   watcher.poll();
@@ -50,9 +50,9 @@ void ScriptedProgram::run(std::span<const Sequence> batch, Watcher& watcher, con
   rows_run.emplace_back();
   for (const Sequence& sequence : batch) {
     auto& cache = static_cast<TokenCache&>(*sequence.cache);
-    const auto* ids = static_cast<const TokenId*>(sequence.inputs[0].data);
-    cache.tokens.insert(cache.tokens.end(), ids, ids + sequence.inputs[0].rows);
-    if (sequence.inputs[1].rows > 0) cache.audio = *static_cast<const float*>(sequence.inputs[1].data);
+    const std::span<const TokenId> ids = sequence.inputs[0].on_host<TokenId>();
+    cache.tokens.insert(cache.tokens.end(), ids.begin(), ids.end());
+    if (sequence.inputs[1].rows > 0) cache.audio = sequence.inputs[1].on_host()[0];
     rows_run.back().push_back(sequence.inputs[0].rows);
     std::vector<float>& logits = logits_.emplace_back();
     for (Index end = cache.length() - sequence.chosen_rows + 1; end <= cache.length(); ++end) {

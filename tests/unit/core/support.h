@@ -52,7 +52,7 @@ class ScriptedProgram : public Program {
   using Script = std::function<std::vector<float>(const Tokens& tokens, float audio)>;
   explicit ScriptedProgram(Script script) : script_(std::move(script)) {}
 
-  std::unique_ptr<Cache> new_cache() override;
+  std::unique_ptr<KvCache> new_cache() override;
   void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override;
   Rows output(Index sequence, int /*index*/) override { return {logits_[sequence], vocabulary_}; }
 

@@ -29,7 +29,7 @@ class WholePieces : public Protocol {
   const Language* language() const override { return nullptr; }
   Tokens prompt(Index /*audio_rows*/) const override { return {1}; }
   bool is_word(TokenId /*token*/) const override { return true; }
-  void steer(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
+  void process_logits(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
   Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
     return {{{.end = seconds_of(decoding.samples), .text = "words", .tokens = {generated.begin(), generated.end()}}}};
   }

@@ -50,13 +50,13 @@ std::shared_ptr<Channel> submit_steps(Worker& worker, char name, int steps, std:
 
 // The order of the steps of requests a, b, c and so on, which have these lengths and arrive together.
 std::string order_of_steps(Index batch, const std::vector<int>& lengths) {
-  Turns turns;
+  FairLock device_lock;
   std::string log;
   {
-    Worker worker(turns, {.running = batch});
+    Worker worker(device_lock, {.running = batch});
     std::vector<std::shared_ptr<Channel>> channels;
     channels.reserve(lengths.size());
-    std::unique_lock held_back(turns);
+    std::unique_lock held_back(device_lock);
     for (const int length : lengths)
       channels.push_back(submit_steps(worker, static_cast<char>('a' + channels.size()), length, log));
     held_back.unlock();
@@ -67,7 +67,7 @@ std::string order_of_steps(Index batch, const std::vector<int>& lengths) {
 
 // A model that counts upwards to the next multiple of 50.
 struct Counter {
-  explicit Counter(Turns& turns) : worker(turns, {.running = 4}) {}
+  explicit Counter(FairLock& device_lock) : worker(device_lock, {.running = 4}) {}
 
   std::shared_ptr<Channel> count_from(TokenId first) {
     auto shared = std::make_shared<Channel>();
@@ -93,8 +93,8 @@ struct Counter {
 };
 
 TEST(Worker, ManyClientsOfTwoModelsGetTheirOwnAnswersOrLeave) {
-  Turns turns;
-  std::array models = {std::make_unique<Counter>(turns), std::make_unique<Counter>(turns)};
+  FairLock device_lock;
+  std::array models = {std::make_unique<Counter>(device_lock), std::make_unique<Counter>(device_lock)};
   const auto client = [&](int number) {
     for (int round = 0; round < 40; ++round) {
       Counter& model = *models.at((number + round) % 2);
@@ -119,8 +119,8 @@ TEST(Worker, ManyClientsOfTwoModelsGetTheirOwnAnswersOrLeave) {
 }
 
 TEST(Worker, PlacesAreBoundedAndComeBack) {
-  Turns turns;
-  Worker worker(turns, {.running = 1, .waiting = 1});
+  FairLock device_lock;
+  Worker worker(device_lock, {.running = 1, .waiting = 1});
   std::vector slots = {worker.reserve(), worker.reserve(), worker.reserve()};
   EXPECT_THAT(slots, testing::ElementsAre(testing::NotNull(), testing::NotNull(), testing::IsNull()));
   slots[0].reset();
@@ -128,8 +128,8 @@ TEST(Worker, PlacesAreBoundedAndComeBack) {
 }
 
 TEST(Worker, AnAbandonedRequestEndsWithinItsStepOrNeverStarts) {
-  Turns turns;
-  Worker worker(turns, {.running = 1});
+  FairLock device_lock;
+  Worker worker(device_lock, {.running = 1});
   const auto running = submit(worker, never_ends);
   const auto queued = submit(worker, [](Channel& /*channel*/) { ADD_FAILURE(); });
   const auto next = submit(worker, [](Channel& channel) { channel.close(); });
@@ -141,9 +141,9 @@ TEST(Worker, AnAbandonedRequestEndsWithinItsStepOrNeverStarts) {
 }
 
 TEST(Worker, LongStepsDoNotStarveShortOnes) {
-  Turns turns;
+  FairLock device_lock;
   std::atomic<int> long_steps = 0;
-  Worker worker(turns, {});
+  Worker worker(device_lock, {});
   submit(worker, [&](Channel& /*channel*/) {
     std::this_thread::sleep_for(100ms);
     ++long_steps;
@@ -175,8 +175,8 @@ TEST(Worker, ManyShortRequestsDoNotStarveALongOne) {
 }
 
 TEST(Worker, APreemptedRequestCanBeAbandoned) {
-  Turns turns;
-  Worker worker(turns, {.running = 1});
+  FairLock device_lock;
+  Worker worker(device_lock, {.running = 1});
   auto state = std::make_shared<int>();
   const std::weak_ptr<int> remains = state;
   const auto first = submit(worker, [state = std::move(state)](Channel& /*channel*/) {});
@@ -190,9 +190,9 @@ TEST(Worker, APreemptedRequestCanBeAbandoned) {
 }
 
 TEST(Worker, AnotherModelRunsDuringALongStep) {
-  Turns turns;
-  Worker busy(turns, {});
-  Worker other(turns, {});
+  FairLock device_lock;
+  Worker busy(device_lock, {});
+  Worker other(device_lock, {});
   const auto endless = submit(busy, never_ends);
   wait_until([&] { return endless->wait_until_open(1ms); });
   EXPECT_THAT([&] { wait_for_all(*submit(other, [](Channel& /*channel*/) { fail("it ran"); })); },

@@ -6,11 +6,9 @@
 #include <span>
 
 #include "backends/cpu/kernels/strip.h"
+#include "backends/paged_cache.h"
 
 namespace gloam::cpu {
-
-// Block b always holds positions from b * kBlockKeys on, so a row's sums do not depend on how its keys arrived.
-inline constexpr Index kBlockKeys = 128;
 
 // The most queries in one call of attend(). They share each block while it is in the processor's cache.
 inline constexpr Index kMaxQueries = 64;

@@ -1,7 +1,7 @@
 #include "backends/cpu/kernels/strip.h"
 
 #include <cstring>
-#include "backends/cpu/kernels/product.h"
+#include "backends/cpu/kernels/matmul.h"
 
 namespace gloam::cpu {
 namespace {

@@ -1,0 +1,78 @@
+// What every back end offers. Only runtime/ chooses one.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "backends/packed_file.h"
+#include "graph/graph.h"
+#include "graph/graph_facts.h"
+#include "graph/program.h"
+
+namespace gloam {
+
+// In bytes, apart from the count of experts.
+struct MemoryNeed {
+  Index weights = 0;
+  Index working = 0;             // For one run.
+  Index cache_per_position = 0;  // The KV cache of each sequence grows by this much with each token,
+  Index cache_per_sequence = 0;  // on top of the keys that cross-attention writes once.
+  Index experts = 0;             // How many stay on disk,
+  Index all_experts = 0;         // their bytes,
+  Index largest_expert = 0;      // and those of the one that must fit.
+};
+
+struct GraphRun {
+  const Graph* graph;
+  Precision precision;
+  std::array<Index, 4> input_rows;
+};
+
+struct ExpertTraffic {
+  Index uses = 0;  // An expert counts once in each run of its layer.
+  Index hits = 0;  // The uses that cost no read.
+  Index bytes_read = 0;
+
+  ExpertTraffic operator-(const ExpertTraffic& earlier) const {
+    return {uses - earlier.uses, hits - earlier.hits, bytes_read - earlier.bytes_read};
+  }
+};
+
+// One graph to be made into a program.
+struct Compilation {
+  GraphFacts facts;
+  const Graph* graph = nullptr;  // It must outlive the program. Null for a package, which has the graph as a file.
+  fs::path package;
+  Precision precision = Precision::kF32;
+  WeightSource source;
+  const Program* lender = nullptr;  // An earlier program of this back end, whose weights need not be held again.
+};
+
+// One for each loaded model. It must outlive its programs, which own their values and KV caches.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual bool supports(const Operation& operation) const = 0;
+
+  // The narrowest floats that it runs well wherever it runs at all.
+  virtual Precision narrow_floats() const = 0;
+
+  // False if the sequences of a batch run one after another.
+  virtual bool runs_batches() const = 0;
+
+  // What compiling and running these would take, worked out without reading a weight. Each graph may borrow weights
+  // from the one before. Nothing for a back end whose memory gloam can neither foresee nor bound.
+  virtual std::optional<MemoryNeed> memory_need(std::span<const GraphRun> runs) const = 0;
+
+  virtual std::unique_ptr<Program> compile(const Compilation& compilation, Watcher& watcher) = 0;
+
+  virtual ExpertTraffic traffic() const { return {}; }
+
+  // For benchmarks: makes an empty cache look as if `rows` had run, by filling it with random keys. False if it cannot.
+  virtual bool invent_history(Program& /*program*/, KvCache& /*cache*/, Index /*rows*/) { return false; }
+};
+
+}  // namespace gloam

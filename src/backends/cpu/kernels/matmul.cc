@@ -1,0 +1,181 @@
+#include "backends/cpu/kernels/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/kernels/matmul.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/kernels/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gloam::cpu::HWY_NAMESPACE {
+namespace {
+
+void spread_row(const float* row, Index count, float factor, float* out) {
+  constexpr Index kVectors = kSpreadWidth / kLanes;
+  const Ints lanes = hn::Iota(kI32, 0);
+  for (Index k = 0; k < count; k += kSpreadWidth) {
+    Floats run[kVectors];
+    for (Index v = 0; v < kVectors; ++v) run[v] = load(row + k + v * kLanes, count - k - v * kLanes);
+#pragma GCC unroll 4
+    for (int stride = 1; stride < kLanes; stride *= 2) {
+      const auto partners = hn::IndicesFromVec(kF32, hn::Xor(lanes, hn::Set(kI32, stride)));
+      const auto second = hn::RebindMask(kF32, hn::TestBit(lanes, hn::Set(kI32, stride)));
+      const Floats signs = hn::IfThenElse(second, all(-1), all(1));
+      for (Floats& values : run) values = hn::MulAdd(values, signs, hn::TableLookupLanes(values, partners));
+    }
+    for (Index stride = 1; stride < kVectors; stride *= 2) {
+      for (Index v = 0; v < kVectors; ++v) {
+        if ((v & stride) != 0) continue;
+        const Floats difference = hn::Sub(run[v], run[v + stride]);
+        run[v] = hn::Add(run[v], run[v + stride]);
+        run[v + stride] = difference;
+      }
+    }
+    for (Index v = 0; v < kVectors; ++v) hn::StoreU(hn::Mul(run[v], all(factor)), kF32, out + k + v * kLanes);
+  }
+}
+
+// Quantizes the `left` floats that remain of a row, or the first `grouping.group` of them.
+HWY_INLINE InputGroup quantize_group(Grouping grouping, const float* values, Index left, std::int8_t* codes) {
+  constexpr hn::Rebind<std::int8_t, decltype(kF32)> kQuarterI8;
+  Ints largest = hn::Zero(kI32);  // As integers, so that a NaN wins and reaches the result through the scale.
+  for (Index i = 0; i < grouping.group; i += kLanes) {
+    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(load(values + i, left - i))));
+  }
+  const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127;
+  const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
+  Ints sums = hn::Zero(kI32);
+  for (Index i = 0; i < grouping.group; i += kLanes) {
+    const Ints levels = hn::NearestInt(hn::Mul(load(values + i, left - i), inverse));
+    sums = hn::Add(sums, levels);
+    hn::StoreU(hn::DemoteTo(kQuarterI8, levels), kQuarterI8, codes + i);
+  }
+  const Index sum = hn::ReduceSum(kI32, sums);
+  return {scale, static_cast<std::int32_t>(-grouping.middle() * sum), scale * static_cast<float>(sum)};
+}
+
+void interleave(std::int8_t* codes, Index count) {
+  for (Index k = 0; k < count; k += 8) {
+    const std::array<std::int8_t, 8> parted = {codes[k],     codes[k + 2], codes[k + 4], codes[k + 6],
+                                               codes[k + 1], codes[k + 3], codes[k + 5], codes[k + 7]};
+    std::ranges::copy(parted, codes + k);
+  }
+}
+
+void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
+  const Grouping grouping = layout.grouping;
+  const Index depth = layout.depth();
+  std::byte* second_term = prepared + layout.term_bytes();
+  for (Index k = 0, index = 0; k < depth; k += grouping.group, ++index) {
+    HWY_ALIGN float buffer[kLargestGroup];
+    const float* values = row + k;
+    Index left = std::min(layout.inputs - k, grouping.group);
+    if (layout.spread) {
+      spread_row(std::exchange(values, buffer), left, 1, buffer);
+      left = round_up(left, kSpreadWidth);
+    }
+    const auto add_term = [&](std::byte* term) {
+      const InputGroup group = quantize_group(grouping, values, left, reinterpret_cast<std::int8_t*>(term) + k);
+      return reinterpret_cast<InputGroup*>(term + depth)[index] = group;
+    };
+    const float scale = add_term(prepared).scale;
+    if (!layout.two_terms) continue;
+    const auto* codes = reinterpret_cast<const std::int8_t*>(prepared) + k;
+    for (Index i = 0; i < left; ++i) buffer[i] = values[i] - scale * static_cast<float>(codes[i]);
+    values = buffer;
+    add_term(second_term);
+  }
+  if (layout.interleaved) interleave(reinterpret_cast<std::int8_t*>(prepared), depth);
+}
+
+void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared) {
+  const Index inputs = layout.inputs;
+  if (layout.quantized()) {
+    quantize_row(layout, row, prepared);
+  } else if (layout.precision == Precision::kBf16 && kBf16Inputs) {
+    for (Index k = 0; k < inputs; k += 2 * kLanes) {
+      store_tile_inputs<Precision::kBf16>(load(row + k, inputs - k), load(row + k + kLanes, inputs - k - kLanes), k,
+                                          prepared);
+    }
+  } else {
+    for (Index k = 0; k < inputs; k += kLanes)
+      hn::StoreU(load(row + k, inputs - k), kF32, reinterpret_cast<float*>(prepared) + k);
+  }
+}
+
+void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
+  if (precision == Precision::kInt4) return multiply_strip<Precision::kInt4>(tile, rows);
+  if (precision == Precision::kInt8) return multiply_strip<Precision::kInt8>(tile, rows);
+  if (precision == Precision::kBf16) return multiply_strip<Precision::kBf16>(tile, rows);
+  multiply_strip<Precision::kF32>(tile, rows);
+}
+
+// The two terms of a row pass for two rows, whose sums are then added.
+void multiply_two_terms(Precision precision, const Tile& tile, Index rows) {
+  HWY_ALIGN float sums[kTileRows][kStripWidth];
+  Tile terms = tile;
+  terms.sums = sums[0];
+  terms.sum_stride = kStripWidth;
+  for (Index first = 0; first < rows; first += kTileRows / 2, terms.inputs += kTileRows * tile.input_stride) {
+    const Index count = std::min<Index>(kTileRows / 2, rows - first);
+    multiply_in_form(precision, terms, 2 * count);
+    for (Index r = 0; r < count; ++r) {
+      for (Index i = 0; i < kStripWidth; ++i)
+        tile.sums[(first + r) * tile.sum_stride + i] = sums[2 * r][i] + sums[2 * r + 1][i];
+    }
+  }
+}
+
+void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+              Index strip_count, float* sums, Index sum_stride) {
+  Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
+            layout.grouping, layout.wide_scales};
+  const Index strip_bytes = layout.strip_bytes();
+  const Index tiles = rows / kTileRows;
+  const Index share =
+      layout.quantized() && !layout.two_terms && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
+  for (Index strip = 0; strip < strip_count; ++strip, tile.strip += strip_bytes, tile.sums += kStripWidth) {
+    tile.upcoming = tile.strip + strip_bytes;
+    tile.upcoming_per_group = strip + 1 < strip_count ? share : 0;
+    tile.upcoming_per_tile = tile.upcoming_per_group * layout.groups();
+    layout.two_terms ? multiply_two_terms(layout.precision, tile, rows)
+                     : multiply_in_form(layout.precision, tile, rows);
+  }
+}
+
+const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace
+}  // namespace gloam::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gloam::cpu {
+
+HWY_EXPORT(spread_row);
+HWY_EXPORT(prepare_row);
+HWY_EXPORT(multiply);
+HWY_EXPORT(instruction_set);
+
+void spread_row(const float* row, Index count, float factor, float* out) {
+  HWY_DYNAMIC_DISPATCH(spread_row)(row, count, factor, out);
+}
+
+void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared) {
+  HWY_DYNAMIC_DISPATCH(prepare_row)(layout, row, prepared);
+}
+
+void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+              Index strip_count, float* sums, Index sum_stride) {
+  HWY_DYNAMIC_DISPATCH(multiply)(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+}
+
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }
+
+}  // namespace gloam::cpu
+#endif

@@ -1,0 +1,94 @@
+#include "backends/paged_cache.h"
+
+#include <algorithm>
+
+namespace gloam {
+
+namespace {
+
+constexpr Index kMappingBytes = Index{4} << 20;
+
+}  // namespace
+
+void PagePool::extend(KvPages& pages, Index keys, Index page_bytes) {
+  pages.page_bytes = page_bytes;
+  while (std::ssize(pages.pages) * kBlockKeys < keys) pages.pages.push_back(take(page_bytes));
+  pages.keys = keys;
+}
+
+std::byte* PagePool::take(Index bytes) {
+  std::vector<std::byte*>& spare = spare_[bytes];
+  if (spare.empty()) {
+    // Several at a time, because a long context would otherwise need more mappings than a process may have.
+    const Index count = std::clamp<Index>(kMappingBytes / bytes, 1, std::ssize(owned_) + 1);
+    std::byte* first = owned_.emplace_back(count * bytes).data();
+    for (Index index = count - 1; index >= 0; --index) spare.push_back(first + index * bytes);
+  }
+  std::byte* page = spare.back();
+  spare.pop_back();
+  return page;
+}
+
+void PagePool::give_back(Index bytes, std::vector<std::byte*>& pages) {
+  std::vector<std::byte*>& spare = spare_[bytes];
+  std::copy_if(pages.rbegin(), pages.rend(), std::back_inserter(spare),
+               [&](std::byte* page) { return !leave_to_others(page); });
+  pages.clear();
+}
+
+std::byte* PagePool::share(std::byte* page) {
+  ++further_holders_[page];
+  return page;
+}
+
+std::byte* PagePool::unshare(Index bytes, std::byte* page) {
+  if (!further_holders_.contains(page)) return page;
+  std::byte* copy = take(bytes);
+  std::copy_n(page, bytes, copy);
+  leave_to_others(page);
+  return copy;
+}
+
+bool PagePool::leave_to_others(std::byte* page) {
+  const auto found = further_holders_.find(page);
+  if (found == further_holders_.end()) return false;
+  if (--found->second == 0) further_holders_.erase(found);
+  return true;
+}
+
+PagedKvCache::~PagedKvCache() {
+  for (KvPages& operation : operations_) pool_.give_back(operation.page_bytes, operation.pages);
+}
+
+void PagedKvCache::trim(Index length) {
+  if (length >= length_) return;
+  own_pages_from(std::max<Index>(length, 0));
+  length_ = std::max<Index>(length, 0);
+}
+
+std::unique_ptr<KvCache> PagedKvCache::fork(Index length) const {
+  auto other = std::make_unique<PagedKvCache>(pool_, std::ssize(operations_));
+  other->length_ = std::clamp<Index>(length, 0, length_);
+  for (std::size_t index = 0; index < operations_.size(); ++index) {
+    KvPages& theirs = other->operations_[index];
+    const KvPages& ours = operations_[index];
+    theirs.page_bytes = ours.page_bytes;
+    theirs.is_write_once = ours.is_write_once;
+    theirs.keys = ours.is_write_once && other->length_ > 0 ? ours.keys : std::min(ours.keys, other->length_);
+    for (std::byte* page : std::span(ours.pages).first(ceil_div(theirs.keys, kBlockKeys)))
+      theirs.pages.push_back(pool_.share(page));
+  }
+  other->own_pages_from(other->length_);
+  return other;
+}
+
+// So that only full pages, to which nothing is written, stay shared.
+void PagedKvCache::own_pages_from(Index row) {
+  for (KvPages& operation : operations_) {
+    if (operation.is_write_once && row > 0) continue;
+    for (Index index = row / kBlockKeys; index < std::ssize(operation.pages); ++index)
+      operation.pages[index] = pool_.unshare(operation.page_bytes, operation.pages[index]);
+  }
+}
+
+}  // namespace gloam

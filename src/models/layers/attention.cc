@@ -1,0 +1,19 @@
+#include "models/layers/attention.h"
+
+namespace gloam {
+
+Value attention_block(const AttentionConfig& config, const Scope& module, Value x, Value source, Value angles,
+                      Value visible) {
+  const Index head_size = config.head_size;
+  Value queries = linear(module / "q_proj", x, config.heads * head_size, config.query_value_bias);
+  Value keys = linear(module / "k_proj", source, config.kv_heads * head_size, config.key_bias);
+  const Value values = linear(module / "v_proj", source, config.kv_heads * head_size, config.query_value_bias);
+  if (angles) {
+    queries = rope(queries, angles, head_size, config.rope_pairing);
+    keys = rope(keys, angles, head_size, config.rope_pairing);
+  }
+  const Value mixed = attention(queries, keys, values, head_size, config.cache, visible);
+  return linear(module / config.output_name, mixed, x.channels(), config.output_bias);
+}
+
+}  // namespace gloam

@@ -1,0 +1,94 @@
+#include "runtime/device.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <mutex>
+
+#include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/instructions.h"
+#include "backends/cpu/kernels/matmul.h"
+#include "backends/onnx/backend.h"
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/system.h"
+
+namespace gloam {
+namespace {
+
+constexpr std::string_view kOnnxPrefix = "onnx:";
+
+// What the models on one piece of hardware share.
+struct Hardware {
+  FairLock lock;
+  std::map<int, std::weak_ptr<ThreadPool>> pools;  // By their size. A pool's threads end with its last model.
+};
+
+struct AllHardware {
+  std::mutex mutex;
+  std::map<std::string, Hardware> by_name;
+};
+
+// It is never destroyed, since a host program's threads may outlive this library's statics.
+AllHardware* all_hardware = new AllHardware;
+
+// The threads that held a lock, or served a pool, do not exist in the child of a fork.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { std::construct_at(all_hardware); });
+
+std::string_view provider_of(std::string_view device) {
+  return device.starts_with(kOnnxPrefix) ? device.substr(kOnnxPrefix.size()) : "cpu";
+}
+
+// The caller holds the mutex.
+Hardware& hardware_of(std::string_view device) {
+  const std::string provider = ascii_lower(provider_of(device));
+  return all_hardware->by_name[provider.substr(0, provider.find("executionprovider"))];
+}
+
+std::shared_ptr<ThreadPool> shared_pool(const RuntimeOptions& options) {
+  const int threads = thread_count(options.threads);
+  const std::scoped_lock guard(all_hardware->mutex);
+  std::weak_ptr<ThreadPool>& known = hardware_of(options.device).pools[threads];
+  std::shared_ptr<ThreadPool> pool = known.lock();
+  if (!pool) known = pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
+
+}  // namespace
+
+void expect_device(const RuntimeOptions& options) {
+  static std::once_flag once;
+  std::call_once(once, cpu::limit_instruction_sets);
+  if (options.device.starts_with(kOnnxPrefix)) {
+    ThreadPool no_threads(1);
+    ort::make_backend(provider_of(options.device), false, no_threads);
+    return;
+  }
+  if (options.device != "cpu")
+    fail<UsageError>("there is no device {:?}; give cpu, or onnx:PROVIDER, such as onnx:cuda", options.device);
+  if (options.precision == Precision::kF16 || options.flow_precision == Precision::kF16)
+    fail<UsageError>("f16 is for exports and onnx devices; the cpu device has bf16");
+}
+
+FairLock& device_lock(std::string_view device) {
+  const std::scoped_lock guard(all_hardware->mutex);
+  return hardware_of(device).lock;
+}
+
+std::string instruction_set() { return cpu::instruction_set(); }
+
+Device::Device(const RuntimeOptions& options, bool for_package) : pool_(shared_pool(options)) {
+  if (options.device == "cpu" && !for_package) {
+    if (options.one_stage_at_a_time) fail<UsageError>("--one-stage-at-a-time is for packages and onnx devices");
+    backend_ = cpu::make_backend(*pool_);
+  } else {
+    if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
+    backend_ = ort::make_backend(provider_of(options.device), options.one_stage_at_a_time, *pool_);
+  }
+}
+
+std::unique_ptr<Network> Device::open_network(const fs::path& path) const {
+  return ort::open_network(path, "cpu", pool_->size());
+}
+
+}  // namespace gloam

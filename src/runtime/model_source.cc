@@ -1,0 +1,74 @@
+#include "runtime/model_source.h"
+
+#include "base/error.h"
+#include "models/registry.h"
+#include "runtime/open_model.h"
+#include "weights/hub/hub.h"
+
+namespace gloam {
+namespace {
+
+constexpr const char* kDefaultAsrRevision = "61ba4e0b3309b6656edea3e93e419f7bd5c61957";
+constexpr const char* kDefaultSpeechRevision = "b3feb691fa4cf590eec4418f6275f95220e58844";
+
+void check_configs(const fs::path& snapshot, const std::string& name, Task task, const ConfigCheck& check) {
+  const StoredFiles files(snapshot);
+  if (check && family_of_parts(files) == nullptr) check(files.config());
+  const ModelFacts facts = read_facts(files);
+  if (task != Task::kNone) expect_task(facts, task, name);
+}
+
+HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& check) {
+  const char* usual = source.model == kDefaultAsrModel      ? kDefaultAsrRevision
+                      : source.model == kDefaultSpeechModel ? kDefaultSpeechRevision
+                                                            : "main";
+  HubRequest request{
+      .id = source.model,
+      .revision = source.revision.empty() ? usual : source.revision,
+      .offline = source.offline,
+      .check_configs = [=](const fs::path& snapshot) { check_configs(snapshot, source.model, task, check); }};
+  for (const Family& family : families()) {
+    if (!family.parts.empty()) request.parts = family.parts;
+  }
+  if (task == Task::kSpeak)
+    request.needed_kind = fmt::format("a text-to-speech model, such as {}", kDefaultSpeechModel);
+  return request;
+}
+
+}  // namespace
+
+fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task, const ConfigCheck& check) {
+  if (fs::exists(source.model)) {
+    if (!source.revision.empty())
+      fail<UsageError>("--revision is for Hugging Face ids, but {} is on this machine", source.model);
+    return source.model;
+  }
+  if (source.model.ends_with(".gguf")) fail("there is no file {:?}", source.model);
+  if (!is_hub_id(source.model))
+    fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base", source.model);
+  return fetch_model(hub_request(source, task, check), watcher);
+}
+
+fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher) {
+  // GLM-TTS's source code keeps them in frontend/.
+  for (const fs::path& path : {model / companion.name, model / "frontend" / companion.name}) {
+    if (fs::exists(path)) return path;
+  }
+  try {
+    return fetch_pinned_file(companion, offline, watcher);
+  } catch (const Error& error) {
+    fail("{} lacks {}, and it cannot be fetched: {}. You can also copy that file from {} into the folder",
+         model.string(), companion.name, error.what(), companion.id);
+  }
+}
+
+fs::path pull_model(const ModelSource& source, Watcher& watcher) {
+  HubRequest request = hub_request(source, Task::kNone, {});
+  request.refresh = true;
+  fs::path folder = fetch_model(request, watcher);
+  for (const PinnedFile& companion : read_facts(folder).companions)
+    locate_companion(folder, companion, source.offline, watcher);
+  return folder;
+}
+
+}  // namespace gloam

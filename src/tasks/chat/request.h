@@ -1,0 +1,32 @@
+// From messages and options to what the model is asked. Every front end's chat passes through here.
+#pragma once
+
+#include "tasks/chat/answer.h"
+
+namespace gloam {
+
+class PromptTooLong : public Error {
+ public:
+  PromptTooLong(const std::string& message, Index least_tokens) : Error(message), least_tokens(least_tokens) {}
+
+  Index least_tokens;
+};
+
+struct ChatRequest {
+  Tokens prompt;
+  AnswerOptions answer;
+};
+
+// Throws for options that the model cannot honour, and warns of those that it can only come near.
+void check_chat_options(const ChatModel& model, const ChatOptions& options, Watcher& watcher);
+
+// The prompt and its answer together have at most `context` tokens.
+ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messages, const ChatOptions& options,
+                          Index context);
+
+// A text or token ids to be continued, with no chat format. Control tokens in the text are read as such.
+ChatRequest assemble_completion(const ChatModel& model, std::string_view text, const CompletionOptions& options,
+                                Index context);
+ChatRequest assemble_completion(const ChatModel& model, Tokens prompt, const CompletionOptions& options, Index context);
+
+}  // namespace gloam

@@ -1,0 +1,20 @@
+// Which model to load, and how. These hold for as long as it is loaded.
+#pragma once
+
+#include "runtime/model_source.h"
+#include "runtime/options.h"
+#include "tasks/option.h"
+
+namespace gloam {
+
+struct LoadOptions {
+  ModelSource source;
+  RuntimeOptions runtime;
+  std::string chat_format;  // Empty for the checkpoint's own.
+};
+
+Options options_of(LoadOptions& load);
+
+Option precision_option(std::string name, std::optional<Precision>& target, std::string help);
+
+}  // namespace gloam

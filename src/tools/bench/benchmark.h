@@ -1,0 +1,41 @@
+// The speed of each stage of a model, on fixed work.
+#pragma once
+
+#include <optional>
+
+#include "tasks/engine.h"
+
+namespace gloam {
+
+struct BenchOptions {
+  int repeats = 3;
+  std::vector<std::string> stages = {"encoder", "prefill", "decode"};
+  Index prefill_tokens = 512;
+  Index decode_tokens = 64;  // One at a time.
+  Index context = 1;         // The tokens that decoding starts after.
+};
+
+// The median of the repeats.
+struct StageSpeed {
+  Index tokens = 0;  // As asked, or what the model's context allows.
+  double seconds = 0;
+  ExpertTraffic traffic;
+
+  double tokens_per_second() const { return static_cast<double>(tokens) / seconds; }
+};
+
+// A stage that did not run is absent.
+struct Speeds {
+  int threads = 0;
+  std::string instruction_set;
+  double load_seconds = 0;
+  std::optional<StageSpeed> encoder;  // One 30 s window, with its front end.
+  std::optional<StageSpeed> prefill;
+  std::optional<StageSpeed> decode;
+};
+
+// Tokens are random, and new in each repeat, so that no expert is favoured.
+Speeds measure_speeds(const OpenModel& model, const RuntimeOptions& options, const BenchOptions& bench,
+                      Watcher& watcher);
+
+}  // namespace gloam
