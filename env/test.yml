@@ -6,6 +6,7 @@ dependencies:
   - transformers=5.17.0
   - jinja2=3.1
   - pytest=9
+  - pytest-xdist=3
   - ruff=0.16
   - mypy=1.20
   - clang-tools=22.1.0

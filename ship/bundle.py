@@ -3,6 +3,8 @@
 The libraries that it takes from the conda environment go into lib/gloam, and their licences into share/licenses/gloam.
 """
 
+import fcntl
+import hashlib
 import json
 import re
 import shutil
@@ -92,6 +94,26 @@ def relink(file: Path, search_path: str, libraries: dict[str, Path], symbols: st
     file.write_bytes(file.read_bytes().replace(place, b"/dev/null".ljust(len(place), b"/")))
 
 
+def relinked(libraries: dict[str, Path], symbols: str, environment: Path) -> Path:
+    """A folder of the libraries under their private names. It takes a minute to make, so the environment keeps it."""
+    recipe = Path(__file__).read_bytes() + f"{sorted(libraries.items())}{symbols}".encode()
+    folder = environment / "relinked" / hashlib.sha256(recipe).hexdigest()
+    folder.parent.mkdir(exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if folder.exists():
+            return folder
+        for stale in folder.parent.glob("*/"):
+            shutil.rmtree(stale)
+        draft = folder.with_name("draft")
+        draft.mkdir()
+        for name, source in libraries.items():
+            copy = shutil.copyfile(source, draft / private_name(name))
+            relink(copy, "$ORIGIN", libraries, symbols, environment)
+            output_of("patchelf", "--set-soname", copy.name, copy)
+        return draft.rename(folder)
+
+
 def copy_licences(package: Package, packages: list[Package], folder: Path) -> str:
     """Returns its line of the notice. Of several packages from one source, only one may hold the licence."""
     siblings = [each for each in packages if (each.version, each.licence) == (package.version, package.licence)]
@@ -113,11 +135,7 @@ def bundle(prefix: Path, environment: Path) -> None:
     symbols = private_symbols(libraries, environment)
     for file, search_path in own.items():
         relink(file, search_path, libraries, symbols, environment)
-    (prefix / "lib/gloam").mkdir()
-    for name, source in libraries.items():
-        copy = shutil.copyfile(source, prefix / "lib/gloam" / private_name(name))
-        relink(copy, "$ORIGIN", libraries, symbols, environment)
-        output_of("patchelf", "--set-soname", copy.name, copy)
+    shutil.copytree(relinked(libraries, symbols, environment), prefix / "lib/gloam")
 
     packages, sources = read_packages(environment), set(libraries.values())
     used = [package for package in packages if package.name in COMPILED_IN or package.files & sources]
