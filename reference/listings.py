@@ -15,7 +15,7 @@ import gguf
 import numpy as np
 
 from reference.checkpoints import Config
-from reference.gguf_files import Type, random_blocks
+from reference.gguf_files import random_blocks
 from reference.speech import read_table
 
 Value = gguf.GGUFValueType
@@ -81,8 +81,10 @@ def random_bytes(name: str, listed: Listed) -> Any:
     if listed.kind == "F32":
         return random.normal("norm" in name, spread, count).astype(np.float32)
     if listed.kind.endswith("_K"):
-        return random_blocks(random, count, Type[listed.kind], spread)
-    return gguf.quantize(random.normal(0, spread, listed.shape).astype(np.float32), Type[listed.kind])
+        return random_blocks(random, count, gguf.GGMLQuantizationType[listed.kind], spread)
+    return gguf.quantize(
+        random.normal(0, spread, listed.shape).astype(np.float32), gguf.GGMLQuantizationType[listed.kind]
+    )
 
 
 def save_listed_gguf(
@@ -94,12 +96,14 @@ def save_listed_gguf(
         if key != "general.architecture":
             writer.add_key_value(key, value, kind)
     for name, (kind, shape) in tensors.items():
-        block, block_bytes = gguf.GGML_QUANT_SIZES[Type[kind]]
-        writer.add_tensor_info(name, shape, np.dtype(np.float32), math.prod(shape) // block * block_bytes, Type[kind])
+        block, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+        writer.add_tensor_info(
+            name, shape, np.dtype(np.float32), math.prod(shape) // block * block_bytes, gguf.GGMLQuantizationType[kind]
+        )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
-    for file, part in zip(writer.fout, writer.tensors, strict=True):
+    for file, part in zip(writer.fout or [], writer.tensors, strict=True):
         end = file.tell()
         for name, info in part.items():
             start = writer.ggml_pad(end, writer.data_alignment)

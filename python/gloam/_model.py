@@ -4,6 +4,7 @@ import json
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
 from typing import Any, Literal
 
 import numpy as np
@@ -34,17 +35,25 @@ def _as_path(path: AnyPath | bytes) -> bytes:
     return os.path.join(os.getcwdb(), os.fsencode(path))
 
 
+def _plain(value: Any) -> Any:
+    """Python's own value for an enumeration's member, or for a scalar or an array of NumPy or PyTorch."""
+    return value.value if isinstance(value, Enum) else value.tolist() if hasattr(value, "tolist") else value
+
+
 def _as_named(**options: object) -> list[tuple[str, str]]:
     """Options as the C API takes them: as text, with a list given item by item. None stands for the default."""
     named = []
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            named.append((name, json.dumps(dict(value))))
-        elif isinstance(value, bytes):
+    for name, given in options.items():
+        value = _plain(given)
+        if isinstance(value, bytes):
             raise UsageError(f"{name} has the wrong type: it should be text, not bytes")
-        elif name == "seed" and isinstance(value, int) and value < 0:
+        if name == "seed" and isinstance(value, int) and value < 0:
             raise UsageError(f"seed is {value}, which is out of range: it should not be negative")
-        elif isinstance(value, Iterable) and not isinstance(value, str):
+        if isinstance(value, str):
+            named.append((name, value))
+        elif isinstance(value, Mapping):
+            named.append((name, json.dumps({_plain(key): _plain(item) for key, item in value.items()})))
+        elif isinstance(value, Iterable):
             named += [pair for item in value for pair in _as_named(**{name: item})]
         elif value is not None:
             named.append((name, str(value)))

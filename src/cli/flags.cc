@@ -21,14 +21,23 @@ std::string flag_of(std::string name) {
   return "--" + name;
 }
 
+// Like the other flags, these take such forms as 0x10 and 1_000.
+std::string in_decimal(const std::string& text, Kind kind) {
+  using CLI::detail::integral_conversion;
+  if (double number = 0; kind == Kind::kNumber)
+    return CLI::detail::lexical_cast(text, number) ? fmt::format("{}", number) : text;
+  if (std::uint64_t large = 0; integral_conversion(text, large)) return std::to_string(large);
+  return text;
+}
+
 // From what was typed to what the option is given.
 Texts texts_for(Kind kind, const std::string& flag, Texts typed, Terminal& terminal) {
   std::string& last = typed.back();
   if (kind == Kind::kPhrases) return list_argument(fmt::format("{}", fmt::join(typed, "\n")), flag);
   if (kind == Kind::kText) last = text_argument(last);
-  // Like the other flags, these take 0x10 and 1_000.
-  if (Index whole = 0; kind == Kind::kInteger && CLI::detail::integral_conversion(last, whole))
-    last = std::to_string(whole);
+  // A script may pass a variable that is not set.
+  if (last.empty() && (kind == Kind::kDocument || flag == "--seed")) return {};
+  if (kind == Kind::kInteger || kind == Kind::kNumber) last = in_decimal(last, kind);
   if (kind == Kind::kDocument) {
     const std::string file = std::exchange(last, read_text(last, kMaxDocumentBytes, terminal));
     parse_tool_json(last, input_name(file));

@@ -119,7 +119,8 @@ double number_within(const Json& value, double least, double most) {
 std::size_t choice_among(const Json& value, const std::vector<std::string>& choices) {
   const auto found = std::ranges::find(choices, value.string());
   if (found == choices.end())
-    value.reject(fmt::format("is {:.60?}, but should be one of: {}", value.string(), fmt::join(choices, ", ")));
+    value.reject(
+        fmt::format("is {:?}, but should be one of: {}", value.string().substr(0, 60), fmt::join(choices, ", ")));
   return found - choices.begin();
 }
 

@@ -1,5 +1,6 @@
 """Each task has one table of options, which the command line, the server, C and Python all read."""
 
+import enum
 import json
 import re
 
@@ -129,3 +130,16 @@ def test_text_in_another_language_warns_everywhere(gloam, server, glm_tts):
     with gloam.load(glm_tts) as model, pytest.warns(gloam.GloamWarning) as warned:
         list(model.speak(text, max_new_tokens=1, steps=1))
     assert "only English and Chinese" in str(warned[0].message)
+
+
+def test_values_in_the_forms_that_programs_pass(gloam, glm5):
+    class Effort(str, enum.Enum):  # str() of this kind gives the name, and not the value.
+        NONE = "none"
+
+    call = ["chat", "-m", glm5, "--reasoning-effort", "none", "--max-tokens", 8, "Hi"]
+    expected = run(*call, "--seed", 2**64 - 1, "--top-p", 0.5).stdout
+    assert run(*call, "--seed", "0xffffffffffffffff", "--top-p", "0x1p-1", "--tools", "").stdout == expected
+    run(*call, "--seed", "")
+    options = {"seed": np.uint64(2**64 - 1), "top_p": np.array(0.5), "logit_bias": {np.int64(3): np.float32(0)}}
+    deltas = gloam.load(glm5).chat("Hi", reasoning_effort=Effort.NONE, max_tokens=np.int32(8), **options)
+    assert "".join(delta.text for delta in deltas) + "\n" == expected

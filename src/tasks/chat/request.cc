@@ -37,9 +37,9 @@ std::vector<std::string> required_tools(const ChatOptions& options) {
     return names;
   }
   if (std::ranges::count(names, choice.name) == 0) {
-    throw OptionError(
-        fmt::format("tool_choice is {:.60?}, which is not auto, none, required or among the tools", choice.name),
-        "tool_choice");
+    throw OptionError(fmt::format("tool_choice is {:?}, which is not auto, none, required or among the tools",
+                                  choice.name.substr(0, 60)),
+                      "tool_choice");
   }
   return {choice.name};
 }
