@@ -4,6 +4,7 @@ project(gloam VERSION 0.1.0 DESCRIPTION "Speech recognition, chat and speech syn
 option(GLOAM_CORE_ONLY "Build only the graph, models, generation loop and cpu back end, which need no FFmpeg or network" OFF)
 option(GLOAM_TESTS "Build the tests" OFF)
 option(GLOAM_FUZZ "With the tests and Clang, also build the fuzzer" OFF)
+set(GLOAM_WEIGHTS "" CACHE PATH "The folder that env/weights.py has written")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -36,6 +37,10 @@ if(NOT GLOAM_CORE_ONLY)
   pkg_check_modules(FFmpeg REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswresample)
   pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
   pkg_check_modules(Unicode REQUIRED IMPORTED_TARGET libpcre2-8>=10.40 libutf8proc)
+  pkg_check_modules(ICU REQUIRED IMPORTED_TARGET icu-i18n icu-uc)
+  if(NOT EXISTS ${GLOAM_WEIGHTS}/silero_vad.safetensors)
+    message(FATAL_ERROR "Run `python env/weights.py FOLDER`, and configure with -DGLOAM_WEIGHTS=FOLDER")
+  endif()
 endif()
 
 add_subdirectory(src)

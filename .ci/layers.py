@@ -22,7 +22,7 @@ HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in la
 
 NAMES_A_BACK_END = re.compile(r'\b(cpu|ort|Ort|vulkan)::|"backends/\w+/')
 NAMES_A_FAMILY = re.compile(r"\bFamily::k|\b(family|architecture)(\.name)?( [=!]= |\.starts_with\()")
-INCLUDES_A_FAMILY = re.compile(r'"models/(?!(facts|model|registry|token_ids)\.h|layers/)')
+INCLUDES_A_FAMILY = re.compile(r'"models/(?!(facts|model|registry|small_networks|token_ids)\.h|layers/)')
 # The speaking task drives GLM-TTS's eight graphs, so it has to know their names and sizes.
 DRIVES_GLM_TTS = ("tasks/speak/", "tools/bench/speech_")
 

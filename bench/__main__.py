@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import accuracy, hearing, llama, report, serving, speaking, thinking, whisper
+from bench import accuracy, hearing, llama, recordings, report, serving, speaking, thinking, whisper
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -23,6 +23,10 @@ TABLE: dict[str, Callable[[Setting], str]] = {
 }
 OTHERS: dict[str, Callable[[Setting], str]] = {
     "word-error": accuracy.word_error,
+    "timed-words": recordings.timed_words,
+    "word-borders": partial(recordings.words_against_truth, size="base"),
+    "word-borders-small": partial(recordings.words_against_truth, size="small"),
+    "speakers": recordings.speakers_against_truth,
     "divergence": accuracy.divergence,
     "neighbour": llama.beside_a_neighbour,
     "footprint": hearing.footprint,
@@ -49,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--avx2", action="store_true", help="hold gloam and the Python peers to AVX2; give such builds of the others")
     add("--recording", type=Path, default=sample, help="a long one, in English, with a transcripts.tsv beside it")
     add("--clip", type=Path, default=sample, help="a short one")
+    add("--truth", type=Path, help="a folder of labelled recordings, in nonspeech/, words/ and turns/")
     add("--work", type=Path, default=ROOT / "build/checkpoints", help="where models are made")
     add("--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes")
     add("--crispasr", type=Path, nargs=2, metavar=("LIBRARY", "GGUF"), help="its glm_asr, and its Q8_0 of our model")

@@ -54,6 +54,7 @@ class Setting:
     llama_cpp: Path | None
     whisper_cpp: Path | None
     whisper_cpp_converter: Path | None
+    truth: Path | None = None
     rows: list[Row] = field(default_factory=list)
 
     def gloam(self, *arguments: object) -> Measurement:

@@ -36,11 +36,11 @@ def whisper_cpp_command(setting: Setting, size: str, recording: Path) -> list[st
     return list(map(str, [programs / "whisper-cli", "-m", model, "-t", setting.threads, "--no-prints", *greedy, wav]))
 
 
-def faster_whisper_model(setting: Setting, source: Path) -> Any:
+def faster_whisper_model(setting: Setting, source: Path, size: str) -> Any:
     import ctranslate2
     import faster_whisper
 
-    converted = setting.work / "whisper-small-ct2"
+    converted = setting.work / f"whisper-{size}-ct2"
     if not (converted / "tokenizer.json").exists():
         converter = ctranslate2.converters.TransformersConverter(str(source), copy_files=["tokenizer.json"])
         converter.convert(str(converted), quantization="int8", force=True)
@@ -81,7 +81,7 @@ def transcription(setting: Setting, recording: Path) -> str:
     import faster_whisper
 
     source = download("openai/whisper-small")
-    model = faster_whisper_model(setting, source)
+    model = faster_whisper_model(setting, source, "small")
     heard: dict[str, str] = {}
 
     def process(name: str, command: list[str]) -> float:

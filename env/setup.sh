@@ -47,6 +47,16 @@ ensure_environment() (
   echo "$stamp" >"$prefix/stamp"
 )
 
+# The speech detector's and the speaker encoder's weights, which the build puts into the program.
+ensure_weights() (
+  local folder=$root/.env/weights/share/gloam
+  ensure_environment weights || return
+  exec 9>"$root/.env/weights.lock" && flock 9
+  ! cmp -s "$root/env/weights.txt" "$folder/stamp" || return 0
+  quietly "$root/.env/weights/bin/python" -I "$root/env/weights.py" "$folder" || return
+  cp "$root/env/weights.txt" "$folder/stamp"
+)
+
 # conda-forge has no Chromium, and Debian's takes root. Without one, the tests of the web page are skipped.
 ensure_chromium() {
   if type -P chromium >/dev/null || [ "$EUID" != 0 ] || ! type -P apt-get >/dev/null; then return; fi
@@ -61,7 +71,7 @@ use_tools() { PATH=$root/.env/$1/bin:$PATH; }
 ensure_built() (
   local preset=$1 folder=$root/build/$1
   shift
-  ensure_environment build || return
+  ensure_environment build && ensure_weights || return
   use_tools build
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9

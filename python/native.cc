@@ -88,7 +88,13 @@ class Job {
             },
         .on_note = [](void* job, const char* message) { tell(job, "note", message); },
         .on_warning = [](void* job, const char* message) { tell(job, "warning", message); },
-        .on_segment = [](void* job, const gloam_segment* is) { tell(job, "segment", is->start, is->end, is->text); },
+        .on_segment =
+            [](void* job, const gloam_segment* is) {
+              std::vector<std::tuple<double, double, std::string>> words(is->word_count);
+              for (size_t i = 0; i < words.size(); ++i)
+                words[i] = {is->words[i]->start, is->words[i]->end, is->words[i]->text};
+              tell(job, "segment", is->start, is->end, is->text, words, is->speaker, is->language);
+            },
         .on_text = [](void* job, const char* text, size_t length) { tell(job, "text", std::string(text, length)); },
         .on_reasoning = [](void* job, const char* text,
                            size_t length) { tell(job, "reasoning", std::string(text, length)); },

@@ -17,5 +17,6 @@ install(FILES completions/_gloam DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-f
 install(FILES completions/gloam.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
 
 install(FILES ../LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/gloam)
+install(DIRECTORY ${GLOAM_WEIGHTS}/licenses/ DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/gloam)
 install(FILES ../README.md ../LICENSE TYPE DOC)
 install(DIRECTORY ../docs ../examples TYPE DOC PATTERN __pycache__ EXCLUDE)

@@ -21,6 +21,8 @@ NOTICE = """gloam comes with these libraries, as conda-forge built them. Each ha
 and its source at its project's site. Their files and symbols were renamed, by ship/bundle.py in gloam's source.
 To use other builds of them, build gloam against those.
 
+The program also holds the weights of Silero VAD and of Resemblyzer, whose licences are in silero_vad and resemblyzer.
+
 """
 
 

@@ -36,13 +36,13 @@ endif()
 gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl OpenSSL::Crypto)
 gloam_library(torch FOLDERS weights/torch PUBLIC gloam_weights PRIVATE PkgConfig::Zip)
 gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
-gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode OpenSSL::Crypto)
+gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode PkgConfig::ICU OpenSSL::Crypto)
 gloam_library(onnx FOLDERS onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
 gloam_library(ort FOLDERS backends/onnx PUBLIC gloam_backends PRIVATE gloam_onnx ${CMAKE_DL_LIBS})
 target_include_directories(gloam_ort SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
 gloam_library(runtime FOLDERS runtime runtime/package PUBLIC gloam_models gloam_backends
   PRIVATE gloam_cpu gloam_ort gloam_onnx gloam_hub gloam_torch yaml-cpp::yaml-cpp)
-gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/speak
+gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/transcribe/output tasks/speak
   PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB)
 gloam_library(tools FOLDERS tools tools/package tools/bench PUBLIC gloam_tasks PRIVATE gloam_onnx gloam_hub)
 
@@ -56,6 +56,9 @@ function(gloam_embeds source pattern)
 endfunction()
 gloam_embeds(tasks/speak/default_voice.cc examples/dusk.flac)
 gloam_embeds(server/page.cc web/*)
+file(GLOB weights ${GLOAM_WEIGHTS}/*.safetensors)
+set_source_files_properties(runtime/built_in.cc PROPERTIES
+  COMPILE_DEFINITIONS GLOAM_SOURCE_FOLDER="${GLOAM_WEIGHTS}" OBJECT_DEPENDS "${weights}")
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})

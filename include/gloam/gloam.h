@@ -37,11 +37,22 @@ const char* gloam_last_error(void);
 
 /* What a call gives back, as it goes */
 
+typedef struct gloam_word {
+  size_t size;
+  double start; /* In seconds. */
+  double end;
+  const char* text; /* With its punctuation. */
+} gloam_word;
+
 typedef struct gloam_segment {
   size_t size;
   double start; /* In seconds. */
   double end;
   const char* text;
+  const char* language;           /* In lower-case English, or "unknown". */
+  const char* speaker;            /* "A", "B" and so on with the option speakers, and otherwise "". */
+  const gloam_word* const* words; /* With the option word_times. */
+  size_t word_count;
 } gloam_segment;
 
 typedef struct gloam_tool_call {

@@ -7,7 +7,7 @@ for segment in gloam.load("openai/whisper-base").transcribe("talk.mp3"):
 from gloam import _native
 from gloam._model import Model, load
 from gloam._stream import Stream
-from gloam._values import Delta, Error, GloamWarning, Message, Segment, Summary, ToolCall, UsageError
+from gloam._values import Delta, Error, GloamWarning, Message, Segment, Summary, ToolCall, UsageError, Word
 
 __all__ = [
     "SPEECH_RATE",
@@ -21,6 +21,7 @@ __all__ = [
     "Summary",
     "ToolCall",
     "UsageError",
+    "Word",
     "load",
 ]
 __version__: str = _native.VERSION

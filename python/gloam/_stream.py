@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gloam import _native
-from gloam._values import Delta, Error, GloamWarning, Segment, Summary, ToolCall, UsageError
+from gloam._values import Delta, Error, GloamWarning, Segment, Summary, ToolCall, UsageError, Word
 
 Item = TypeVar("Item")
 Event = tuple[Any, ...]
@@ -21,7 +21,9 @@ OnProgress = Callable[[str, float, float], object]
 """Is told a stage, how much of it is done, and its total, which is 0 when it is unknown."""
 
 _ITEMS: dict[str, Callable[..., Any]] = {
-    "segment": Segment,
+    "segment": lambda start, end, text, words, speaker, language: Segment(
+        start, end, text, tuple(Word(*word) for word in words), speaker or None, language
+    ),
     "text": lambda text: Delta(text=text),
     "reasoning": lambda text: Delta(reasoning=text),
     "call": lambda name, arguments: Delta(tool_call=ToolCall(name, json.loads(arguments))),

@@ -1,7 +1,7 @@
 """What goes into a model, and what comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
@@ -18,12 +18,26 @@ class GloamWarning(UserWarning):
 
 
 @dataclass(frozen=True)
+class Word:
+    """With its punctuation. Its times are in seconds."""
+
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True)
 class Segment:
     """Part of a transcript. Its times are in seconds."""
 
     start: float
     end: float
     text: str
+    words: tuple[Word, ...] = ()
+    """With the option `word_times`."""
+    speaker: str | None = None
+    """A letter, "A", "B" and so on, with the option `speakers`."""
+    language: str = field(default="unknown", compare=False)
 
 
 @dataclass(frozen=True)

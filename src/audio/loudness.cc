@@ -54,9 +54,16 @@ Index Loudness::first_sound(Index from, Index to) const {
   return from;
 }
 
-bool Loudness::is_silent(Index from) const {
+std::vector<float> Loudness::decibels(Index frame) const {
+  std::vector<float> levels(samples_ / frame);
+  for (Index i = 0; i < std::ssize(levels); ++i)
+    levels[i] = static_cast<float>(10 * std::log10(mean_power(i * frame / kFrame, (i + 1) * frame / kFrame) + 1e-20));
+  return levels;
+}
+
+bool Loudness::is_silent() const {
   std::vector<double> levels;
-  for (Index frame = ceil_div(from, kFrame); frame + kSwellFrames <= samples_ / kFrame; frame += kSwellFrames / 2) {
+  for (Index frame = 0; frame + kSwellFrames <= samples_ / kFrame; frame += kSwellFrames / 2) {
     levels.push_back(mean_power(frame, frame + kSwellFrames));
   }
   if (levels.empty()) return true;  // Shorter than any word.
@@ -85,17 +92,6 @@ Index Loudness::voiced_samples(Index from, Index to) const {
     if (power_[frame] > voiced_power_) count += kFrame;
   }
   return count;
-}
-
-Index Loudness::position_of_voiced_share(double share) const {
-  const auto total = static_cast<double>(voiced_samples(0, samples_));
-  Index left = std::max<Index>(1, std::llround(share * total));
-  for (Index frame = 0; frame < std::ssize(power_); ++frame) {
-    if (power_[frame] <= voiced_power_) continue;
-    if (left <= kFrame) return std::min(samples_, frame * kFrame + left);
-    left -= kFrame;
-  }
-  return samples_;
 }
 
 }  // namespace gloam

@@ -14,20 +14,20 @@ class Loudness {
   Loudness() = default;
   explicit Loudness(std::span<const float> samples);
 
-  // True if all after `from` is silence, or a hum or hiss that never swells.
-  bool is_silent(Index from = 0) const;
+  // True if it is silence, or a hum or hiss that never swells.
+  bool is_silent() const;
 
   // Where the first sound between two positions starts, however faint. `from` if there is none.
   Index first_sound(Index from, Index to) const;
+
+  // The level of each whole frame of this many samples, which is a multiple of 10 ms.
+  std::vector<float> decibels(Index frame) const;
 
   // The middle of the best pause between two positions.
   Index quietest_point(Index from, Index to) const;
 
   // How many samples between two positions are about as loud as the speech.
   Index voiced_samples(Index from, Index to) const;
-
-  // The position by which `share` of the voiced samples, from 0 to 1, have passed.
-  Index position_of_voiced_share(double share) const;
 
  private:
   double mean_power(Index first_frame, Index end_frame) const;

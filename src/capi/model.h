@@ -23,7 +23,7 @@ namespace gloam::capi {
 struct LoadedRecogniser : gloam_model {
   static constexpr Task kTask = Task::kTranscribe;
   LoadedRecogniser(std::unique_ptr<OpenModel> model, const LoadOptions& load, Watcher& watcher)
-      : gloam_model(std::move(model), load), transcriber(*opened, load.runtime, watcher) {}
+      : gloam_model(std::move(model), load), transcriber(*opened, load, watcher) {}
 
   Transcriber transcriber;
 };

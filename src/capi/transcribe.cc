@@ -1,3 +1,5 @@
+#include <list>
+
 #include "audio/ffmpeg/media.h"
 #include "capi/model.h"
 
@@ -6,7 +8,8 @@ namespace {
 
 constexpr int kMostChannels = 64;
 
-TranscribeOptions read_options(const gloam_transcribe_options& given) {
+TranscribeOptions read_options(const gloam_transcribe_options* fields_given) {
+  const gloam_transcribe_options given = read_struct(fields_given, "the options");
   TranscribeOptions options;
   Fields fields;
   fields.add("language", given.language);
@@ -15,14 +18,24 @@ TranscribeOptions read_options(const gloam_transcribe_options& given) {
   return options;
 }
 
+void tell_of(const Segment& segment, ApiCall& call) {
+  std::list<std::string> texts;
+  std::list<gloam_word> words;
+  std::vector<const gloam_word*> pointers;
+  pointers.reserve(segment.words.size());
+  for (const Word& word : segment.words)
+    pointers.push_back(&words.emplace_back(sizeof(gloam_word), word.start, word.end,
+                                           texts.emplace_back(segment.text_of(word)).c_str()));
+  const std::string language(segment.language != nullptr ? segment.language->name : "unknown");
+  const gloam_segment told{sizeof told,      segment.start,           segment.end,     segment.text.c_str(),
+                           language.c_str(), segment.speaker.c_str(), pointers.data(), pointers.size()};
+  call.tell(&gloam_callbacks::on_segment, &told);
+}
+
 void transcribe(Transcriber& transcriber, AudioSource& source, const std::string& name,
-                const gloam_transcribe_options* options, ApiCall& call) {
-  const TranscribeOptions wanted = read_options(read_struct(options, "the options"));
-  const auto on_segment = [&](const Segment& segment) {
-    const gloam_segment told{sizeof told, segment.start, segment.end, segment.text.c_str()};
-    call.tell(&gloam_callbacks::on_segment, &told);
-  };
-  const RecordingSummary summary = transcriber.transcribe(source, name, wanted, on_segment, call);
+                const TranscribeOptions& options, ApiCall& call) {
+  const RecordingSummary summary =
+      transcriber.transcribe(source, name, options, [&](const Segment& segment) { tell_of(segment, call); }, call);
   call.end({.seconds = summary.seconds, .language = summary.language.c_str()});
 }
 
@@ -34,8 +47,9 @@ using namespace gloam::capi;
 gloam_status gloam_transcribe_file(gloam_model* model, const char* path, const gloam_transcribe_options* options,
                                    const gloam_callbacks* callbacks) {
   return use<LoadedRecogniser>(model, callbacks, [&](LoadedRecogniser& loaded, ApiCall& call) {
-    const auto source = gloam::open_media(required(path, "the path"), call);
-    transcribe(loaded.transcriber, *source, path, options, call);
+    const gloam::TranscribeOptions wanted = read_options(options);
+    const auto source = gloam::open_media(required(path, "the path"), call, wanted.sound);
+    transcribe(loaded.transcriber, *source, path, wanted, call);
   });
 }
 
@@ -46,7 +60,8 @@ gloam_status gloam_transcribe_samples(gloam_model* model, const float* samples, 
     if (within(frames, 0, 1e15, "frames") > 0) required(samples, "the samples");
     within(channels, 1, kMostChannels, "channels");
     within(rate, gloam::kLowestRate, gloam::kHighestRate, "rate");
-    const auto source = gloam::open_samples({samples, frames * channels}, channels, rate);
-    transcribe(loaded.transcriber, *source, "the recording", options, call);
+    const gloam::TranscribeOptions wanted = read_options(options);
+    const auto source = gloam::open_samples({samples, frames * channels}, channels, rate, wanted.sound);
+    transcribe(loaded.transcriber, *source, "the recording", wanted, call);
   });
 }

@@ -19,6 +19,8 @@ struct TranscribeFlags {
   std::vector<std::string> files;
   std::string format;  // Empty to follow the output's extension.
   std::string output;
+  bool skips_existing = false;
+  bool microphone = false;
   TranscribeOptions options;
 };
 
@@ -62,6 +64,7 @@ struct BenchFlags {
 };
 
 int transcribe_command(const LoadOptions& model, const TranscribeFlags& flags, Terminal& terminal);
+int align_command(const LoadOptions& model, TranscribeFlags flags, const std::string& text, Terminal& terminal);
 int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& terminal);
 int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& terminal);
 int add_voice_command(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal);

@@ -52,8 +52,10 @@ CLI::Option* add_flag(CLI::App* command, const Option& option, const std::string
   };
   const std::string help = option.help + (option.usual.empty() ? "" : fmt::format(" (default: {})", option.usual));
   if (option.kind == Kind::kSwitch) {
+    // A switch that is on by default has a flag that turns it off.
+    const bool turns_off = flag.starts_with("--no-");
     return command->add_flag_function(
-        flag, [assign](std::int64_t count) { assign({count > 0 ? "true" : "false"}); }, help);
+        flag, [assign, turns_off](std::int64_t count) { assign({(count > 0) != turns_off ? "true" : "false"}); }, help);
   }
   const bool repeats = option.kind == Kind::kIntegers || option.kind == Kind::kTexts || option.kind == Kind::kPhrases;
   CLI::Option* added = repeats ? command->add_option_function<Texts>(flag, assign, help)->allow_extra_args(false)

@@ -8,6 +8,7 @@
 #include "cli/completion.h"
 #include "cli/flags.h"
 #include "runtime/device.h"
+#include "tasks/transcribe/output/formats.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
@@ -23,6 +24,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.footer("Examples:\ngloam transcribe -m openai/whisper-base talk.mp3\ngloam speak --help");
     add_transcribe();
+    add_align();
     add_chat();
     add_speak();
     add_voices();
@@ -93,14 +95,44 @@ class CommandLine {
                     "gloam transcribe talk.mp3\n"
                     "gloam transcribe -m openai/whisper-base film.mkv -o film.srt",
                     [this] { return transcribe_command(model_or(kDefaultAsrModel), transcribe_, terminal_); });
-    command->add_option("FILE", transcribe_.files, "Audio or video; - is standard input")->required()->type_name("");
-    command->add_option("--format", transcribe_.format, "Default: as -o is named, or text")
-        ->check(CLI::IsMember({"text", "json", "srt", "vtt"}))
-        ->type_name("");
-    add_output(command, transcribe_.output, "A file, or a folder for one file a recording")->type_name("PATH");
+    CLI::Option* files =
+        command->add_option("FILE", transcribe_.files, "Audio, video or a folder; - is standard input")->type_name("");
+    command->add_flag("--microphone", transcribe_.microphone, "Transcribe the microphone, live, until Ctrl-C")
+        ->excludes(files);
+    add_transcript_output(command);
+    command->add_flag("--skip-existing", transcribe_.skips_existing,
+                      "Pass over recordings whose transcripts are there");
     add_flags(command, options_of(transcribe_.options), terminal_);
     add_model_flags(command, Task::kTranscribe)
         ->description(fmt::format("Hugging Face id or folder (default: {})", kDefaultAsrModel));
+  }
+
+  void add_transcript_output(CLI::App* command) {
+    std::vector<std::string> formats(kTranscriptFormats.size());
+    std::ranges::transform(kTranscriptFormats, formats.begin(), &NamedFormat::name);
+    command->add_option("--format", transcribe_.format, "Default: as -o is named")
+        ->check(CLI::IsMember(formats))
+        ->type_name("");
+    add_output(command, transcribe_.output, "A file, or a folder for one file a recording")->type_name("PATH");
+  }
+
+  void add_align() {
+    CLI::App* command =
+        add_command("align", "Time the words of a script that you already have",
+                    "gloam align talk.mp3 script.txt -o talk.srt\n"
+                    "gloam align hello.wav \"Good evening.\" --format tsv",
+                    [this] { return align_command(model_or(kUsualAligner), transcribe_, script_, terminal_); });
+    command
+        ->add_option_function<std::string>(
+            "FILE", [this](const std::string& file) { transcribe_.files = {file}; }, "Audio or video")
+        ->required()
+        ->type_name("");
+    command->add_option("TEXT", script_, "A text file, or the words themselves")->required()->type_name("");
+    add_transcript_output(command);
+    const Options all = options_of(transcribe_.options);
+    for (const char* name : {"language", "vad", "speakers", "track", "channel", "line_width", "lines", "reading_speed"})
+      add_flags(command, {option_named(all, name)}, terminal_);
+    add_model_flags(command)->description(fmt::format("A Whisper (default: {})", kUsualAligner));
   }
 
   void add_chat() {
@@ -201,8 +233,8 @@ class CommandLine {
                "Of earlier prompts, for later ones to share (default: 32768)");
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
-    add_load_flags(command,
-                   {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft", "chat_format"});
+    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft",
+                             "chat_format", "aligner", "speaker_model"});
   }
 
   void add_export() {
@@ -279,6 +311,7 @@ class CommandLine {
   std::function<int()> chosen_;
   LoadOptions model_;
   TranscribeFlags transcribe_;
+  std::string script_;
   ChatFlags chat_;
   SpeakFlags speak_;
   ExportFlags export_;

@@ -126,6 +126,14 @@ void Terminal::progress(std::string_view stage, double done, double total) {
   bar_visible_ = true;
 }
 
+void Terminal::show_passing(std::string_view text) {
+  const std::string line = on_one_line(text);
+  std::string_view shown = line;
+  while (!shown.empty() && display_width(shown) >= screen_columns()) take_character(shown);
+  write_to_stderr(fmt::format("\r\033[2m{}\033[0m\033[K", shown));
+  bar_visible_ = true;
+}
+
 void Terminal::note(std::string_view message) { say("", message); }
 void Terminal::warn(std::string_view message) { say("warning: ", message); }
 void Terminal::error(std::string_view message) { say("error: ", message); }

@@ -37,6 +37,11 @@ class Terminal : public Watcher {
   void explain(std::string_view lines);
   // Writes running text to stderr, dimmed on a terminal.
   void aside(std::string_view text);
+  // True if stderr is a screen that can be drawn on.
+  bool draws() const { return draws_; }
+  // Shows the end of a text, dimmed, until anything else is written.
+  void show_passing(std::string_view text);
+
   // Writes to stdout at once.
   void print(std::string_view text);
   // A line of a table. The value may quote a file, so it cannot drive the terminal.

@@ -1,60 +1,27 @@
+// transcribe and align.
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
-#include <map>
-#include <set>
+#include <csignal>
 
 #include "audio/ffmpeg/media.h"
-#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/microphone.h"
 #include "cli/overwrite_guard.h"
-#include "tasks/transcribe/transcript_writer.h"
+#include "cli/recordings.h"
+#include "tasks/transcribe/output/transcript_writer.h"
+#include "tasks/transcribe/words.h"
+#include "text/pattern.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
 namespace {
 
-struct NamedFormat {
-  std::string_view name;
-  std::string_view extension;
-  TranscriptFormat format;
-};
-
-constexpr std::array<NamedFormat, 4> kFormats = {{{"text", ".txt", TranscriptFormat::kText},
-                                                  {"json", ".json", TranscriptFormat::kJson},
-                                                  {"srt", ".srt", TranscriptFormat::kSrt},
-                                                  {"vtt", ".vtt", TranscriptFormat::kVtt}}};
-
-const NamedFormat* format_of_extension(const fs::path& path) {
-  const std::string extension = path.extension() == ".jsonl" ? ".json" : ascii_lower(path.extension().string());
-  const auto* found = std::ranges::find(kFormats, extension, &NamedFormat::extension);
-  return found == kFormats.end() ? nullptr : found;
-}
-
 const NamedFormat& choose_format(const TranscribeFlags& flags) {
-  if (!flags.format.empty()) return *std::ranges::find(kFormats, flags.format, &NamedFormat::name);
-  const NamedFormat* implied = format_of_extension(flags.output);
-  return implied != nullptr ? *implied : kFormats[0];
-}
-
-// In a folder, a transcript is named after its recording. Recordings of one name keep their extensions, and if that is
-// not enough they are numbered.
-std::vector<fs::path> names_in_folder(const TranscribeFlags& flags, std::string_view extension) {
-  std::map<fs::path, int> stems;
-  for (const std::string& file : flags.files) ++stems[fs::path(file).stem()];
-  std::set<std::string> taken;
-  std::vector<fs::path> paths;
-  for (const fs::path file : flags.files) {
-    std::string base = stems[file.stem()] > 1 ? file.filename() : file.stem();
-    if (file == "-") base = "stdin";
-    std::string name = base;
-    for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}-{}", base, number);
-    paths.push_back(fs::path(flags.output) / (name + std::string(extension)));
-  }
-  return paths;
+  const NamedFormat* format = flags.format.empty() ? format_of_extension(flags.output) : format_named(flags.format);
+  return format != nullptr ? *format : kTranscriptFormats[0];
 }
 
 // `-o *.wav` names a recording, when the output's name is forgotten.
@@ -70,94 +37,206 @@ void expect_no_recording_at(const fs::path& path) {
 
 // Where the transcripts go: a file for each, or else one stream for all.
 struct Destination {
-  std::vector<fs::path> own_files;
+  std::vector<TranscriptFile> own_files;
   fs::path shared_file;  // Empty for stdout.
 
-  std::vector<fs::path> files() const { return own_files.empty() ? std::vector{shared_file} : own_files; }
+  std::vector<fs::path> files() const {
+    std::vector<fs::path> paths = {shared_file};
+    for (const TranscriptFile& file : own_files) paths.push_back(file.path);
+    return paths;
+  }
 };
 
-Destination choose_destination(const TranscribeFlags& flags, const NamedFormat& format) {
-  const bool several = flags.files.size() > 1;
+Destination choose_destination(const TranscribeFlags& flags, std::span<const Recording> recordings,
+                               const NamedFormat& format) {
+  const bool several = recordings.size() > 1 || recordings[0].file != flags.files[0];
   const bool to_stdout = flags.output.empty() || flags.output == "-";
   const bool names_a_file = format_of_extension(flags.output) != nullptr || fs::exists(flags.output);
   Destination destination;
   if (!to_stdout && (flags.output.ends_with('/') || fs::is_directory(flags.output) || (several && !names_a_file))) {
     make_folders(flags.output);
-    destination.own_files = names_in_folder(flags, format.extension);
-  } else if (several && format.format >= TranscriptFormat::kSrt) {
-    fail<UsageError>("subtitles for several recordings need a file each; give -o FOLDER");
-  } else if (!to_stdout && several) {
+    destination.own_files = transcripts_in(flags.output, recordings, format.extension);
+  } else if (recordings.size() > 1 && !format.can_be_joined()) {
+    fail<UsageError>("{} for several recordings need a file each; give -o FOLDER",
+                     format.is_subtitles() ? "subtitles" : "tables");
+  } else if (flags.skips_existing) {
+    fail<UsageError>("--skip-existing looks for a transcript of each recording; give -o FOLDER/");
+  } else if (!to_stdout && recordings.size() > 1) {
     destination.shared_file = flags.output;
   } else if (!to_stdout) {
-    destination.own_files = {flags.output};
+    destination.own_files = {{flags.output}};
   }
   return destination;
+}
+
+// The first Ctrl-C ends a live recording, whose last words are then written. It cancels any other.
+class RecordingWatcher : public Watcher {
+ public:
+  explicit RecordingWatcher(Terminal& terminal) : terminal_(terminal) {}
+
+  void poll() override {
+    if (Terminal::signal_received() == SIGINT && transcription != nullptr && transcription->is_live())
+      return transcription->stop();
+    terminal_.poll();
+  }
+  void progress(std::string_view stage, double done, double total) override { terminal_.progress(stage, done, total); }
+  void note(std::string_view message) override { terminal_.note(message); }
+  void warn(std::string_view message) override { terminal_.warn(message); }
+
+  Transcription* transcription = nullptr;
+
+ private:
+  Terminal& terminal_;
+};
+
+class Batch {
+ public:
+  Batch(const LoadOptions& model, const TranscribeFlags& flags, Terminal& terminal)
+      : model_(model),
+        flags_(flags),
+        terminal_(terminal),
+        recordings_(find_recordings(flags.files)),
+        format_(choose_format(flags)),
+        destination_(choose_destination(flags, recordings_, format_)),
+        guard_(destination_.files()),
+        options_(flags.options) {
+    if (!fs::is_directory(flags.output)) warn_of_misleading_extension(flags.output, format_, terminal);
+    for (const Recording& recording : recordings_) guard_.protect(recording.file, "the recording");
+    if (flags.output != "-") expect_no_recording_at(flags.output);
+    options_.prepare_for(format_.format);
+  }
+
+  const OverwriteGuard& guard() const { return guard_; }
+
+  int run() {
+    std::optional<AtomicFile> shared_file;
+    if (!destination_.shared_file.empty()) shared_file.emplace(destination_.shared_file);
+    const std::size_t count = recordings_.size();
+    for (std::size_t index = 0; index < count; ++index) {
+      if (flags_.skips_existing && is_done(index)) continue;
+      held_.clear();
+      try {
+        transcribe(index);
+      } catch (const UsageError&) {
+        throw;
+      } catch (const Error& error) {
+        if (is_loading_) throw;
+        terminal_.error(error.what());
+        ++failures_;
+        continue;
+      }
+      if (shared_file) shared_file->write(held_);
+    }
+    if (shared_file && failures_ < count) shared_file->commit();
+    if (skipped_ > 0) terminal_.note(fmt::format("{} of {} recordings were done already", skipped_, count));
+    if (failures_ > 0 && count > 1) terminal_.error(fmt::format("{} of {} recordings failed", failures_, count));
+    return failures_ > 0 ? 1 : 0;
+  }
+
+ private:
+  bool is_done(std::size_t index) {
+    const TranscriptFile& file = destination_.own_files[index];
+    if (file.exists && !file.is_known)
+      terminal_.warn(fmt::format("{} is taken for the transcript of {}, though nothing shows what it is of",
+                                 file.path.string(), recordings_[index].file));
+    skipped_ += file.exists ? 1 : 0;
+    return file.exists;
+  }
+
+  Transcriber& transcriber() {
+    if (transcriber_) return *transcriber_;
+    const OpenModel& opened = opened_.emplace(locate_model(model_.source, terminal_, Task::kTranscribe));
+    guard_.protect_model(opened.path());
+    return transcriber_.emplace(opened, model_, terminal_);
+  }
+
+  void transcribe(std::size_t index) {
+    const std::string& file = recordings_[index].file;
+    const std::size_t count = recordings_.size();
+    RecordingWatcher watcher(terminal_);
+    // A mistyped name should not cost a download, so the model waits for the first recording that opens.
+    const auto source = open_media(file, watcher, options_.sound);
+    std::optional<AtomicFile> own_file;
+    if (!destination_.own_files.empty()) {
+      if (fs::is_directory(flags_.output)) make_folders(destination_.own_files[index].path.parent_path());
+      own_file.emplace(destination_.own_files[index].path);
+    }
+    const auto write = [&, to_terminal = is_terminal(flags_.output)](std::string text) {
+      if (to_terminal) text = escape_controls(text);
+      if (!destination_.shared_file.empty()) return void(held_ += text);
+      own_file ? own_file->write(text) : terminal_.print(text);
+    };
+
+    const std::string name = flags_.microphone ? "the microphone" : file;
+    TranscriptWriter writer(format_.format, name, options_);
+    is_loading_ = true;
+    const auto transcription = transcriber().begin(
+        *source, count > 1 ? fmt::format("{} ({} of {})", name, index + 1, count) : name, options_,
+        [&](const Segment& segment) { write(writer.add(segment)); }, watcher);
+    is_loading_ = false;
+    watcher.transcription = transcription.get();
+    if (terminal_.draws()) transcription->on_provisional = [&](std::string_view text) { terminal_.show_passing(text); };
+    if (flags_.microphone) terminal_.note("listening; Ctrl-C finishes");
+
+    if (count > 1 && !own_file && format_.format == TranscriptFormat::kText)
+      write(fmt::format("{}==> {} <==\n", index > failures_ ? "\n" : "", on_one_line(file)));
+    write(writer.begin());
+    while (transcription->advance()) watcher.poll();
+    write(writer.finish(transcription->summary()));
+    if (!own_file) return;
+    own_file->commit();
+    mark_source(destination_.own_files[index].path, file);
+  }
+
+  const LoadOptions& model_;
+  const TranscribeFlags& flags_;
+  Terminal& terminal_;
+  std::vector<Recording> recordings_;
+  const NamedFormat& format_;
+  Destination destination_;
+  OverwriteGuard guard_;
+  TranscribeOptions options_;
+  std::optional<OpenModel> opened_;
+  std::optional<Transcriber> transcriber_;
+  std::string held_;  // A shared file gets only whole transcripts.
+  std::size_t failures_ = 0;
+  std::size_t skipped_ = 0;
+  bool is_loading_ = false;  // A failure there would come again for every recording.
+};
+
+int transcribe_microphone(const LoadOptions& model, TranscribeFlags flags, Terminal& terminal) {
+  locate_model(model.source, terminal, Task::kTranscribe);  // Nothing should be recorded during a download.
+  Microphone microphone;
+  flags.files = {microphone.path()};
+  flags.options.sound = {.raw_rate = kSampleRate, .live = true};
+  const int status = Batch(model, flags, terminal).run();
+  if (Terminal::signal_received() == 0 && status == 0) microphone.expect_no_failure();
+  return status;
 }
 
 }  // namespace
 
 int transcribe_command(const LoadOptions& model, const TranscribeFlags& flags, Terminal& terminal) {
+  flags.options.check();
+  if (flags.microphone) return transcribe_microphone(model, flags, terminal);
+  if (flags.files.empty()) fail<UsageError>("a FILE is required, or --microphone");
   expect_one_standard_input(flags.files);
-  const NamedFormat& format = choose_format(flags);
-  const Destination destination = choose_destination(flags, format);
-  if (!fs::is_directory(flags.output)) warn_of_misleading_extension(flags.output, format.format, terminal);
-  const OverwriteGuard guard(destination.files());
-  for (const std::string& file : flags.files) guard.protect(file, "the recording");
-  if (flags.output != "-") expect_no_recording_at(flags.output);
-  const bool to_terminal = is_terminal(flags.output);
-  const std::size_t count = flags.files.size();
-  std::optional<AtomicFile> shared_file;
-  if (!destination.shared_file.empty()) shared_file.emplace(destination.shared_file);
+  return Batch(model, flags, terminal).run();
+}
 
-  std::optional<OpenModel> opened;
-  std::optional<Transcriber> transcriber;
-  std::size_t failures = 0;
-  for (std::size_t index = 0; index < count; ++index) {
-    const std::string& file = flags.files[index];
-    bool loading = false;
-    std::string held;  // A shared file gets only whole transcripts.
-    try {
-      // A mistyped name should not cost a download, so the model waits for the first recording that opens.
-      const auto source = open_media(file, terminal);
-      std::optional<AtomicFile> own_file;
-      if (!destination.own_files.empty()) own_file.emplace(destination.own_files[index]);
-      loading = !transcriber;
-      if (loading) {
-        guard.protect_model(opened.emplace(locate_model(model.source, terminal, Task::kTranscribe)).path());
-        transcriber.emplace(*opened, model.runtime, terminal);
-      }
-      loading = false;
-
-      const auto write = [&](std::string text) {
-        if (to_terminal) text = escape_controls(text);
-        if (shared_file) {
-          held += text;
-        } else {
-          own_file ? own_file->write(text) : terminal.print(text);
-        }
-      };
-      if (count > 1 && !own_file && format.format == TranscriptFormat::kText) {
-        write(fmt::format("{}==> {} <==\n", index > failures ? "\n" : "", on_one_line(file)));
-      }
-      TranscriptWriter writer(format.format, file);
-      write(writer.begin());
-      const std::string name = count > 1 ? fmt::format("{} ({} of {})", file, index + 1, count) : file;
-      write(writer.finish(transcriber->transcribe(
-          *source, name, flags.options, [&](const Segment& segment) { write(writer.add(segment)); }, terminal)));
-      if (own_file) own_file->commit();
-    } catch (const UsageError&) {
-      throw;
-    } catch (const Error& error) {
-      if (loading) throw;
-      terminal.error(error.what());
-      ++failures;
-      continue;
-    }
-    if (shared_file) shared_file->write(held);
-  }
-  if (shared_file && failures < count) shared_file->commit();
-  if (failures > 0 && count > 1) terminal.error(fmt::format("{} of {} recordings failed", failures, count));
-  return failures > 0 ? 1 : 0;
+int align_command(const LoadOptions& model, TranscribeFlags flags, const std::string& text, Terminal& terminal) {
+  static const Pattern kFileName(R"(\A(?:-|\S*\.(?:txt|md|text)|\.{0,2}/\S+)\z)");
+  std::error_code too_long;
+  const bool is_file = fs::exists(text, too_long) || kFileName.occurs_in(repair_utf8(text));
+  flags.options.script = is_file ? read_text(text, kMostScriptBytes, terminal) : text_argument(text);
+  expect_utf8(flags.options.script, "the script");
+  if (audible_form(flags.options.script).empty()) fail<UsageError>("the script has no words");
+  flags.options.word_times = true;
+  if (flags.format.empty() && format_of_extension(flags.output) == nullptr) flags.format = "tsv";
+  expect_one_standard_input(flags.files);
+  Batch batch(model, flags, terminal);
+  if (is_file) batch.guard().protect(text, "the script");
+  return batch.run();
 }
 
 }  // namespace gloam::cli

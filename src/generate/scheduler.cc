@@ -60,8 +60,16 @@ void Scheduler::gather_chunks(Index prompt_rows, std::optional<Index> only_promp
   for (auto job = jobs_.begin(); running < limits_.sequences && job != jobs_.end(); ++job) {
     if (job->request.is_paused && job->request.is_paused()) continue;
     ++running;
+    if (const std::optional<BeamSearch>& search = job->search) {
+      for (const BeamSearch::Beam& beam : search->beams()) {
+        beam.cache->trim(std::ssize(beam.tokens) - 1);  // In case the logits of its last run were never taken.
+        chunks_.push_back({beam.tokens, &job->request.audio, beam.cache.get(), 1});
+        chunk_jobs_.push_back(job);
+      }
+      continue;
+    }
     Index end = std::ssize(job->tokens);
-    if (job->generated().empty()) {
+    if (job->is_in_prompt()) {
       if (prompt_rows <= 0 || only_prompt.value_or(job->ticket) != job->ticket) continue;
       if (shares(*job)) borrow_prefix(*job);
       const Index held = job->prefix().cache->length();
@@ -78,7 +86,7 @@ void Scheduler::run_pass(Index prompt_rows, std::optional<Index> only_prompt, Wa
   const auto start = std::chrono::steady_clock::now();
   gather_chunks(prompt_rows, only_prompt);
   if (chunks_.empty()) return;
-  const bool has_prompt = std::ranges::any_of(chunk_jobs_, [](auto job) { return job->generated().empty(); });
+  const bool has_prompt = std::ranges::any_of(chunk_jobs_, [](auto job) { return job->is_in_prompt(); });
   decoder_.run(chunks_, watcher);
   const Index new_rows = take_results();
   if (decoder_.drafter() == nullptr || has_prompt) return;
@@ -89,10 +97,13 @@ void Scheduler::run_pass(Index prompt_rows, std::optional<Index> only_prompt, Wa
 // Returns how many rows the caches have gained.
 Index Scheduler::take_results() try {
   Index new_rows = 0;
-  for (Index i = 0; i < std::ssize(chunks_); ++i) {
+  for (Index i = 0, chunks = 0; i < std::ssize(chunks_); i += chunks) {
     const auto job = chunk_jobs_[i];
+    const std::optional<BeamSearch>& search = job->search;
+    chunks = search ? std::ssize(search->beams()) : 1;
     const Index first_row = std::ssize(job->prefix().tokens);
-    const std::optional<Finish> finish = take_result(*job, i);
+    const std::optional<Finish> finish =
+        job->request.beams > 1 && chunks_[i].logit_rows > 0 ? search_on(*job, i) : take_result(*job, i);
     new_rows += std::ssize(job->prefix().tokens) - first_row;
     if (decoder_.drafter() != nullptr) draft(*job, i, first_row, /*goes_on=*/!finish);
     if (!finish) continue;
@@ -108,6 +119,18 @@ Index Scheduler::take_results() try {
   // The requests whose logits were not taken will run those rows again.
   for (Job& job : jobs_) job.prefix().cache->trim(std::ssize(job.prefix().tokens));
   throw;
+}
+
+std::optional<Finish> Scheduler::search_on(Job& job, Index first_chunk) {
+  BeamSearch& search =
+      job.search ? *job.search : job.search.emplace(job.request, decoder_.tokens(), *job.prefix().cache);
+  job.request.audio = {};
+  const std::optional<Generation> best =
+      search.advance([&](Index beam) -> Logits& { return decoder_.logits(first_chunk + beam, 0); });
+  if (!best) return std::nullopt;
+  job.tokens.insert(job.tokens.end(), best->tokens.begin(), best->tokens.end());
+  job.result.log_probabilities = best->log_probabilities;
+  return best->finish;
 }
 
 // Each token is chosen as it would be without drafts. A draft that matches makes the next row of logits valid too.
@@ -150,9 +173,11 @@ std::optional<Finish> Scheduler::extend(Job& job, Logits& logits) const {
   if (const auto placeholder = decoder_.tokens().audio_placeholder) logits.forbid(*placeholder);
   if (request.process_logits) request.process_logits(job.generated(), logits);
   TokenId token = job.sampler.choose(logits);
+  const float log_probability = request.keeps_log_probabilities ? logits.at(token) - logits.log_sum_exp() : 0;
   if (const Tokens& stood_for = decoder_.tokens().of_logits; !stood_for.empty()) token = stood_for.at(token);
   if (std::ranges::count(request.eos ? *request.eos : decoder_.tokens().eos, token) > 0) return Finish::kEos;
   job.tokens.push_back(token);
+  if (request.keeps_log_probabilities) job.result.log_probabilities.push_back(log_probability);
   if (request.on_token && !request.on_token(job.generated(), logits)) return Finish::kStopped;
   if (std::ssize(job.generated()) >= request.max_tokens) return Finish::kLength;
   return std::nullopt;

@@ -8,43 +8,12 @@
 #include <memory>
 #include <optional>
 
+#include "generate/beam_search.h"
 #include "generate/decoder.h"
 #include "generate/prefix.h"
 #include "generate/sampler.h"
 
 namespace gloam {
-
-enum class Finish : std::uint8_t {
-  kEos,
-  kLength,   // The request's cap or the model's context.
-  kStopped,  // By its own on_token.
-};
-
-struct Generation {
-  Tokens tokens;  // Without the EOS.
-  Finish finish = Finish::kEos;
-  Index reused = 0;  // Of the prompt's tokens, those that another request had run.
-  Index drafted = 0;
-  Index accepted = 0;
-};
-
-struct Request {
-  Tokens prompt;
-  Tensor audio;  // An encoder's rows, if the model takes sound.
-  Index max_tokens = std::numeric_limits<int>::max();
-  Sampling sampling;
-  std::optional<Tokens> eos;  // Replaces the model's list.
-  Prefix* prefix = nullptr;   // For requests without audio. It is updated, and must outlive the request.
-
-  // Changes the logits before each choice.
-  std::function<void(std::span<const TokenId> generated, Logits& logits)> process_logits;
-  // Sees each token but the EOS, with the logits that it was chosen from. Returning false ends the request.
-  std::function<bool(std::span<const TokenId> generated, Logits& logits)> on_token;
-  // While it returns true, the request keeps its cache but leaves its place in the batch to the next.
-  std::function<bool()> is_paused;
-  // May submit further requests.
-  std::function<void(Generation)> on_finish;
-};
 
 struct BatchLimits {
   Index sequences = 8;
@@ -88,7 +57,9 @@ class Scheduler {
     Prefix own;
     Index drafts = 0;  // At the end of `tokens`, and still to be verified.
     Generation result;
+    std::optional<BeamSearch> search;  // Once the prompt has run, if the request has beams.
 
+    bool is_in_prompt() const { return !search && generated().empty(); }
     Prefix& prefix() { return request.prefix != nullptr ? *request.prefix : own; }
     std::span<const TokenId> generated() const {
       return std::span(tokens).first(tokens.size() - drafts).subspan(request.prompt.size());
@@ -104,6 +75,7 @@ class Scheduler {
   void run_pass(Index prompt_rows, std::optional<Index> only_prompt, Watcher& watcher);
   Index take_results();
   std::optional<Finish> take_result(Job& job, Index chunk);
+  std::optional<Finish> search_on(Job& job, Index first_chunk);
   void draft(Job& job, Index chunk, Index first_row, bool goes_on);
   std::optional<Finish> extend(Job& job, Logits& logits) const;
 

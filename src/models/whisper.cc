@@ -28,7 +28,8 @@ DecoderConfig read_decoder_config(const Json& config) {
   };
 }
 
-Value attend(const DecoderConfig& config, const Scope& module, Value x, Value source, CacheMode cache) {
+Value attend(const DecoderConfig& config, const Scope& module, Value x, Value source, CacheMode cache,
+             const std::string& traced_as = "") {
   const Index heads = config.hidden_size / config.head_size;
   return attention_block({.heads = heads,
                           .kv_heads = heads,
@@ -37,15 +38,16 @@ Value attend(const DecoderConfig& config, const Scope& module, Value x, Value so
                           .key_bias = Bias::kWithout,
                           .output_bias = Bias::kWith,
                           .cache = cache,
-                          .output_name = "out_proj"},
+                          .output_name = "out_proj",
+                          .traced_as = traced_as},
                          module, x, source);
 }
 
-Value decoder_layer(const DecoderConfig& config, const Scope& layer, Value x, Value states) {
+Value decoder_layer(const DecoderConfig& config, const Scope& layer, Value x, Value states, const std::string& name) {
   Value normed = layer_norm(layer / "self_attn_layer_norm", x);
   x = x + attend(config, layer / "self_attn", normed, normed, CacheMode::kCausal);
   normed = layer_norm(layer / "encoder_attn_layer_norm", x);
-  x = x + attend(config, layer / "encoder_attn", normed, states, CacheMode::kWriteOnce);
+  x = x + attend(config, layer / "encoder_attn", normed, states, CacheMode::kWriteOnce, name + ".cross_");
   normed = layer_norm(layer / "final_layer_norm", x);
   const Value expanded = activate(linear(layer / "fc1", normed, config.feed_forward_size), config.activation);
   return x + linear(layer / "fc2", expanded, config.hidden_size);
@@ -69,7 +71,8 @@ void record_decoder(const Checkpoint& checkpoint, const ModelFacts& facts, Graph
   Value x = add_positions(embed(ids, table), (decoder / "embed_positions").weight({facts.context, config.hidden_size}));
   x = named(x, "inputs_embeds");
   for (Index index = 0; index < config.layers; ++index) {
-    x = named(decoder_layer(config, decoder / "layers" / index, x, states), fmt::format("decoder.layers.{}", index));
+    const std::string name = fmt::format("decoder.layers.{}", index);
+    x = named(decoder_layer(config, decoder / "layers" / index, x, states, name), name);
   }
   expect_no_more_layers(decoder / "layers", config.layers);
   x = named(layer_norm(decoder / "layer_norm", x), "decoder.norm");

@@ -35,6 +35,8 @@ void Router::add_model_endpoints() {
   endpoints_ = {
       {"POST", "/v1/audio/transcriptions",
        [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http); }},
+      {"POST", "/v1/audio/translations",
+       [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http, /*translates=*/true); }},
       {"POST", "/v1/chat/completions", [this](HttpRequest& http, Id) { return needed(chat_, "--chat").chat(http); }},
       {"POST", "/v1/completions", [this](HttpRequest& http, Id) { return needed(chat_, "--chat").complete(http); }},
       {"POST", "/v1/audio/speech", [this](HttpRequest& http, Id) { return needed(tts_, "--tts").speak(http); }},

@@ -1,10 +1,8 @@
 #include "server/transcription_service.h"
 
-#include <cmath>
-
 #include "audio/ffmpeg/media.h"
 #include "server/parameters.h"
-#include "tasks/transcribe/transcript_writer.h"
+#include "server/transcript_reply.h"
 #include "text/unicode.h"
 
 namespace gloam::server {
@@ -15,12 +13,15 @@ constexpr const char* kName = "the recording";
 // A client's recording: what is wrong with it is the client's fault, and its header may misstate its length.
 class Upload : public AudioSource {
  public:
-  Upload(FormPart file, double most_minutes, Watcher& watcher) : file_(std::move(file)), most_minutes_(most_minutes) {
+  Upload(FormPart file, SoundChoice choice, double most_minutes, Watcher& watcher)
+      : file_(std::move(file)), choice_(std::move(choice)), most_minutes_(most_minutes) {
     media_ = open(watcher);
     if (media_->expected_seconds().value_or(0) > 60 * most_minutes_) measure(watcher);
   }
 
   Index read(std::span<float> out) override { return read_within_limit(*media_, out, length_); }
+  std::optional<double> expected_seconds() const override { return media_->expected_seconds(); }
+  int loudest_channel(Index from, Index to) const override { return media_->loudest_channel(from, to); }
 
  private:
   static void blame_client(const std::function<void()>& work) try { work(); } catch (const Error& error) {
@@ -29,7 +30,8 @@ class Upload : public AudioSource {
 
   std::unique_ptr<AudioSource> open(Watcher& watcher) const {
     std::unique_ptr<AudioSource> media;
-    blame_client([&] { media = open_media_bytes(file_.content, kName, watcher, kSampleRate, file_.file_name); });
+    blame_client(
+        [&] { media = open_media_bytes(file_.content, kName, watcher, kSampleRate, file_.file_name, choice_); });
     return media;
   }
 
@@ -59,71 +61,27 @@ class Upload : public AudioSource {
   }
 
   FormPart file_;
+  SoundChoice choice_;
   double most_minutes_;
   std::unique_ptr<AudioSource> media_;
   Index length_ = 0;
 };
 
-// A transcript in the form that a request asks for. Each call returns what to send.
-class TranscriptReply {
- public:
-  TranscriptReply(std::string format, bool streams, bool with_subtitles, const std::string& file_name)
-      : format_(std::move(format)),
-        streams_(streams),
-        with_subtitles_(with_subtitles),
-        json_(TranscriptFormat::kJson, file_name) {}
-
-  std::string add(const Segment& segment) {
-    const std::size_t before = json_.whole_text().size();
-    json_.add(segment);
-    srt_ += srt_writer_.add(segment);
-    vtt_ += vtt_writer_.add(segment);
-    if (!streams_) return "";
-    const std::string_view added = std::string_view(json_.whole_text()).substr(before);
-    return event({{"type", "transcript.text.delta"},
-                  {"delta", before == 0 ? trim(added) : added},
-                  {"start", segment.start},
-                  {"end", segment.end}});
-  }
-
-  std::string finish(const RecordingSummary& summary, const std::vector<std::string>& warnings) const {
-    const std::string text(trim(json_.whole_text()));
-    if (streams_) {
-      ToolJson done = {{"type", "transcript.text.done"}, {"text", text}};
-      if (with_subtitles_) done["subtitles"] = {{"srt", srt_}, {"vtt", vtt_}};
-      if (!warnings.empty()) done["warnings"] = warnings;  // The headers left before most of them were known.
-      return event(done);
-    }
-    if (format_ == "json")
-      return json_text(
-          {{"text", text}, {"usage", {{"type", "duration"}, {"seconds", std::lround(std::ceil(summary.seconds))}}}});
-    return format_ == "text" ? text + "\n" : format_ == "srt" ? srt_ : format_ == "vtt" ? vtt_ : json_.finish(summary);
-  }
-
- private:
-  std::string format_;
-  bool streams_;
-  bool with_subtitles_;
-  TranscriptWriter json_;
-  TranscriptWriter srt_writer_{TranscriptFormat::kSrt, ""};
-  TranscriptWriter vtt_writer_{TranscriptFormat::kVtt, ""};
-  std::string srt_;
-  std::string vtt_ = vtt_writer_.begin();
-};
-
 TranscribeOptions read_options(Parameters& given) {
   TranscribeOptions options;
   given.read(options_of(options));
-  for (const Json& granularity : given["timestamp_granularities"].one_or_many()) choice_of(granularity, {"segment"});
+  options.check();
+  for (const Json& granularity : given["timestamp_granularities"].one_or_many())
+    options.word_times = choice_of(granularity, {"segment", "word"}) == "word" || options.word_times;
   given.only("chunking_strategy", R"("auto")");
   given.ignore({"model"});
   return options;
 }
 
 // A batch has as many pieces of recordings as the server runs requests.
-RuntimeOptions runtime_options(const Settings& settings) {
-  RuntimeOptions options = settings.load.runtime;
-  options.batch = settings.limits.running;
+LoadOptions load_options(const Settings& settings) {
+  LoadOptions options = settings.load;
+  options.runtime.batch = settings.limits.running;
   return options;
 }
 
@@ -139,26 +97,32 @@ struct TranscriptionService::Job {
 TranscriptionService::TranscriptionService(ServerState& server, Watcher& watcher)
     : server_(server),
       opened_(server.settings.locate(server.settings.asr, Task::kTranscribe, watcher)),
-      transcriber_(opened_, runtime_options(server.settings), watcher),
+      transcriber_(opened_, load_options(server.settings), watcher),
       worker_(server.device_lock, server.settings.limits) {}
 
-HttpResponse TranscriptionService::transcribe(HttpRequest& http) {
+HttpResponse TranscriptionService::transcribe(HttpRequest& http, bool translates) {
   const JobHandle handle(worker_);
   std::vector<FormPart> form = http.read_form(server_.settings.upload_megabytes * 1'000'000);
   FormPart file = take_file(form, "file");
   Parameters given(form);
-  const std::string format = given.choice("response_format", {"json", "text", "srt", "vtt", "verbose_json"});
+  const std::string format = given.choice(
+      "response_format", {"json", "text", "srt", "vtt", "verbose_json", "diarized_json", "ass", "lrc", "tsv"});
   bool streams = false;
   given.read({option::toggle("stream", streams, "")});
-  if (streams && format != "json" && format != "text")
-    given["response_format"].reject("must be json or text in a stream");
+  if (streams && format != "json" && format != "text" && format != "diarized_json")
+    given["response_format"].reject("must be json, text or diarized_json in a stream");
   for (const Json& extra : given["include"].one_or_many()) {
     if (!streams || extra.string() != "subtitles") extra.reject("can only be subtitles, in a stream");
   }
-  auto job = std::make_shared<Job>(
-      read_options(given), TranscriptReply(format, streams, static_cast<bool>(given["include"]), file.file_name));
+  TranscribeOptions options = read_options(given);
+  options.translates = options.translates || translates;
+  const bool with_subtitles = static_cast<bool>(given["include"]);
+  options.prepare_for(TranscriptReply::format_of(format));
+  options.for_subtitles = options.for_subtitles || with_subtitles;
+  auto job = std::make_shared<Job>(options, TranscriptReply(format, streams, with_subtitles, file.file_name, options));
   given.reject_unknown();
-  job->source = std::make_unique<Upload>(std::move(file), server_.settings.audio_minutes, handle.channel());
+  job->source =
+      std::make_unique<Upload>(std::move(file), options.sound, server_.settings.audio_minutes, handle.channel());
   submit(handle, std::move(job));
   if (streams) return handle.sse_response(http);
   return handle.full_response(http, format.ends_with("json") ? "application/json"
@@ -168,7 +132,7 @@ HttpResponse TranscriptionService::transcribe(HttpRequest& http) {
 
 std::string TranscriptionService::words_in(std::span<const float> samples, const HttpRequest& http) {
   const JobHandle handle(worker_);
-  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, ""),
+  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, "", {}),
                                    std::vector(samples.begin(), samples.end()));
   job->source = std::make_unique<HeldAudio>(job->samples);
   submit(handle, std::move(job));

@@ -1,4 +1,4 @@
-// The recogniser's route.
+// The recogniser's routes.
 #pragma once
 
 #include "server/job_handle.h"
@@ -11,7 +11,7 @@ class TranscriptionService {
  public:
   TranscriptionService(ServerState& server, Watcher& watcher);
 
-  HttpResponse transcribe(HttpRequest& http);
+  HttpResponse transcribe(HttpRequest& http, bool translates = false);
 
   // For another route's request: the words in some samples.
   std::string words_in(std::span<const float> samples, const HttpRequest& http);

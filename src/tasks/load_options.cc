@@ -52,6 +52,14 @@ Options options_of(LoadOptions& load) {
       toggle("one_stage_at_a_time", runtime.one_stage_at_a_time,
              "With ONNX Runtime, never hold the encoder and the decoder together")
           .only_for(Task::kTranscribe),
+      text("aligner", load.aligner, "The Whisper that times words")
+          .by_default("the recogniser, or openai/whisper-base")
+          .shown_as("MODEL")
+          .only_for(Task::kTranscribe),
+      text("speaker_model", load.speaker_model, "An ONNX speaker model, such as CAM++")
+          .by_default("built in")
+          .shown_as("FILE")
+          .only_for(Task::kTranscribe),
       integer("draft", runtime.draft_depth, 0, 7, "Tokens that an MTP layer guesses at a time; 0 for none")
           .only_for(Task::kChat),
       text("chat_format", load.chat_format, "One of: " + chat_format_names()).shown_as("NAME").only_for(Task::kChat),

@@ -10,7 +10,9 @@ namespace gloam {
 struct LoadOptions {
   ModelSource source;
   RuntimeOptions runtime;
-  std::string chat_format;  // Empty for the checkpoint's own.
+  std::string chat_format;    // Empty for the checkpoint's own.
+  std::string aligner;        // Empty for the recogniser itself if it can align, and otherwise for the usual one.
+  std::string speaker_model;  // Empty for the built-in one.
 };
 
 Options options_of(LoadOptions& load);

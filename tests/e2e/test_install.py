@@ -89,7 +89,7 @@ def test_each_library_comes_with_its_licence(installed):
     licences = installed / "share/licenses/gloam"
     listed = dict(re.findall(r"^(\S+) \S+: (.*)\. ", (licences / "NOTICE").read_text(), re.MULTILINE))
     assert {"ffmpeg", "openssl", "onnxruntime-cpp", "libstdcxx", "cli11"} <= listed.keys()
-    assert all(any((licences / name).iterdir()) for name in listed)
+    assert all(any((licences / name).iterdir()) for name in [*listed, "silero_vad", "resemblyzer"])
     assert [name for name, licence in listed.items() if re.fullmatch(r"A?GPL\S*", licence)] == []
 
 
@@ -100,7 +100,7 @@ def test_bash_completes(installed):
         ("tra",): "transcribe trace",
         ("voices", ""): "add list remove",
         ("voices", "add", "--voice"): "--voice-text",
-        ("transcribe", "a.wav", "--format", ""): "text json srt vtt",
+        ("transcribe", "a.wav", "--format", ""): "text json srt vtt ass lrc tsv diarized_json",
         ("chat", "--offline", "--precision", "i"): "int8 int4",
         ("transcribe", "-o", ""): "",
     }.items():

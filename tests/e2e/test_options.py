@@ -51,7 +51,7 @@ def test_every_option_reaches_every_front_end_and_the_docs(gloam, server, whispe
             "not expected: --no-such-flag", ""
         )
         if task == "transcribe":
-            if name in ("hot_words", "prompt"):  # Any text will do for these.
+            if name in ("hot_words", "prompt", "script"):  # Any text will do for these.
                 continue
             error = server.refusal(400, "POST", TRANSCRIPTIONS, form(file=dusk.read_bytes(), **{name: "?"}), FORM)
         else:

@@ -92,9 +92,9 @@ def test_recordings_in_one_batch_keep_their_own_words(server, speech):
     [
         ({"file": b"not sound"}, "file"),
         ({"language": "klingon"}, "language"),
-        ({"response_format": "diarized_json"}, "response_format"),
+        ({"response_format": "docx"}, "response_format"),
         ({"response_format": "srt", "stream": "true"}, "response_format"),
-        ({"timestamp_granularities[]": "word"}, "timestamp_granularities[0]"),
+        ({"timestamp_granularities[]": "letter"}, "timestamp_granularities[0]"),
         ({"include[]": "logprobs"}, "include[0]"),
         ({"temperature": "warm"}, "temperature"),
         ({"known_speaker_names[]": "a"}, "known_speaker_names"),
@@ -108,7 +108,7 @@ def test_wrong_transcription_requests(server, fields, param):
 
 
 def test_a_repeated_field_keeps_every_value(server):
-    first = form(timestamp_granularities="word").removesuffix(form())
+    first = form(timestamp_granularities="letter").removesuffix(form())
     body = first + form(timestamp_granularities="segment", temperature=".2", file=b"x")
     assert server.refusal(400, "POST", TRANSCRIPTIONS, body, FORM)["param"] == "timestamp_granularities[0]"
 

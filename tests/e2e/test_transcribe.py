@@ -168,7 +168,8 @@ def test_ffmpeg_reads_our_subtitles(whisper_tiny, dusk, tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "flags", "holds"),
     [
-        ("x.ass", [], "plain text"),
+        ("x.sbv", [], "plain text"),
+        ("x.ass", [], None),
         ("x.DOCX", [], "plain text"),
         ("x.vtt", ["--format", "srt"], "SubRip"),
         ("x.srt", [], None),

@@ -4,6 +4,7 @@
 
 #include "audio/ffmpeg/resampler.h"
 #include "audio/ffmpeg/sound_track.h"
+#include "audio/live_source.h"
 #include "base/error.h"
 
 namespace gloam {
@@ -13,12 +14,17 @@ namespace {
 class Media : public AudioSource {
  public:
   Media(const fs::path& path, std::optional<std::string_view> content, const fs::path& file_name, Index rate,
-        Watcher& watcher)
-      : input_(path, content, watcher), name_(input_.name()), rate_(rate), watcher_(watcher), resampler_(rate) {
+        const SoundChoice& choice, Watcher& watcher)
+      : input_(path, content, watcher),
+        name_(input_.name()),
+        rate_(rate),
+        choice_(choice),
+        watcher_(watcher),
+        resampler_(rate, choice) {
     if (!frame_) throw std::bad_alloc();
     if (input_.read(0, 1).empty()) fail("{} is empty", name_);
     window_ = std::make_unique<Window>(input_, skip_tags(input_, 0));
-    track_ = std::make_unique<SoundTrack>(*window_, name_, file_name, watcher_);
+    track_ = std::make_unique<SoundTrack>(*window_, name_, file_name, choice_, watcher_);
   }
 
   Index read(std::span<float> out) override {
@@ -49,6 +55,8 @@ class Media : public AudioSource {
     return served * static_cast<double>(*size) / static_cast<double>(std::max<Index>(position, 1));
   }
 
+  int loudest_channel(Index from, Index to) const override { return resampler_.channel_log.loudest(from, to); }
+
  private:
   // Replaces `ready_` with what comes next, which may be nothing yet. False at the end.
   bool refill() {
@@ -57,6 +65,7 @@ class Media : public AudioSource {
     if (gap_ > 0) {
       ready_.resize(std::min(gap_, kSampleRate));
       gap_ -= std::ssize(ready_);
+      resampler_.channel_log.add(0, std::ssize(ready_));
     } else if (frame_->nb_samples > 0) {
       take_frame();
     } else if (!track_) {
@@ -101,7 +110,7 @@ class Media : public AudioSource {
       if (is_spent(input_, begin)) return;
       window_ = std::make_unique<Window>(input_, begin);
       try {
-        track_ = std::make_unique<SoundTrack>(*window_, name_, "", watcher_);
+        track_ = std::make_unique<SoundTrack>(*window_, name_, "", choice_, watcher_);
       } catch (const Error&) {
         window_->rethrow_failure();
         if (!unreadable_from_) unreadable_from_ = begin;
@@ -129,6 +138,7 @@ class Media : public AudioSource {
   ByteInput input_;
   std::string name_;
   Index rate_;
+  SoundChoice choice_;
   Watcher& watcher_;
   std::unique_ptr<Window> window_;
   std::unique_ptr<SoundTrack> track_;                      // Null at the end.
@@ -150,13 +160,17 @@ class Media : public AudioSource {
 
 }  // namespace
 
-std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher) {
-  return std::make_unique<Media>(path, std::nullopt, path, kSampleRate, watcher);
+std::unique_ptr<AudioSource> open_media(const fs::path& path, Watcher& watcher, const SoundChoice& choice) {
+  const auto open = [=](Watcher& reader) {
+    return std::make_unique<Media>(path, std::nullopt, path, kSampleRate, choice, reader);
+  };
+  if (choice.live && (path == "-" || fs::exists(path))) return read_in_background(open, watcher);
+  return open(watcher);
 }
 
 std::unique_ptr<AudioSource> open_media_bytes(std::string_view content, const std::string& name, Watcher& watcher,
-                                              Index rate, const std::string& file_name) {
-  return std::make_unique<Media>(name, content, file_name.empty() ? name : file_name, rate, watcher);
+                                              Index rate, const std::string& file_name, const SoundChoice& choice) {
+  return std::make_unique<Media>(name, content, file_name.empty() ? name : file_name, rate, choice, watcher);
 }
 
 }  // namespace gloam

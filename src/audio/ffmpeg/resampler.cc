@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "audio/downmix.h"
 #include "base/error.h"
@@ -14,18 +15,28 @@ constexpr Index kDownmixFrames = kSampleRate / 2;
 // Float files may pass full scale, even by the 2^31 of integers stored unscaled. Squares of this still fit a float.
 constexpr float kLoudestSample = 1e12F;
 
+constexpr float kSurroundShare = 0.25F;  // Of the centre's weight, for music and effects.
+
+int centre_of(const AVChannelLayout& layout) {
+  if (layout.nb_channels < 5) return -1;
+  // A file that names no channels has 5.1 and 7.1 in the usual order.
+  if (layout.order == AV_CHANNEL_ORDER_UNSPEC) return layout.nb_channels == 6 || layout.nb_channels == 8 ? 2 : -1;
+  return av_channel_layout_index_from_channel(&layout, AV_CHAN_FRONT_CENTER);
+}
+
 }  // namespace
 
 void Resampler::add(const AVFrame& frame, std::vector<float>& mono) {
-  if (const Format format{frame.sample_rate, frame.ch_layout.nb_channels, frame.format}; format != format_) {
+  if (const Format format{frame.sample_rate, frame.ch_layout.nb_channels, frame.format, centre_of(frame.ch_layout)};
+      format != format_) {
     flush(mono);
     open(format);
   }
   convert(frame.extended_data, frame.nb_samples);
-  const Index block = kDownmixFrames * format_.channels;
+  const Index block = (is_live_ ? ChannelLog::kBlock : kDownmixFrames) * format_.channels;
   Index used = 0;
   for (; used + block <= std::ssize(interleaved_); used += block) {
-    downmix(std::span(interleaved_).subspan(used, block), format_.channels, mono);
+    mix(std::span(interleaved_).subspan(used, block), mono);
   }
   interleaved_.erase(interleaved_.begin(), interleaved_.begin() + used);
 }
@@ -33,11 +44,23 @@ void Resampler::add(const AVFrame& frame, std::vector<float>& mono) {
 void Resampler::flush(std::vector<float>& mono) {
   if (!context_) return;
   convert(nullptr, 0);
-  downmix(interleaved_, format_.channels, mono);
-  *this = Resampler(rate_);
+  mix(interleaved_, mono);
+  interleaved_.clear();
+  context_.reset();
+  format_ = {};
+}
+
+void Resampler::mix(std::span<const float> block, std::vector<float>& mono) {
+  channel_log.add(block, format_.channels);
+  if (channel_ == 0 && format_.centre < 0) return downmix(block, format_.channels, mono);
+  for (; !block.empty(); block = block.subspan(format_.channels)) {
+    const float all = std::accumulate(block.begin(), block.begin() + format_.channels, 0.0F);
+    mono.push_back(channel_ > 0 ? block[channel_ - 1] : std::lerp(block[format_.centre], all, kSurroundShare));
+  }
 }
 
 void Resampler::open(Format format) {
+  if (channel_ > format.channels) fail("there is no channel {}; the sound has {}", channel_, format.channels);
   // The channels are kept apart and unnamed, so that the resampler does not mix them by its own rules.
   const AVChannelLayout layout{.order = AV_CHANNEL_ORDER_UNSPEC, .nb_channels = format.channels};
   SwrContext* context = nullptr;

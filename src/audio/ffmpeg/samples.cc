@@ -8,8 +8,12 @@ constexpr std::size_t kBlockFrames = 16384;
 
 class Samples : public AudioSource {
  public:
-  Samples(std::span<const float> samples, int channels, int rate)
-      : rest_(samples), channels_(channels), rate_(rate), frames_(std::ssize(samples) / channels) {}
+  Samples(std::span<const float> samples, int channels, int rate, const SoundChoice& choice)
+      : rest_(samples),
+        channels_(channels),
+        rate_(rate),
+        frames_(std::ssize(samples) / channels),
+        resampler_(kSampleRate, choice) {}
 
   Index read(std::span<float> out) override {
     while (ready_.size() < out.size() && !rest_.empty()) convert_block();
@@ -19,6 +23,8 @@ class Samples : public AudioSource {
   }
 
   std::optional<double> expected_seconds() const override { return static_cast<double>(frames_) / rate_; }
+
+  int loudest_channel(Index from, Index to) const override { return resampler_.channel_log.loudest(from, to); }
 
  private:
   void convert_block() {
@@ -39,14 +45,15 @@ class Samples : public AudioSource {
   int channels_;
   int rate_;
   Index frames_;
-  Resampler resampler_{kSampleRate};
+  Resampler resampler_;
   std::vector<float> ready_;
 };
 
 }  // namespace
 
-std::unique_ptr<AudioSource> open_samples(std::span<const float> samples, int channels, int rate) {
-  return std::make_unique<Samples>(samples, channels, rate);
+std::unique_ptr<AudioSource> open_samples(std::span<const float> samples, int channels, int rate,
+                                          const SoundChoice& choice) {
+  return std::make_unique<Samples>(samples, channels, rate, choice);
 }
 
 }  // namespace gloam

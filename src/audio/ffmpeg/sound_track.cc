@@ -1,10 +1,14 @@
 #include "audio/ffmpeg/sound_track.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include "audio/ffmpeg/big_endian_wave.h"
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace gloam {
@@ -41,13 +45,14 @@ const AVInputFormat* demuxer_of_extension(const fs::path& file_name) {
 
 }  // namespace
 
-SoundTrack::SoundTrack(Window& window, std::string name, const fs::path& file_name, Watcher& watcher)
-    : window_(window), name_(std::move(name)), watcher_(watcher) {
+SoundTrack::SoundTrack(Window& window, std::string name, const fs::path& file_name, const SoundChoice& choice,
+                       Watcher& watcher)
+    : window_(window), name_(std::move(name)), choice_(choice), watcher_(watcher) {
   if (!packet_) throw std::bad_alloc();
   open_container(file_name);
   const std::int64_t start = container_->start_time == AV_NOPTS_VALUE ? 0 : container_->start_time;
   timeline_ = Timeline(static_cast<double>(start) / AV_TIME_BASE, is_broadcast());
-  open_decoder(find_sound());
+  open_decoder(choose_track(find_sound()));
 }
 
 void SoundTrack::open_container(const fs::path& file_name) {
@@ -64,6 +69,10 @@ void SoundTrack::open_container(const fs::path& file_name) {
       return AVERROR(EPERM);
     };
     container->protocol_whitelist = av_strdup("none");
+    if (choice_.live) {  // Learning more of the format would keep the first words waiting for seconds.
+      container->max_analyze_duration = AV_TIME_BASE / 10;
+      container->max_probe_packets = 1;
+    }
     status = avformat_open_input(&container, /*url=*/"", demuxer, &options);
     container_.reset(container);
   }
@@ -74,6 +83,10 @@ void SoundTrack::open_container(const fs::path& file_name) {
 }
 
 const AVInputFormat* SoundTrack::recognise(const fs::path& file_name, AVDictionary*& options) {
+  if (choice_.raw_rate > 0) {
+    av_dict_set_int(&options, "sample_rate", choice_.raw_rate, 0);
+    return av_find_input_format("s16le");
+  }
   if (const auto raw = read_big_endian_wave_header(window_.context())) {
     av_dict_set_int(&options, "sample_rate", raw->rate, 0);
     av_dict_set(&options, "ch_layout", fmt::format("{}C", raw->channels).c_str(), 0);
@@ -110,6 +123,32 @@ int SoundTrack::find_sound() {
     }
   }
   fail("{} has no sound track", name_);
+}
+
+int SoundTrack::choose_track(int usual) const {
+  std::vector<std::string> listed;
+  int usual_number = 0;
+  for (const AVStream* stream : streams()) {
+    if (!is_sound(stream)) continue;
+    const AVDictionaryEntry* tag = av_dict_get(stream->metadata, "language", nullptr, 0);
+    const std::string language = ascii_lower(tag != nullptr ? tag->value : "und");
+    const int number = static_cast<int>(listed.size()) + 1;
+    const auto names_it = [&](const auto& word) {
+      return std::ranges::equal(word, std::to_string(number)) ||
+             std::ranges::equal(word, language.substr(0, language.find('-')));
+    };
+    if (std::ranges::any_of(std::views::split(choice_.track, ' '), names_it)) return stream->index;
+    if (stream->index == usual) usual_number = number;
+    listed.push_back(fmt::format("{} ({:.20})", number, language));
+  }
+  if (!choice_.track.empty())
+    fail("{} has no sound track {}; it has {}", name_, choice_.track.substr(0, choice_.track.find(' ')),
+         fmt::join(listed, ", "));
+  if (listed.size() > 1) {
+    watcher_.note(fmt::format("{} has the sound tracks {}. Track {} is used; --track chooses another", name_,
+                              fmt::join(listed, ", "), usual_number));
+  }
+  return usual;
 }
 
 void SoundTrack::open_decoder(int index) {

@@ -5,6 +5,7 @@
 
 #include "audio/ffmpeg/interface.h"
 #include "audio/ffmpeg/window.h"
+#include "audio/source.h"
 #include "audio/timeline.h"
 
 extern "C" {
@@ -17,7 +18,7 @@ namespace gloam {
 class SoundTrack {
  public:
   // The extension of `file_name` is for formats that have no signature. Throws if there is no sound to decode.
-  SoundTrack(Window& window, std::string name, const fs::path& file_name, Watcher& watcher);
+  SoundTrack(Window& window, std::string name, const fs::path& file_name, const SoundChoice& choice, Watcher& watcher);
 
   // Fills `frame`, and returns the seconds of silence before it. Nothing at the end.
   std::optional<double> decode(AVFrame& frame);
@@ -36,6 +37,7 @@ class SoundTrack {
   void open_container(const fs::path& file_name);
   const AVInputFormat* recognise(const fs::path& file_name, AVDictionary*& options);
   int find_sound();
+  int choose_track(int usual) const;
   void open_decoder(int index);
   bool read_packet();
   void send_packet();
@@ -44,6 +46,7 @@ class SoundTrack {
 
   Window& window_;
   std::string name_;
+  const SoundChoice& choice_;
   Watcher& watcher_;
   Owned<AVFormatContext, avformat_close_input> container_;
   const AVStream* stream_ = nullptr;

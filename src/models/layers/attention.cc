@@ -12,6 +12,10 @@ Value attention_block(const AttentionConfig& config, const Scope& module, Value 
     queries = rope(queries, angles, head_size, config.rope_pairing);
     keys = rope(keys, angles, head_size, config.rope_pairing);
   }
+  if (!config.traced_as.empty()) {
+    named(queries, config.traced_as + "queries");
+    named(keys, config.traced_as + "keys");
+  }
   const Value mixed = attention(queries, keys, values, head_size, config.cache, visible);
   return linear(module / config.output_name, mixed, x.channels(), config.output_bias);
 }

@@ -15,6 +15,7 @@ struct AttentionConfig {
   CacheMode cache;
   Pairing rope_pairing = Pairing::kHalves;
   const char* output_name = "o_proj";
+  std::string traced_as;  // If set, traces show the queries and the keys, under this prefix.
 };
 
 // The rows of x attend to those of `source`, which is x itself or an encoder's states. With `angles`, queries and keys

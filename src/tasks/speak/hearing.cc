@@ -59,7 +59,7 @@ Hearing hearing_with(const ModelSource& recogniser, const RuntimeOptions& option
       const OpenModel model(path);
       HeldAudio audio(samples);
       std::string text;
-      Transcriber(model, {.threads = options.threads}, watcher)
+      Transcriber(model, {.runtime = {.threads = options.threads}}, watcher)
           .transcribe(audio, "the voice", {}, [&](const Segment& segment) { text += segment.text + " "; }, watcher);
       if (const auto& facts = model.facts().audio; needed && is_chinese(text) && facts && facts->mistakes_chinese)
         watcher.warn(fmt::format("Whisper often mistakes Chinese; give --voice-text, or --asr {}", kDefaultAsrModel));

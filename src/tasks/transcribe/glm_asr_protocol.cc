@@ -1,5 +1,5 @@
 // GLM-ASR is asked in a chat turn, and answers with the words alone. It gives no times, so each sentence's are
-// estimated: the piece's voiced time is shared out by the length of the text.
+// estimated: the piece's speech is shared out by the length of the text.
 #include <algorithm>
 #include <array>
 
@@ -43,19 +43,18 @@ class GlmAsrProtocol : public Protocol {
                  .encode(tokenizer);
   }
 
-  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
-                                          Watcher& watcher) override {
-    if (!context.empty())
-      fail<UsageError>("GLM-ASR takes no prompt; give names and terms as hot words (keywords) instead");
-    if (language != nullptr && !std::exchange(warned_, true)) {
+  std::unique_ptr<Protocol> for_recording(const TranscribeOptions& options, Watcher& watcher) override {
+    if (!trim(options.prompt).empty())
+      throw OptionError("GLM-ASR takes no prompt; give names and terms as hot words (keywords) instead", "prompt");
+    if (options.translates)
+      throw OptionError("GLM-ASR does not translate; use a Whisper, such as openai/whisper-small", "translate");
+    if (options.language != nullptr && options.chinese_script == ChineseScript::kAsWritten &&
+        !std::exchange(warned_, true))
       watcher.warn("GLM-ASR cannot be told the language, so that only labels the result");
-    }
     auto copy = std::make_unique<GlmAsrProtocol>(*this);
-    copy->language_ = language;
+    copy->language_ = options.language;
     return copy;
   }
-
-  const Language* language() const override { return language_; }
 
   Tokens prompt(Index audio_rows) const override {
     Tokens tokens = before_;
@@ -66,20 +65,25 @@ class GlmAsrProtocol : public Protocol {
 
   bool is_word(TokenId /*token*/) const override { return true; }
 
-  void process_logits(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
+  void process_logits(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& decoding) override {
+    decoding.language = language_;
+  }
 
-  Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
-    const Loudness& loudness = decoding.loudness;
-    Reading reading{.segments = sentences_of(generated)};
-    double total = 0;
-    for (const Segment& segment : reading.segments) total += static_cast<double>(display_width(segment.text) + 1);
-    double done = 0;
-    for (Segment& segment : reading.segments) {
-      segment.start = seconds_of(loudness.position_of_voiced_share(done / total));
-      done += static_cast<double>(display_width(segment.text) + 1);
-      segment.end = seconds_of(loudness.position_of_voiced_share(done / total));
+  std::vector<Segment> read(std::span<const TokenId> generated, const Decoding& decoding) const override {
+    const Piece& piece = decoding.piece;
+    std::vector<Segment> sentences = sentences_of(generated);
+    Index total = 0;
+    for (const Segment& sentence : sentences) total += display_width(sentence.text) + 1;
+    const Index speech = piece.speech_between(0, piece.size());
+    Index position = 0;
+    for (Index done = 0, passed = 0; Segment& sentence : sentences) {
+      sentence.start = seconds_of(std::min(position, piece.size()));
+      done += display_width(sentence.text) + 1;
+      for (; passed < speech * done / total; position += kStepSamples)
+        passed += piece.speech_between(position, position + kStepSamples);
+      sentence.end = seconds_of(std::min(position, piece.size()));
     }
-    return reading;
+    return sentences;
   }
 
  private:

@@ -75,6 +75,11 @@ const Language* find_language(std::string_view word) {
 
 std::span<const Language> all_languages() { return kLanguages; }
 
+std::string tags_of(const Language& language) {
+  const auto* aliases = std::ranges::find(kAliases, language.code, &Aliases::code);
+  return fmt::format("{} {}", language.code, aliases != kAliases.end() ? aliases->words : language.code);
+}
+
 const Language& language_named(std::string_view text) {
   std::string tag = ascii_lower(trim(text));
   std::ranges::replace(tag, '_', '-');

@@ -16,4 +16,7 @@ std::span<const Language> all_languages();
 // By code, locale or English name, in any case: "de", "deu", "pt-BR", "German". Throws for any other.
 const Language& language_named(std::string_view text);
 
+// All that a file may call it, parted by spaces: "de deu ger".
+std::string tags_of(const Language& language);
+
 }  // namespace gloam

@@ -1,80 +1,82 @@
-// One recording on its way through a recogniser.
+// One recording on its way to text: find the speech, recognise it, time its words, and say who speaks.
 #pragma once
 
-#include <functional>
-#include <list>
-#include <string>
+#include <chrono>
+#include <map>
 
-#include "audio/splitter.h"
-#include "generate/scheduler.h"
-#include "tasks/transcribe/hot_words.h"
-#include "tasks/transcribe/protocol.h"
+#include "audio/speech_packer.h"
+#include "tasks/transcribe/aligner.h"
+#include "tasks/transcribe/diarizer.h"
+#include "tasks/transcribe/recognition.h"
+#include "tasks/transcribe/script.h"
+#include "tasks/transcribe/speech_detector.h"
 
 namespace gloam {
 
 using SegmentSink = std::function<void(const Segment&)>;
 
-// The parts of a recogniser that a transcription drives.
-struct Recogniser {
-  std::function<Tensor(std::span<const float> samples)> hear;
-  Scheduler& scheduler;  // Other transcriptions may share it.
-  std::unique_ptr<Protocol> protocol;
-  HotWords hot_words;
-  Index batch;       // Pieces decoded at once.
-  Index max_tokens;  // For each piece; 0 for a cap that follows from its length.
-  // No piece joins a batch that has begun, because going back to the encoder is dear.
-  bool in_waves = false;
-  Sampling sampling = {};
+// The models around the recogniser. Each is null unless the options need it.
+struct Helpers {
+  SpeechDetector* detector = nullptr;
+  Aligner* aligner = nullptr;
+  bool aligner_is_recogniser = false;
+  SpeakerEncoder* speaker_encoder = nullptr;
 };
 
-// Pieces are read, encoded and decoded a batch at a time, and leave in order, so memory does not grow with length.
+// Memory does not grow with the recording's length, but for the text and a kilobyte a window when speakers are sought.
 class Transcription {
  public:
   // The sink gets the segments in order, as they finish. `name` is for progress and warnings.
-  Transcription(Recogniser recogniser, AudioSource& source, std::string name, SegmentSink sink, Watcher& watcher);
-  Transcription(const Transcription&) = delete;
-  Transcription& operator=(const Transcription&) = delete;
-  ~Transcription();
+  Transcription(Recogniser recogniser, Helpers helpers, TranscribeOptions options, AudioSource& source,
+                std::string name, SegmentSink sink, Watcher& watcher);
 
-  // Reads or encodes one piece, or runs one pass of the decoder. False at the end.
+  // Does a bounded part of the work. False at the end.
   bool advance();
+
+  // True if it was asked to be, or once the sound is seen to arrive about as fast as it is spoken.
+  bool is_live() const { return is_live_; }
+  // Ends the recording here, and goes on with what has been heard.
+  void stop();
 
   // Of what has been read so far.
   RecordingSummary summary() const;
 
+  // If set, live sound is also heard before its sentence has ended. The text is replaced by the next, or by a segment.
+  std::function<void(std::string_view text)> on_provisional;
+
  private:
-  struct Attempt {
-    Piece piece;
-    int splits = 0;  // How often the sound has been halved after a failure.
-    bool started = false;
-    Index ticket = 0;
-    bool finished = false;
-    Decoding decoding;
-    Tokens words;
-    std::vector<Segment> segments;
-  };
-  using Place = std::list<Attempt>::iterator;
+  Recogniser watching_hearings(Recogniser recogniser);
+  void prepare(const Piece& piece, const Tensor& rows, std::span<Segment> segments);
+  void align(const Piece& piece, const Tensor& rows, std::span<Segment> segments);
+  void feed();
+  void read_block();
+  void deliver(RecognisedPiece& result);
+  void send(const Segment& segment);
+  void finish();
 
-  bool has_room() const;
-  void read_piece();
-  void start(Place attempt);
-  bool observe(Attempt& attempt, std::span<const TokenId> generated, Logits& logits) const;
-  void conclude(Place attempt, Generation generation);
-  void retry_in_halves(Place attempt);
-  void cut_off_loop(const Attempt& attempt, Tokens& generated) const;
-
-  Recogniser recogniser_;
+  Helpers helpers_;
+  TranscribeOptions options_;
+  AudioSource& source_;
   std::string name_;
-  Watcher& watcher_;
-  const AudioSource& source_;
-  Splitter splitter_;
   SegmentSink sink_;
-  std::list<Attempt> attempts_;  // In the recording's order.
-  Index decoding_ = 0;           // How many of them the scheduler has.
+  Watcher& watcher_;
+
+  SpeechDetector::Memory detector_memory_;
+  SpeechPacker packer_;
+  Recognition recognition_;
+  std::optional<Script> script_;
+  std::optional<Diarizer> diarizer_;
+  std::vector<Segment> unlabelled_;
+
   Index length_ = 0;
-  bool more_ = true;
-  bool live_ = false;
-  bool batch_begun_ = false;
+  Index provisional_at_ = 0;
+  double sent_until_ = 0;
+  std::chrono::duration<double> waited_{};
+  std::map<std::string_view, double> seconds_by_language_;
+  bool is_live_;
+  bool is_stopped_ = false;
+  bool is_read_ = false;
+  bool is_packed_ = false;
 };
 
 }  // namespace gloam

@@ -13,17 +13,24 @@ constexpr Index kSamplesPerTimestamp = kSampleRate / 50;
 constexpr Index kMultilingualVocabulary = 51865;
 constexpr Index kMostContextTokens = 223;  // Half of the positions, less its marker.
 
-// The authors' rule: a piece holds no speech if the model says so, unless it is also sure of its words.
-constexpr double kNoSpeechThreshold = 0.6;
-constexpr double kConfidentLogProbability = -1;
-
 // Whisper often leaves the last sentence of a window for the next one. If it has opened that segment, and this much
-// speech follows, it may not stop: the piece ends in a pause, so the sentence is all there. If it claims to be done
-// with more than the second figure to go, the rest is heard again.
-constexpr Index kSpeechAfterOpenEnd = kSampleRate / 10;
-constexpr Index kSpeechAfterClosedEnd = kSampleRate;
-constexpr Index kLeastAdvance = kSampleRate;
-constexpr Index kLeadIn = kSampleRate / 2;
+// speech follows, it may not stop: the piece ends in a pause, so the sentence is all there.
+constexpr Index kSpeechAfterOpenEnd = kSampleRate / 3;
+
+// On accented or distant speech, Whisper guesses at languages of which it heard little. So those that have over 4,000
+// hours in its training start this many logits ahead.
+constexpr auto kCommonLanguages =
+    std::to_array<std::string_view>({"en", "zh", "de", "es", "ru", "fr", "pt", "ko", "ja", "tr", "pl"});
+constexpr float kCommonLead = 2;
+constexpr double kConfidentChange = 0.8;         // The probability at which a piece may leave the language so far,
+constexpr Index kSpeechForChange = kSampleRate;  // if it has this much speech.
+constexpr double kRival = 0.05;  // A second common language with this probability may be in the piece too.
+
+Json settings_of(const OpenModel& model) {
+  return model.files()
+      .settings_if_present("generation_config.json")
+      .otherwise(model.files().settings_if_present("config.json"));
+}
 
 class WhisperProtocol : public Protocol {
  public:
@@ -31,21 +38,20 @@ class WhisperProtocol : public Protocol {
       : tokenizer_(tokenizer),
         end_(tokenizer.require("<|endoftext|>")),
         start_(tokenizer.require("<|startoftranscript|>")),
-        transcribe_(tokenizer.require("<|transcribe|>")),
+        task_(tokenizer.require("<|transcribe|>")),
         no_speech_(tokenizer.require(tokenizer.find("<|nospeech|>") ? "<|nospeech|>" : "<|nocaptions|>")),
         first_timestamp_(tokenizer.require("<|notimestamps|>") + 1) {
     const Index vocabulary = model.facts().vocabulary;
-    const Json settings = Json::read_if_present(model.path() / "generation_config.json")
-                              .otherwise(Json::read_if_present(model.path() / "config.json"));
-    multilingual_ = settings["is_multilingual"].boolean_or(vocabulary >= kMultilingualVocabulary);
+    const Json settings = settings_of(model);
+    multilingual_ = is_multilingual(model);
     latest_first_timestamp_ = settings["max_initial_timestamp_index"].size_or(50);
     for (const Json& token : settings["suppress_tokens"].items())
       suppressed_.push_back(token.integer(0, vocabulary - 1));
-    TokenId highest = std::max({end_, start_, transcribe_, no_speech_, first_timestamp_});
+    TokenId highest = std::max({end_, start_, task_, no_speech_, first_timestamp_});
     for (const Language& language : all_languages()) {
       const auto token = tokenizer.find(fmt::format("<|{}|>", language.code));
       if (!token || (!multilingual_ && language.code != "en")) continue;
-      languages_.push_back({&language, *token});
+      languages_.push_back({&language, *token, std::ranges::count(kCommonLanguages, language.code) > 0});
       highest = std::max(highest, *token);
     }
     if (languages_.empty() || highest >= vocabulary) {
@@ -54,15 +60,16 @@ class WhisperProtocol : public Protocol {
     }
   }
 
-  std::unique_ptr<Protocol> for_recording(const Language* language, std::string_view context,
-                                          Watcher& /*watcher*/) override {
+  std::unique_ptr<Protocol> for_recording(const TranscribeOptions& options, Watcher& /*watcher*/) override {
     auto copy = std::make_unique<WhisperProtocol>(*this);
-    if (!multilingual_) copy->language_ = copy->languages_.data();
-    if (language != nullptr) {
-      const auto found = std::ranges::find(copy->languages_, language, &LanguageToken::language);
-      if (found == copy->languages_.end()) fail<UsageError>("this Whisper model does not know {}", language->name);
-      copy->language_ = &*found;
+    if (options.language != nullptr) {
+      std::erase_if(copy->languages_, [&](const LanguageToken& entry) { return entry.language != options.language; });
+      if (copy->languages_.empty()) fail<UsageError>("this Whisper model does not know {}", options.language->name);
     }
+    if (options.translates && !multilingual_)
+      throw OptionError("this Whisper model knows only English, so it cannot translate", "translate");
+    if (options.translates) copy->task_ = tokenizer_.require("<|translate|>");
+    const std::string_view context = trim(options.prompt);
     if (context.empty()) return copy;
     const Tokens words = tokenizer_.encode(fmt::format(" {}", context));
     copy->prompt_ = {tokenizer_.require("<|startofprev|>")};
@@ -72,8 +79,6 @@ class WhisperProtocol : public Protocol {
     return copy;
   }
 
-  const Language* language() const override { return language_ != nullptr ? language_->language : nullptr; }
-
   // The language and the task are generated too, because the logits after the start say which language it is.
   Tokens prompt(Index /*audio_rows*/) const override { return prompt_; }
 
@@ -81,28 +86,25 @@ class WhisperProtocol : public Protocol {
 
   void process_logits(std::span<const TokenId> generated, Logits& logits, Decoding& decoding) override {
     if (generated.empty()) decoding.no_speech_probability = std::exp(logits.at(no_speech_) - logits.log_sum_exp());
+    if (!multilingual_) decoding.language = languages_[0].language;
     if (generated.size() >= preamble()) return steer_transcript(generated.subspan(preamble()), logits, decoding);
-    logits.allow_only({generated.empty() ? choose_language(logits, decoding) : transcribe_});
+    logits.allow_only({generated.empty() ? choose_language(logits, decoding) : task_});
   }
 
-  Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
-    if (decoding.no_speech_probability > kNoSpeechThreshold && decoding.mean_log_probability < kConfidentLogProbability)
-      return {};
-    Reading reading;
+  std::vector<Segment> read(std::span<const TokenId> generated, const Decoding& decoding) const override {
+    const Index size = decoding.piece.size();
+    std::vector<Segment> segments;
     Index reached = 0;
     Tokens open;  // The segment under way.
     const auto close = [&](Index end) {
       Tokens words = open;
       std::erase_if(words, [&](TokenId token) { return !is_word(token); });
-      Index start = is_word(open[0]) ? reached : position_of(open[0]);
-      // The first timestamp must fall in the first second, even if the speech does not.
-      start = std::max(start, decoding.loudness.first_sound(start, end) - kLeadIn);
-      std::string text = on_one_line(tokenizer_.decode(words));
-      if (!text.empty()) {
-        reading.segments.push_back({.start = seconds_of(std::min(start, decoding.samples)),
-                                    .end = seconds_of(std::min(end, decoding.samples)),
-                                    .text = std::move(text),
-                                    .tokens = open});
+      const Index start = is_word(open[0]) ? reached : position_of(open[0]);
+      if (std::string text = on_one_line(tokenizer_.decode(words)); !text.empty()) {
+        segments.push_back({.start = seconds_of(std::min(start, size)),
+                            .end = seconds_of(std::min(end, size)),
+                            .text = std::move(text),
+                            .tokens = open});
       }
       reached = end;
       open.clear();
@@ -111,35 +113,41 @@ class WhisperProtocol : public Protocol {
       open.push_back(token);
       if (is_timestamp(token) && open.size() > 1) close(position_of(token));
     }
-    // A segment that was opened and left empty may be a speaker too quiet to count as voiced beside the rest.
-    const bool left_quiet_speech = open.size() == 1 && !decoding.loudness.is_silent(reached + kLeadIn);
-    const bool left_speech =
-        open.empty() && decoding.loudness.voiced_samples(reached, decoding.samples) >= kSpeechAfterClosedEnd;
-    if (reached >= kLeastAdvance && (left_quiet_speech || left_speech)) {
-      reading.unread_from = reached;
-    } else if (!open.empty()) {
-      close(decoding.samples);
-    }
-    return reading;
+    if (!open.empty()) close(size);
+    return segments;
   }
 
  private:
   struct LanguageToken {
     const Language* language;
     TokenId token;
+    bool is_common;
   };
 
   std::size_t preamble() const { return multilingual_ ? 2 : 0; }
   bool is_timestamp(TokenId token) const { return token >= first_timestamp_; }
   Index position_of(TokenId timestamp) const { return (timestamp - first_timestamp_) * kSamplesPerTimestamp; }
 
-  // The first piece with speech in it settles the language of the recording.
-  TokenId choose_language(Logits& logits, const Decoding& decoding) {
-    if (language_ != nullptr) return language_->token;
-    const auto likeliest =
-        std::ranges::max_element(languages_, {}, [&](LanguageToken entry) { return logits.at(entry.token); });
-    if (decoding.no_speech_probability <= kNoSpeechThreshold) language_ = &*likeliest;
-    return likeliest->token;
+  // A piece keeps the language so far, unless the model is confident of another.
+  TokenId choose_language(Logits& logits, Decoding& decoding) {
+    const float total = logits.log_sum_exp();
+    std::vector<std::pair<double, const LanguageToken*>> odds;
+    double sum = 1e-300;
+    for (const LanguageToken& entry : languages_)
+      sum += odds.emplace_back(std::exp(double{logits.at(entry.token) - total + (entry.is_common ? kCommonLead : 0)}),
+                               &entry)
+                 .first;
+    std::ranges::stable_sort(odds, std::greater(), [](const auto& each) { return each.first; });
+    decoding.may_mix_languages = odds.size() > 1 && odds[1].second->is_common && odds[1].first / sum > kRival;
+
+    const Piece& piece = decoding.piece;
+    const bool is_confident = odds[0].first / sum >= kConfidentChange &&
+                              piece.speech_between(0, piece.size()) >= kSpeechForChange &&
+                              piece.is_sure_between(0, piece.size());
+    if (decoding.is_first_hearing) decoding.language = language_so_far_;
+    if (is_confident || decoding.language == nullptr) decoding.language = odds[0].second->language;
+    if (is_confident && decoding.is_first_hearing) language_so_far_ = decoding.language;
+    return std::ranges::find(languages_, decoding.language, &LanguageToken::language)->token;
   }
 
   void steer_transcript(std::span<const TokenId> said, Logits& logits, const Decoding& decoding) const {
@@ -154,8 +162,9 @@ class WhisperProtocol : public Protocol {
     const bool opened = is_timestamp(said.back()) && (said.size() == 1 || is_timestamp(said[said.size() - 2]));
     const bool closed = is_timestamp(said.back()) && !opened;
     if (opened) logits.forbid(first_timestamp_, logits.size());
-    if (opened && said.size() > 1 &&
-        decoding.loudness.voiced_samples(position_of(said.back()), decoding.samples) >= kSpeechAfterOpenEnd) {
+    const Piece& piece = decoding.piece;
+    if (opened && said.size() > 1 && piece.is_sure_between(position_of(said.back()), piece.size()) &&
+        piece.speech_between(position_of(said.back()), piece.size()) >= kSpeechAfterOpenEnd) {
       logits.forbid(end_);
     }
     if (closed) logits.forbid(0, end_);
@@ -170,17 +179,21 @@ class WhisperProtocol : public Protocol {
   TokenId end_;
   TokenId start_;
   Tokens prompt_ = {start_};
-  TokenId transcribe_;
+  TokenId task_;
   TokenId no_speech_;
   TokenId first_timestamp_;
   bool multilingual_;
   Index latest_first_timestamp_;
   std::vector<Index> suppressed_;
   std::vector<LanguageToken> languages_;
-  const LanguageToken* language_ = nullptr;
+  const Language* language_so_far_ = nullptr;
 };
 
 }  // namespace
+
+bool is_multilingual(const OpenModel& whisper) {
+  return settings_of(whisper)["is_multilingual"].boolean_or(whisper.facts().vocabulary >= kMultilingualVocabulary);
+}
 
 std::unique_ptr<Protocol> whisper_protocol(const OpenModel& model, const Tokenizer& tokenizer) {
   return std::make_unique<WhisperProtocol>(model, tokenizer);

@@ -111,7 +111,7 @@ void weigh_latin_word(std::string_view word, Evidence& evidence) {
   const std::string small = to_lower(word);
   const bool has_capital = kCapitalised.occurs_in(word);
   evidence.small_latin += static_cast<Index>(!has_capital);
-  if (kEnglish.contains(small)) {
+  if (kEnglish.contains(small)) {  // NOLINT(bugprone-branch-clone): the order of the tests matters.
     ++evidence.native;
   } else if (has_capital && evidence.words > 0) {
     // A name, unless it ends as German nouns do.

@@ -1,7 +1,7 @@
 #include "audio/downmix.h"
 #include "audio/log_mel.h"
 #include "audio/loudness.h"
-#include "audio/splitter.h"
+#include "audio/speech_packer.h"
 #include "core/sounds.h"
 #include "core/support.h"
 
@@ -50,28 +50,55 @@ TEST(Loudness, TellsQuietSpeechFromSilenceHumAndHiss) {
   EXPECT_TRUE(Loudness(random_values(5 * kSampleRate, 2, 0.01F)).is_silent());
 }
 
-TEST(Splitter, LosesNoSampleAndFitsEveryPieceInAWindow) {
+// The detector is sure of speech in these spans of seconds, and of nothing else.
+std::vector<Piece> packed(const std::vector<float>& samples, const std::vector<std::pair<double, double>>& speech) {
+  SpeechPacker packer;
+  std::vector<Piece> pieces;
+  for (Index at = 0; at < std::ssize(samples); at += kStepSamples) {
+    const auto holds = [&](const auto& span) { return seconds_of(at) >= span.first && seconds_of(at) < span.second; };
+    packer.add(std::span(samples).subspan(at, std::min(kStepSamples, std::ssize(samples) - at)),
+               std::array{std::ranges::any_of(speech, holds) ? 1.0F : 0.0F});
+    if (auto piece = packer.take_full()) pieces.push_back(*piece);
+  }
+  packer.finish();
+  while (auto piece = packer.take_full()) pieces.push_back(*piece);
+  return pieces;
+}
+
+TEST(SpeechPacker, LosesNoSpeechAndFitsEveryPieceInAWindow) {
   for (const Index length :
-       {Index{0}, Index{1}, kWindowSamples - 160, kWindowSamples, kWindowSamples + 160, 2 * kWindowSamples}) {
+       {Index{0}, kWindowSamples - 160, kWindowSamples, kWindowSamples + 160, 2 * kWindowSamples}) {
     const std::vector<float> samples = babble(length);
-    HeldAudio recording(samples);
-    Splitter splitter(recording);
     std::vector<float> joined;
-    while (const auto piece = splitter.next()) {
-      EXPECT_EQ(piece->start, std::ssize(joined));
-      EXPECT_LE(piece->size(), kWindowSamples);
-      EXPECT_GE(piece->size(), length <= kWindowSamples ? length : 2 * kSampleRate);
-      joined.insert(joined.end(), piece->samples.begin(), piece->samples.end());
+    for (const Piece& piece : packed(samples, {{0, 99}})) {
+      EXPECT_EQ(piece.steps[0].origin, std::ssize(joined));
+      EXPECT_LE(piece.size(), kWindowSamples);
+      EXPECT_GE(piece.size(), 2 * kSampleRate);
+      joined.insert(joined.end(), piece.samples.begin(), piece.samples.end());
     }
     EXPECT_TRUE(joined == samples);
   }
 }
 
-TEST(Splitter, CutsInAPause) {
+TEST(SpeechPacker, CutsInAPause) {
   std::vector<float> samples = babble(40 * kSampleRate);
+  EXPECT_NEAR(seconds_of(packed(samples, {{0, 22}, {22.5, 40}})[0].size()), 22.25, 0.25);
   std::fill_n(&samples[22 * kSampleRate], kSampleRate / 2, 0.0F);
-  HeldAudio recording(samples);
-  EXPECT_NEAR(seconds_of(Splitter(recording).next().value_or(Piece()).size()), 22.25, 0.25);
+  EXPECT_NEAR(seconds_of(packed(samples, {{0, 40}})[0].size()), 22.25, 0.25);
+}
+
+TEST(SpeechPacker, SparseSpeechSharesAWindowAndKeepsItsTimes) {
+  const std::vector<float> samples = babble(200 * kSampleRate);
+  const std::vector<Piece> pieces = packed(samples, {{20, 25}, {60, 60.06}, {100, 104}, {170, 172}});
+  ASSERT_EQ(pieces.size(), 1);
+  const Piece& piece = pieces[0];
+  EXPECT_LT(seconds_of(piece.size()), 18);
+  EXPECT_NEAR(seconds_of(piece.speech_between(0, piece.size())), 11, 0.1);
+  const auto [from, to] = piece.speech_within(0, piece.size());
+  EXPECT_NEAR(piece.in_recording(from, to).first, 20, 0.04);
+  EXPECT_NEAR(piece.in_recording(from, to).second, 172, 0.04);
+  for (Index at = 0; at < piece.size(); at += 997)
+    EXPECT_EQ(piece.samples[at], samples[std::llround(piece.in_recording(at, at).first * kSampleRate)]);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "core/sounds.h"
 #include "core/support.h"
 #include "tasks/transcribe/repetition.h"
+#include "tasks/transcribe/words.h"
 
 namespace gloam {
 namespace {
@@ -22,16 +23,16 @@ Tokenizer letters() {
 // One segment a piece, which holds all its tokens.
 class WholePieces : public Protocol {
  public:
-  std::unique_ptr<Protocol> for_recording(const Language* /*language*/, std::string_view /*context*/,
-                                          Watcher& /*watcher*/) override {
+  std::unique_ptr<Protocol> for_recording(const TranscribeOptions& /*options*/, Watcher& /*watcher*/) override {
     return nullptr;
   }
-  const Language* language() const override { return nullptr; }
   Tokens prompt(Index /*audio_rows*/) const override { return {1}; }
   bool is_word(TokenId /*token*/) const override { return true; }
   void process_logits(std::span<const TokenId> /*generated*/, Logits& /*logits*/, Decoding& /*decoding*/) override {}
-  Reading read(std::span<const TokenId> generated, const Decoding& decoding) const override {
-    return {{{.end = seconds_of(decoding.samples), .text = "words", .tokens = {generated.begin(), generated.end()}}}};
+  std::vector<Segment> read(std::span<const TokenId> generated, const Decoding& decoding) const override {
+    return {{.end = seconds_of(decoding.piece.size()),
+             .text = std::string(300, 'a'),
+             .tokens = {generated.begin(), generated.end()}}};
   }
 };
 
@@ -51,8 +52,8 @@ class TranscriptionTest : public testing::Test {
     HeldAudio recording(samples);
     std::vector<Segment> segments;
     Transcription transcription(
-        {hear, scheduler, std::make_unique<WholePieces>(), {{}, letters()}, batch, 0}, recording, "talk.wav",
-        [&](const Segment& segment) { segments.push_back(segment); }, watcher);
+        {hear, scheduler, std::make_unique<WholePieces>(), {{}, letters()}, batch}, {}, {.detects_speech = false},
+        recording, "talk.wav", [&](const Segment& segment) { segments.push_back(segment); }, watcher);
     while (transcription.advance()) watcher.poll();
     for (const std::vector<Index>& run : program.rows_run) widest = std::max(widest, std::ssize(run));
     return segments;
@@ -105,6 +106,51 @@ TEST_F(TranscriptionTest, SilenceNeverReachesTheModel) {
   EXPECT_THAT(transcribe(std::vector<float>(70 * kSampleRate), [](Index /*said*/, float /*seconds*/) { return 5; }),
               testing::IsEmpty());
   EXPECT_EQ(widest, 0);
+}
+
+// Each second's word is a segment.
+class WordEachSecond : public WholePieces {
+ public:
+  std::vector<Segment> read(std::span<const TokenId> generated, const Decoding& /*decoding*/) const override {
+    std::vector<Segment> segments;
+    for (double second = 0; const TokenId token : generated) {
+      if (token != kEos)
+        segments.push_back(
+            {.start = second, .end = second + 1, .text = fmt::format("word{}.", token), .tokens = {token}});
+      ++second;
+    }
+    return segments;
+  }
+};
+
+Verdict verdict_on(const Tokens& tokens, std::vector<float> log_probabilities = {}) {
+  Decoding decoding{{babble(std::ssize(tokens) * kSampleRate)}};
+  for (Index at = 0; at < decoding.piece.size(); at += kStepSamples)
+    decoding.piece.steps.push_back({at, 1, true, true});
+  log_probabilities.resize(tokens.size());
+  return judge({tokens, log_probabilities}, WordEachSecond(), decoding);
+}
+
+TEST(Verdict, OneWordSegmentsCanLoop) {
+  EXPECT_FALSE(verdict_on({5, 5, 5, 6}).loops);
+  const Verdict verdict = verdict_on(Tokens(15, 5));
+  EXPECT_TRUE(verdict.loops);
+  EXPECT_EQ(verdict.sound.size(), 1);
+}
+
+TEST(Verdict, SpeechWithNoWordsOrDoubtfulOnesIsAGap) {
+  const Verdict verdict = verdict_on({5, kEos, kEos, 6, 7, 8}, {0, 0, 0, 0, -3});
+  ASSERT_EQ(verdict.gaps.size(), 2);
+  EXPECT_EQ(std::pair(verdict.gaps[0].from, verdict.gaps[0].to), std::pair(kSampleRate, 3 * kSampleRate));
+  EXPECT_THAT(verdict.gaps[1].doubtful, ElementsAre(testing::Field(&Segment::text, "word7.")));
+  EXPECT_EQ(verdict.sound.size(), 3);
+}
+
+TEST(Words, MarksStayWithTheirWordsAndEachChineseCharacterIsOne) {
+  const Segment segment{.text = "“Well — it's 3.5%,” he said. 他说：「好吧」，OK。"};
+  std::vector<std::string_view> words;
+  for (const Word& word : words_in(segment.text)) words.push_back(segment.text_of(word));
+  EXPECT_THAT(words, ElementsAre("“Well —", "it's", "3.5%,”", "he", "said.", "他", "说：", "「好", "吧」，", "OK。"));
 }
 
 TEST(Repetition, ARefrainIsNotALoop) {
