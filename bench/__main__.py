@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import accuracy, hearing, llama, recordings, report, serving, speaking, thinking, whisper
+from bench import accuracy, drafting, ggufs, hearing, llama, recordings, report, serving, speaking, thinking, whisper
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -17,12 +17,18 @@ TABLE: dict[str, Callable[[Setting], str]] = {
     "whisper-clip": lambda setting: whisper.transcription(setting, setting.clip),
     "first-word": whisper.first_word,
     "llama": llama.against_ik_llama,
+    "dense": ggufs.dense,
+    "flash": ggufs.flash,
+    "flash-long": ggufs.flash_long,
+    "flash-small": ggufs.flash_small,
     "prefill": partial(thinking.against_colibri, "prefill", 512, 2),
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
     "speech": speaking.speech,
 }
 OTHERS: dict[str, Callable[[Setting], str]] = {
-    "word-error": accuracy.word_error,
+    "word-error": partial(accuracy.word_error, size="base", precisions=accuracy.PRECISIONS),
+    "word-error-turbo": partial(accuracy.word_error, size="large-v3-turbo", precisions=("f32", "int8")),
+    "lookup": drafting.lookup,
     "timed-words": recordings.timed_words,
     "word-borders": partial(recordings.words_against_truth, size="base"),
     "word-borders-small": partial(recordings.words_against_truth, size="small"),

@@ -21,16 +21,16 @@ CHUNKS, CHUNK_TOKENS = 8, 512
 SCORED = slice(CHUNK_TOKENS // 2, CHUNK_TOKENS - 1)  # As in llama-perplexity.
 
 
-def word_error(setting: Setting) -> str:
-    listing, model = setting.recording.with_name("transcripts.tsv"), download("openai/whisper-base")
+def word_error(setting: Setting, size: str, precisions: tuple[str, ...]) -> str:
+    listing, model = setting.recording.with_name("transcripts.tsv"), download(f"openai/whisper-{size}")
     if not listing.exists():
         sys.exit(f"{listing} is missing; it has the columns file, language and transcript")
     clips = [row for row in read_table(listing) if row["language"] == "en"]
     words = english_words(model)
     truths = [words(clip["transcript"]) for clip in clips]
     total = sum(map(len, truths))
-    lines = [f"| Whisper base, {total} words | Word error |", "|---|---|"]
-    for precision in PRECISIONS:
+    lines = [f"| Whisper {size}, {total} words | Word error |", "|---|---|"]
+    for precision in precisions:
         call = ["transcribe", "-m", model, "--precision", precision, "--language", "en", "--format", "json"]
         results = setting.gloam(*call, *(listing.with_name(clip["file"]) for clip in clips)).stdout.splitlines()
         heard = [words(json.loads(result)["text"]) for result in results]

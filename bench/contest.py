@@ -77,7 +77,7 @@ class Setting:
 
         return contender
 
-    def publish(self, outcome: Outcome, target: str) -> str:
+    def publish(self, outcome: Outcome, target: str, avx2_target: str = "1x") -> str:
         """Makes a row of gloam against the fastest peer, and returns the whole table."""
         (_, ours), *others = outcome.medians().items()
         floor = outcome.medians().get(LIMIT)
@@ -89,7 +89,7 @@ class Setting:
                 peer=peer,
                 theirs=duration(seconds),
                 ratio=f"{seconds / ours:.2f}x",
-                target="1x" if self.avx2 else target,
+                target=avx2_target if self.avx2 else target,
                 share=f"{floor / ours:.0%}" if floor else "",
                 rounds=str(self.rounds),
             )

@@ -66,7 +66,7 @@ def encoder(setting: Setting) -> str:
     }
     if not setting.avx2:  # ONNX Runtime cannot be held to it.
         contenders |= onnx_runtime_encoder(setting, folder)
-    return setting.publish(contest("GLM-ASR's encoder, one window", contenders, setting.rounds), "1.5x")
+    return setting.publish(contest("GLM-ASR's encoder, one window", contenders, setting.rounds), "1.6x", "1.1x")
 
 
 class CrispSettings(ctypes.Structure):

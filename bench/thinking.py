@@ -104,7 +104,7 @@ def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> s
     arithmetic = setting.floor(int8=2 * tokens * layers * (EXPERT_WEIGHTS + 2 * ATTENTION_WEIGHTS))
     contenders[LIMIT] = lambda: max(streaming.disk(), arithmetic())  # The one can hide behind the other.
     outcome = contest(f"GLM-5.2's widths, streamed, {stage} {tokens}", contenders, setting.rounds)
-    table = setting.publish(outcome, "8x" if stage == "prefill" else "1.6x, or 90%")
+    table = setting.publish(outcome, *(("8x", "7x") if stage == "prefill" else ("1.6x, or 90%", "1x")))
     return f"{table}\n\n{streaming.footprints()}"
 
 

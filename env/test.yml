@@ -24,7 +24,7 @@ dependencies:
       - onnxruntime==1.32.0
       - onnxruntime-genai==0.18.0
       - onnx-genai==0.1.0.dev6
-      - gguf==0.17.1
+      - gguf==0.19.0
       - tiktoken==0.12.0
       - openai==2.*
       - playwright==1.*

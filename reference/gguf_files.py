@@ -14,6 +14,7 @@ from reference.checkpoints import Config, Tensors
 Type = gguf.GGMLQuantizationType
 # What llama.cpp's quantizer takes for rows that are not whole blocks of 256.
 FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q5_K: Type.Q5_1, Type.Q6_K: Type.Q8_0}
+FALLBACKS |= {kind: Type.IQ4_NL for kind in Type if re.match("IQ|Q[23]_K", kind.name)}
 GLM_NAMES = {
     "self_attn.indexer.wq_b": "indexer.attn_q_b",
     "self_attn.indexer.wk": "indexer.attn_k",
@@ -28,20 +29,36 @@ GLM_NAMES = {
 }
 
 
-def random_blocks(random: np.random.Generator, count: int, kind: Type, spread: float) -> Any:
-    """K blocks for `count` weights, which the package cannot make from values."""
-    blocks = random.integers(0, 256, (count // 256, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
-    if kind == Type.Q6_K:
-        blocks[:, -2:] = np.array([spread / 1400], np.float16).view(np.uint8)
+def needs_random_blocks(kind: Type) -> bool:
+    """The package cannot make these types from values."""
+    return kind.name.endswith("_K") or kind.name.startswith("IQ")
+
+
+def set_scales(blocks: Any, kind: Type, scale: float) -> None:
+    # The scale of the minimums is such that the weights' mean is about 0.
+    middle = {Type.Q2_K: 1.5, Type.Q4_K: 7.5, Type.Q5_K: 15.5}.get(kind)
+    halves = np.array([scale, scale * middle] if middle else [scale], np.float16)
+    if kind == Type.IQ1_M:
+        nibbles = halves.view(np.uint16) >> np.arange(0, 16, 4) & 15
+        blocks[:, 49::2] = blocks[:, 49::2] & 15 | nibbles.astype(np.uint8) << 4
+    elif kind in (Type.Q2_K, Type.Q3_K, Type.Q6_K):
+        blocks[:, -halves.nbytes :] = halves.view(np.uint8)
     else:
-        middle = 7.5 if kind == Type.Q4_K else 15.5
-        blocks[:, :4] = np.array([spread / 35 / middle, spread / 35], np.float16).view(np.uint8)
+        blocks[:, : halves.nbytes] = halves.view(np.uint8)
+
+
+def random_blocks(random: np.random.Generator, count: int, kind: Type, spread: float) -> Any:
+    """Blocks for `count` weights with that standard deviation."""
+    columns, size = gguf.GGML_QUANT_SIZES[kind]
+    blocks = random.integers(0, 256, (count // columns, size), np.uint8)
+    set_scales(blocks[:64], kind, 1)
+    set_scales(blocks, kind, spread / gguf.dequantize(blocks[:64], kind).std())
     return blocks
 
 
 def encode(values: Any, kind: Type) -> tuple[Any, Any]:
-    """The bytes, and the values that they stand for. Those of K blocks are random, with the same spread."""
-    if kind.name.endswith("_K"):
+    """The bytes, and the values that they stand for, which may be random ones with the same spread."""
+    if needs_random_blocks(kind):
         random = np.random.default_rng(abs(int(values.sum() * 1e6)))
         data = random_blocks(random, values.size, kind, values.std()).reshape(*values.shape[:-1], -1)
     else:

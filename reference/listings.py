@@ -8,14 +8,16 @@ import json
 import math
 import os
 import struct
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
+from tokenizers import pre_tokenizers
 
 from reference.checkpoints import Config
-from reference.gguf_files import random_blocks
+from reference.gguf_files import needs_random_blocks, random_blocks
 from reference.speech import read_table
 
 Value = gguf.GGUFValueType
@@ -57,6 +59,18 @@ def read_header_listing(path: Path) -> Header:
     }
 
 
+def stand_in_tokenizer(added: dict[int, str], size: int) -> Header:
+    """Made-up words, around the control tokens that are given by id."""
+    tokens = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokens += [added.get(index, f"Ġw{index}") for index in range(len(tokens), size)]
+    kinds = [gguf.TokenType.CONTROL if index in added else gguf.TokenType.NORMAL for index in range(size)]
+    return {
+        "tokenizer.ggml.model": ("gpt2", Value.STRING),
+        "tokenizer.ggml.tokens": (tokens, Value.ARRAY),
+        "tokenizer.ggml.token_type": ([int(kind) for kind in kinds], Value.ARRAY),
+    }
+
+
 def save_sparse_safetensors(folder: Path, config: Config, tensors: dict[str, Listed], shards: int) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     names, places = list(tensors), {}
@@ -76,11 +90,11 @@ def save_sparse_safetensors(folder: Path, config: Config, tensors: dict[str, Lis
 
 
 def random_bytes(name: str, listed: Listed) -> Any:
-    random, count = np.random.default_rng(len(name)), math.prod(listed.shape)
+    random, count = np.random.default_rng(zlib.crc32(name.encode())), math.prod(listed.shape)
     spread = listed.shape[-1] ** -0.5
     if listed.kind == "F32":
-        return random.normal("norm" in name, spread, count).astype(np.float32)
-    if listed.kind.endswith("_K"):
+        return random.normal("norm" in name, 0 if "exp_probs_b" in name else spread, count).astype(np.float32)
+    if needs_random_blocks(gguf.GGMLQuantizationType[listed.kind]):
         return random_blocks(random, count, gguf.GGMLQuantizationType[listed.kind], spread)
     return gguf.quantize(
         random.normal(0, spread, listed.shape).astype(np.float32), gguf.GGMLQuantizationType[listed.kind]

@@ -27,7 +27,7 @@ gloam_library(cpu FOLDERS backends/cpu backends/cpu/kernels PUBLIC gloam_backend
 # keep the build short: a processor that has one runs the set below it.
 set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_RVV)
 list(JOIN unused_targets "|" unused_targets)
-target_compile_definitions(gloam_cpu PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
+target_compile_definitions(gloam_cpu PUBLIC "GLOAM_UNUSED_TARGETS=(${unused_targets})" HWY_DISABLED_TARGETS=GLOAM_UNUSED_TARGETS)
 
 if(GLOAM_CORE_ONLY)
   return()

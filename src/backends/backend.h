@@ -19,8 +19,9 @@ struct MemoryNeed {
   Index working = 0;             // For one run.
   Index cache_per_position = 0;  // The KV cache of each sequence grows by this much with each token,
   Index cache_per_sequence = 0;  // on top of the keys that cross-attention writes once.
-  Index experts = 0;             // How many stay on disk,
-  Index all_experts = 0;         // their bytes,
+  Index experts = 0;             // How many there are,
+  Index all_experts = 0;         // their bytes when they are streamed,
+  Index resident_experts = 0;    // and when they are all resident,
   Index largest_expert = 0;      // and those of the one that must fit.
 };
 
@@ -28,6 +29,7 @@ struct GraphRun {
   const Graph* graph;
   Precision precision;
   std::array<Index, 4> input_rows;
+  bool converts_experts = true;
 };
 
 struct ExpertTraffic {
@@ -48,6 +50,8 @@ struct Compilation {
   Precision precision = Precision::kF32;
   WeightSource source;
   const Program* lender = nullptr;  // An earlier program of this back end, whose weights need not be held again.
+  bool converts_experts = true;     // To `precision`, where they would otherwise stay as they are stored.
+  bool holds_experts = false;       // All of them, where they would otherwise be streamed.
 };
 
 // One for each loaded model. It must outlive its programs, which own their values and KV caches.

@@ -20,6 +20,12 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+// Its text is a sentence, and then a line for each thing that the caller may choose.
+class ChoiceNeeded : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
 // Not an Error, so that code which reports a failure and goes on does not swallow it.
 class Cancelled : public std::exception {
  public:

@@ -33,7 +33,7 @@ struct LoadedChatter : gloam_model {
   LoadedChatter(std::unique_ptr<OpenModel> model, const LoadOptions& load, Watcher& watcher)
       : gloam_model(std::move(model), load),
         chat(*opened, load.chat_format, watcher),
-        chatter(*opened, with_format(chat), load.runtime, watcher) {}
+        chatter(*opened, with_format(chat), load, watcher) {}
 
   // The lack of one should not wait for the weights.
   static const ChatModel& with_format(const ChatModel& model) { return model.format(), model; }

@@ -73,14 +73,18 @@ void describe_streaming(const OpenModel& model, const MemoryPlan& plan, Precisio
   const MemoryNeed need = plan.least_need();
   const Index budget = plan.budget();
   const Index room = std::clamp<Index>(budget - plan.least_bytes() + need.largest_expert, 0, need.all_experts);
-  terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "no: it has no MTP layer");
+  terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "by lookup only: it has no MTP layer");
   terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights), name_of(precision)));
   terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
   terminal.print_row(
-      "experts", fmt::format("{} on disk, {} in all", fmt::group_digits(need.experts), format_bytes(need.all_experts)));
-  terminal.print_row("expert cache",
-                     fmt::format("{} of --memory {}, for {}% of them", format_bytes(room), format_bytes(budget),
-                                 100 * room / std::max<Index>(need.all_experts, 1)));
+      "experts",
+      plan.holds_experts()
+          ? fmt::format("{} in memory, {} in all", fmt::group_digits(need.experts), format_bytes(need.resident_experts))
+          : fmt::format("{} on disk, {} in all", fmt::group_digits(need.experts), format_bytes(need.all_experts)));
+  if (!plan.holds_experts())
+    terminal.print_row("expert cache",
+                       fmt::format("{} of --memory {}, for {}% of them", format_bytes(room), format_bytes(budget),
+                                   100 * room / std::max<Index>(need.all_experts, 1)));
   if (model.path().empty()) {
     constexpr double kInt4Share = 4.5 / 16;  // With a scale of 32 bits for 64 codes.
     terminal.print_row(
@@ -146,7 +150,9 @@ void stop_at_config(const Json& config) {
 int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal) {
   std::optional<OpenModel> opened;
   try {
-    const fs::path path = locate_model(model.source, terminal, Task::kNone, stop_at_config);
+    ModelSource source = model.source;
+    source.leaves_shards = true;
+    const fs::path path = locate_model(source, terminal, Task::kNone, stop_at_config);
     const bool in_parts = fs::is_directory(path) && family_of_parts(StoredFiles(path)) != nullptr;
     if (!in_parts && is_package(path)) return describe_package(path, terminal), 0;
     const auto is_weights = [](const fs::path& file) { return file.extension() == ".safetensors"; };

@@ -234,7 +234,7 @@ class CommandLine {
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
     add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft",
-                             "chat_format", "aligner", "speaker_model"});
+                             "draft_model", "chat_format", "aligner", "speaker_model"});
   }
 
   void add_export() {
@@ -329,6 +329,11 @@ int run(int argc, char** argv) {
   } catch (const Cancelled&) {
     terminal.note("stopped");
     return 128 + Terminal::signal_received();
+  } catch (const ChoiceNeeded& error) {
+    const std::string text = error.what();
+    terminal.error(text.substr(0, text.find('\n')));
+    terminal.explain(text.substr(text.find('\n') + 1) + "\n");
+    return kWrongCall;
   } catch (const UsageError& error) {
     terminal.error(error.what());
     return kWrongCall;

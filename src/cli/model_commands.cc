@@ -81,6 +81,11 @@ int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& t
       result[fmt::format("{}_tok_s", name)] = speed->tokens_per_second();
       result[fmt::format("{}_expert_bytes", name)] = speed->traffic.bytes_read;
     }
+    if (const auto& scaling = speeds.scaling) {
+      result["decode_barriers"] = scaling->barriers;
+      result["decode_critical_path_s"] = scaling->critical_path_seconds;
+      result[fmt::format("decode_projected_{}_cores_tok_s", kProjectedCores)] = 1 / scaling->projected_seconds;
+    }
     terminal.print(result.dump() + "\n");
     return 0;
   }
@@ -95,6 +100,12 @@ int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& t
                                     : "";
     terminal.print_row(name,
                        fmt::format("{:.1f} tokens/s over {}{}", speed->tokens_per_second(), speed->tokens, reading));
+  }
+  if (const auto& scaling = speeds.scaling) {
+    terminal.print_row("each token", fmt::format("{:.0f} barriers, and a critical path of {:.2f} ms", scaling->barriers,
+                                                 scaling->critical_path_seconds * 1000));
+    terminal.print_row("projection", fmt::format("at most {:.1f} tokens/s on {} cores, if memory kept up",
+                                                 1 / scaling->projected_seconds, kProjectedCores));
   }
   return 0;
 }

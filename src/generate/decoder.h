@@ -9,6 +9,13 @@
 
 namespace gloam {
 
+struct Drafting {
+  Drafter* drafter = nullptr;
+  // If set, tokens are also drafted by lookup, where they have this chance of being right. It is about what one more
+  // row costs, as a share of a pass.
+  std::optional<double> lookup_chance;
+};
+
 class Decoder {
  public:
   // The next tokens of one sequence.
@@ -20,12 +27,13 @@ class Decoder {
   };
 
   // With an `embedding`, audio rows replace the placeholder tokens. Without, the decoder attends to them.
-  Decoder(Program* embedding, Program& decoder, TokenFacts tokens, Index context, Drafter* drafter = nullptr)
-      : embedding_(embedding), decoder_(decoder), tokens_(std::move(tokens)), context_(context), drafter_(drafter) {}
+  Decoder(Program* embedding, Program& decoder, TokenFacts tokens, Index context, Drafting drafting = {})
+      : embedding_(embedding), decoder_(decoder), tokens_(std::move(tokens)), context_(context), drafting_(drafting) {}
 
   const TokenFacts& tokens() const { return tokens_; }
   Index context() const { return context_; }
-  Drafter* drafter() const { return drafter_; }
+  Drafter* drafter() const { return drafting_.drafter; }
+  std::optional<double> lookup_chance() const { return drafting_.lookup_chance; }
   std::unique_ptr<KvCache> new_cache() { return decoder_.new_cache(); }
   Program& program() { return decoder_; }
 
@@ -46,7 +54,7 @@ class Decoder {
   Program& decoder_;
   TokenFacts tokens_;
   Index context_;
-  Drafter* drafter_;
+  Drafting drafting_;
   std::vector<Sequence> batch_;
 };
 

@@ -8,6 +8,9 @@ namespace {
 
 constexpr Index kTrialTokens = 24;
 constexpr Index kStretchTokens = 256;
+constexpr Index kMostTokensBehind = 64;  // While a draft model is not asked, it catches up in runs of this many.
+constexpr Index kMostRows = 512;
+constexpr float kLeastProbability = 0.4F;  // Of a guess by the draft model's own account.
 
 }  // namespace
 
@@ -26,7 +29,7 @@ void DraftGovernor::record(Index tokens, double seconds) {
 
 Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> next_tokens, const Feed& states, Index most,
                        Watcher& watcher) {
-  const Index wanted = governor_.drafts() ? std::min(most, depth_) : 0;
+  const Index wanted = std::min(most, depth());
   const Index seen = cache.length() + std::ssize(next_tokens);
   Sequence sequence{{Feed(next_tokens), states.slice(0, std::ssize(next_tokens))}, &cache, wanted > 0 ? 1 : 0};
   program_.run({&sequence, 1}, watcher);
@@ -41,6 +44,28 @@ Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> next_tokens, con
     program_.run({&sequence, 1}, watcher);
   }
   cache.trim(seen);  // Rows made from its own states give way to those from the model's.
+  return drafts;
+}
+
+Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> tokens, Index most, Watcher& watcher) {
+  const Index length = std::ssize(tokens);
+  const Index wanted = std::min(most, depth());
+  if (length + wanted > context_ || (wanted == 0 && length - cache.length() < kMostTokensBehind)) return {};
+  const auto run = [&](std::span<const TokenId> next) {
+    const Sequence sequence{{Feed(next)}, &cache, wanted > 0 ? 1 : 0};
+    program_.run({&sequence, 1}, watcher);
+  };
+  cache.trim(std::min(cache.length(), length - 1));
+  while (cache.length() < length) run(tokens.subspan(cache.length(), std::min(kMostRows, length - cache.length())));
+  Tokens drafts;
+  while (std::ssize(drafts) < wanted) {
+    if (!drafts.empty()) run(std::span(drafts).last(1));
+    Logits& logits = program_.logits(0, 0);
+    const auto [token, logit] = logits.best();
+    if (!(std::exp(logit - logits.log_sum_exp()) >= kLeastProbability)) break;
+    drafts.push_back(token);
+  }
+  cache.trim(length);
   return drafts;
 }
 

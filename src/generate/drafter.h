@@ -1,5 +1,8 @@
-// Guesses the tokens after the next, with a model's draft layer, so that one pass can verify several.
+// Guesses the tokens after the next, with a model's draft layer or a smaller model, so that one pass can verify
+// several.
 #pragma once
+
+#include <optional>
 
 #include "graph/program.h"
 
@@ -24,19 +27,27 @@ class DraftGovernor {
 
 class Drafter {
  public:
-  Drafter(Program& program, Index depth) : program_(program), depth_(depth) {}
+  // A draft layer reads the model's states. A model of its own reads only tokens, and has a `context`.
+  Drafter(Program& program, Index depth, std::optional<Index> context = std::nullopt)
+      : program_(program), depth_(depth), context_(context) {}
 
   std::unique_ptr<KvCache> new_cache() { return program_.new_cache(); }
   Program& program() { return program_; }
   DraftGovernor& governor() { return governor_; }
+  bool reads_states() const { return !context_; }
+  Index depth() const { return governor_.drafts() ? depth_ : 0; }
 
-  // Takes in the model's `states` for the positions that `cache` lacks, each with the token that came next. Then
-  // guesses at most `most` tokens to follow the last of those.
+  // For a draft layer. Takes in the model's `states` for the positions that `cache` lacks, each with the token that
+  // came next. Then guesses at most `most` tokens to follow the last of those.
   Tokens follow(KvCache& cache, std::span<const TokenId> next_tokens, const Feed& states, Index most, Watcher& watcher);
+
+  // The same for a model, which is given the whole sequence.
+  Tokens follow(KvCache& cache, std::span<const TokenId> tokens, Index most, Watcher& watcher);
 
  private:
   Program& program_;
   Index depth_;
+  std::optional<Index> context_;
   DraftGovernor governor_;
 };
 

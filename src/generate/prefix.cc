@@ -14,7 +14,7 @@ Index common_length(const Tokens& a, const Tokens& b) { return std::ranges::mism
 Index Prefix::reusable_for(const Tokens& prompt) const {
   const Index common = common_length(tokens, prompt);
   // The last token always runs, since its logits are needed. A draft layer's row depends on the token after it.
-  if (!draft_cache) return std::min(common, std::ssize(prompt) - 1);
+  if (!drafts_from_states) return std::min(common, std::ssize(prompt) - 1);
   return std::clamp<Index>(common - 1, 0, draft_cache->length());
 }
 
@@ -25,7 +25,7 @@ void Prefix::trim(Index length) {
 }
 
 Prefix Prefix::fork(Index length) const {
-  Prefix other{.cache = cache->fork(length)};
+  Prefix other{.cache = cache->fork(length), .drafts_from_states = drafts_from_states};
   if (draft_cache) other.draft_cache = draft_cache->fork(other.cache->length());
   other.tokens.assign(tokens.begin(), tokens.begin() + other.cache->length());
   return other;

@@ -12,6 +12,7 @@ struct Prefix {
   Tokens tokens;
   std::unique_ptr<KvCache> cache;
   std::unique_ptr<KvCache> draft_cache;  // Null unless the model drafts.
+  bool drafts_from_states = false;       // Then that cache cannot catch up without the model.
 
   // How many of the prompt's tokens need not run again.
   Index reusable_for(const Tokens& prompt) const;

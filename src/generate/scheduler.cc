@@ -24,6 +24,7 @@ Index Scheduler::submit(Request request) {
   Prefix& prefix = job.prefix();
   if (!prefix.cache) prefix.cache = decoder_.new_cache();
   if (decoder_.drafter() != nullptr && !prefix.draft_cache) prefix.draft_cache = decoder_.drafter()->new_cache();
+  prefix.drafts_from_states = decoder_.drafter() != nullptr && decoder_.drafter()->reads_states();
   prefix.trim(prefix.reusable_for(job.tokens));
   job.result.reused = prefix.cache->length();
   return job.ticket;
@@ -105,7 +106,7 @@ Index Scheduler::take_results() try {
     const std::optional<Finish> finish =
         job->request.beams > 1 && chunks_[i].logit_rows > 0 ? search_on(*job, i) : take_result(*job, i);
     new_rows += std::ssize(job->prefix().tokens) - first_row;
-    if (decoder_.drafter() != nullptr) draft(*job, i, first_row, /*goes_on=*/!finish);
+    if (job->request.beams == 1) draft(*job, i, first_row, /*goes_on=*/!finish);
     if (!finish) continue;
     Generation generation = job->result;
     generation.tokens.assign(job->generated().begin(), job->generated().end());
@@ -154,17 +155,29 @@ std::optional<Finish> Scheduler::take_result(Job& job, Index chunk) {
 }
 
 void Scheduler::draft(Job& job, Index chunk, Index first_row, bool goes_on) {
-  Prefix& prefix = job.prefix();
-  if (prefix.draft_cache->length() != first_row) return;  // It has failed once, and fallen behind.
-  const auto next_tokens =
-      std::span(job.tokens).first(std::min(prefix.cache->length() + 1, std::ssize(job.tokens))).subspan(first_row + 1);
   const Index room = goes_on && !job.generated().empty() ? job.request.max_tokens - std::ssize(job.generated()) - 1 : 0;
-  // The pass is short, and without it a later request could not reuse the model's long one.
-  Watcher uninterrupted;
-  const Tokens drafts =
-      decoder_.drafter()->follow(*prefix.draft_cache, next_tokens, decoder_.states(chunk), room, uninterrupted);
+  Tokens drafts;
+  if (const std::optional<double> chance = decoder_.lookup_chance(); chance && room > 0) {
+    // In a batch the arithmetic is already in use, so a wasted row costs more.
+    drafts = job.lookup.guess(job.tokens, room, 1 - (1 - *chance) / std::min(static_cast<double>(chunks_.size()), 4.0));
+  }
+  if (const Drafter* drafter = decoder_.drafter()) {
+    const bool suffices = std::ssize(drafts) >= drafter->depth();
+    if (Tokens own = run_drafter(job, chunk, first_row, suffices ? 0 : room); !own.empty()) drafts = std::move(own);
+  }
   job.tokens.insert(job.tokens.end(), drafts.begin(), drafts.end());
   job.drafts = std::ssize(drafts);
+}
+
+Tokens Scheduler::run_drafter(Job& job, Index chunk, Index first_row, Index most) {
+  Drafter& drafter = *decoder_.drafter();
+  Prefix& prefix = job.prefix();
+  const auto known = std::span(job.tokens).first(std::min(prefix.cache->length() + 1, std::ssize(job.tokens)));
+  // The pass is short, and without it a later request could not reuse the model's long one.
+  Watcher uninterrupted;
+  if (!drafter.reads_states()) return drafter.follow(*prefix.draft_cache, known, most, uninterrupted);
+  if (prefix.draft_cache->length() != first_row) return {};  // It has failed once, and fallen behind.
+  return drafter.follow(*prefix.draft_cache, known.subspan(first_row + 1), decoder_.states(chunk), most, uninterrupted);
 }
 
 std::optional<Finish> Scheduler::extend(Job& job, Logits& logits) const {

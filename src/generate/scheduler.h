@@ -10,6 +10,7 @@
 
 #include "generate/beam_search.h"
 #include "generate/decoder.h"
+#include "generate/lookup.h"
 #include "generate/prefix.h"
 #include "generate/sampler.h"
 
@@ -56,6 +57,7 @@ class Scheduler {
     Tokens tokens;  // The prompt, then what has been generated.
     Prefix own;
     Index drafts = 0;  // At the end of `tokens`, and still to be verified.
+    PromptLookup lookup;
     Generation result;
     std::optional<BeamSearch> search;  // Once the prompt has run, if the request has beams.
 
@@ -77,6 +79,7 @@ class Scheduler {
   std::optional<Finish> take_result(Job& job, Index chunk);
   std::optional<Finish> search_on(Job& job, Index first_chunk);
   void draft(Job& job, Index chunk, Index first_row, bool goes_on);
+  Tokens run_drafter(Job& job, Index chunk, Index first_row, Index most);
   std::optional<Finish> extend(Job& job, Logits& logits) const;
 
   Decoder& decoder_;

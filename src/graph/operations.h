@@ -49,8 +49,9 @@ struct Linear {
   Weight weight;
   Weight bias;
   Precision least_precision = Precision::kInt4;
-  bool fine_inputs = false;  // x keeps some 16 bits even if the weights are integers.
-  Index heads = 1;           // Each takes its share of x's channels, and of the weight's rows.
+  bool fine_inputs = false;   // x keeps some 16 bits even if the weights are integers.
+  Index heads = 1;            // Each takes its share of x's channels, and of the weight's rows.
+  bool is_sensitive = false;  // A fifth bit does the most good here, if a back end can give one at int4.
 };
 
 // (x) -> a linear map of each window of rows, with x padded by zeros at both ends. Its heads are PyTorch's groups.

@@ -23,6 +23,7 @@ LoadedModel::LoadedModel(const OpenModel& model, const RuntimeOptions& options, 
     watcher.warn("a package runs at the precision that it was exported with, whatever --precision says");
   expect_support();
   plan_.expect_fit();
+  holds_experts_ = plan_.holds_experts();
   if (options.memory || facts().has_experts) limit_.emplace(plan_.budget());
 }
 
@@ -47,7 +48,9 @@ std::unique_ptr<Program> LoadedModel::compile(std::string_view graph, Watcher& w
                           .package = model_.path(),
                           .precision = options_.precision_of(*found, backend.narrow_floats()),
                           .source = {gloam_cache_folder(), fs::canonical(model_.path()), model_.stamp()},
-                          .lender = lender},
+                          .lender = lender,
+                          .converts_experts = options_.precision.has_value(),
+                          .holds_experts = holds_experts_},
                          watcher);
 }
 

@@ -29,6 +29,7 @@ class LoadedModel {
   std::optional<MemoryLimit> limit_;
   Device device_;
   MemoryPlan plan_;
+  bool holds_experts_ = false;
 };
 
 }  // namespace gloam

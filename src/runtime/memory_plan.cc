@@ -15,6 +15,10 @@ constexpr Index kResidentPromptRows = 512;
 constexpr Index kFewestPromptRows = 16;
 constexpr Index kMostPromptRows = 8192;
 
+// Resident experts leave room for blocks of so many rows, and for a context this long.
+constexpr Index kHeldPromptRows = 1024;
+constexpr Index kHeldPositions = 16384;
+
 // Experts fill whatever they are given, so they leave a tenth to the rest of the machine.
 Index default_budget(const ModelFacts& facts) {
   return (facts.has_experts ? available_memory() / 10 * 9 : available_memory()) + held_outside_pages();
@@ -59,6 +63,13 @@ void MemoryPlan::expect_fit() const {
        name_of(options_.chosen_precision()), format_bytes(budget_), remedy);
 }
 
+bool MemoryPlan::holds_experts() const {
+  if (!model_->facts().has_experts) return false;
+  const MemoryNeed held = need(kHeldPromptRows, /*runs_once=*/false);
+  const Index cache = std::min(model_->facts().context, kHeldPositions) * held.cache_per_position;
+  return least_bytes() + held.working + cache + held.resident_experts <= budget_;
+}
+
 Index MemoryPlan::batch_that_fits(Index wanted) const {
   // Where sequences run one after another, a batch saves only reloading.
   if (!backend_->runs_batches()) return options_.one_stage_at_a_time ? wanted : 1;
@@ -75,6 +86,7 @@ Index MemoryPlan::prompt_rows(Index length) const {
     fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length,
          format_bytes(least + longer_cache));
   }
+  if (holds_experts()) return kHeldPromptRows;
   const Index spare = budget_ - least - longer_cache;
   return std::clamp(spare / 2 / ceil_div(most.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
 }
@@ -88,7 +100,8 @@ MemoryNeed MemoryPlan::need(Index prompt_rows, bool runs_once) const {
     const Index second_rows = facts.audio ? kEncoderFrames / facts.audio->frames_per_row : rows;
     runs.push_back({model_->graph(graph.name),
                     options_.precision_of(graph, backend_->narrow_floats()),
-                    {rows, second_rows, rows, rows}});
+                    {rows, second_rows, rows, rows},
+                    options_.precision.has_value()});
   }
   return backend_->memory_need(runs).value_or(MemoryNeed());
 }

@@ -27,6 +27,9 @@ class MemoryPlan {
   // Throws, with the remedy, unless one sequence fits.
   void expect_fit() const;
 
+  // True if all the experts fit in memory, beside what a long conversation takes.
+  bool holds_experts() const;
+
   // The most sequences that fit, up to `wanted`.
   Index batch_that_fits(Index wanted) const;
 

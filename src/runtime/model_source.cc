@@ -18,14 +18,18 @@ void check_configs(const fs::path& snapshot, const std::string& name, Task task,
   if (task != Task::kNone) expect_task(facts, task, name);
 }
 
+std::string id_of(const ModelSource& source) { return source.model.substr(0, source.model.find(':')); }
+
 HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& check) {
   const char* usual = source.model == kDefaultAsrModel      ? kDefaultAsrRevision
                       : source.model == kDefaultSpeechModel ? kDefaultSpeechRevision
                                                             : "main";
   HubRequest request{
-      .id = source.model,
+      .id = id_of(source),
+      .tag = source.model.substr(std::min(id_of(source).size() + 1, source.model.size())),
       .revision = source.revision.empty() ? usual : source.revision,
       .offline = source.offline,
+      .leaves_shards = source.leaves_shards,
       .check_configs = [=](const fs::path& snapshot) { check_configs(snapshot, source.model, task, check); }};
   for (const Family& family : families()) {
     if (!family.parts.empty()) request.parts = family.parts;
@@ -43,10 +47,13 @@ fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task, co
       fail<UsageError>("--revision is for Hugging Face ids, but {} is on this machine", source.model);
     return source.model;
   }
-  if (source.model.ends_with(".gguf")) fail("there is no file {:?}", source.model);
-  if (!is_hub_id(source.model))
+  if (id_of(source).ends_with(".gguf")) fail("there is no file {:?}", source.model);
+  if (!is_hub_id(id_of(source)))
     fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base", source.model);
-  return fetch_model(hub_request(source, task, check), watcher);
+  const HubRequest request = hub_request(source, task, check);
+  if (!request.tag.empty() && task != Task::kChat && task != Task::kNone)
+    fail<UsageError>("gloam reads only chat models from GGUF files, so {} cannot serve here", source.model);
+  return fetch_model(request, watcher);
 }
 
 fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher) {
@@ -66,6 +73,7 @@ fs::path pull_model(const ModelSource& source, Watcher& watcher) {
   HubRequest request = hub_request(source, Task::kNone, {});
   request.refresh = true;
   fs::path folder = fetch_model(request, watcher);
+  if (!request.tag.empty()) return folder;
   for (const PinnedFile& companion : read_facts(folder).companions)
     locate_companion(folder, companion, source.offline, watcher);
   return folder;

@@ -20,8 +20,9 @@ struct RuntimeOptions {
   bool one_stage_at_a_time = false;
   // Bounds the whole process. Without it, a model that streams experts takes most of what is available.
   std::optional<Index> memory;
-  Index draft_depth = 1;  // How many tokens a draft layer guesses at a time.
-  Index batch = 8;        // How many pieces of a recording are decoded at once, if memory allows.
+  // How many tokens a draft layer or a draft model guesses at a time. 0 turns off lookup too.
+  std::optional<Index> draft_depth;
+  Index batch = 8;  // How many pieces of a recording are decoded at once, if memory allows.
 
   Precision chosen_precision() const { return precision.value_or(kDefaultPrecision); }
 

@@ -61,7 +61,7 @@ ChatService::ChatService(ServerState& server, Watcher& watcher)
       opened_(server.settings.locate(server.settings.chat, Task::kChat, watcher)),
       model_(opened_, server.settings.load.chat_format, watcher),
       context_(std::min(opened_.facts().context, server.settings.context.value_or(opened_.facts().context))),
-      engine_(opened_, server.settings.load.runtime, watcher),
+      engine_(opened_, server.settings.load.runtime, watcher, load_draft_model(opened_, server.settings.load, watcher)),
       scheduler_(engine_.decoder(),
                  {.sequences = server.settings.limits.running, .kept_tokens = server.settings.kept_tokens}),
       worker_(server.device_lock, server.settings.limits) {

@@ -4,21 +4,50 @@
 #include "models/layers/speech_encoder.h"
 
 namespace gloam {
+namespace {
 
-Engine::Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher)
-    : model_(model, options, watcher),
+constexpr Index kLayerDraftDepth = 1;
+constexpr Index kModelDraftDepth = 3;
+// A dense model's pass is mostly the reading of weights that all its rows share. With experts, each row brings its own.
+constexpr double kDenseLookupChance = 0.4;
+constexpr double kExpertLookupChance = 0.75;
+
+}  // namespace
+
+Engine::Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher,
+               std::unique_ptr<DraftModel> draft_model)
+    : draft_model_(std::move(draft_model)),
+      model_(model, options, watcher),
       encoder_program_(model.facts().audio ? compile(model.facts().audio->encoder, watcher) : nullptr),
       embedding_program_(compile(kEmbeddingGraph, watcher)),
       decoder_program_(model_.compile(kDecoderGraph, watcher)),
-      draft_program_(options.draft_depth > 0 ? compile(kDraftGraph, watcher, decoder_program_.get()) : nullptr),
-      drafter_(draft_program_ ? std::make_unique<Drafter>(*draft_program_, options.draft_depth) : nullptr),
+      draft_program_(options.draft_depth != 0 && !draft_model_ ? compile(kDraftGraph, watcher, decoder_program_.get())
+                                                               : nullptr),
+      drafter_(make_drafter()),
       decoder_(embedding_program_.get(), *decoder_program_, model.facts().tokens, model.facts().context,
-               drafter_.get()) {
+               {drafter_.get(), lookup_chance()}) {
   if (const auto& audio = model.facts().audio) log_mel_.emplace(audio->mel_bins);
 }
 
 std::unique_ptr<Program> Engine::compile(std::string_view graph, Watcher& watcher, const Program* lender) {
   return model_.facts().graph(graph) != nullptr ? model_.compile(graph, watcher, lender) : nullptr;
+}
+
+std::unique_ptr<Drafter> Engine::make_drafter() const {
+  const std::optional<Index> depth = model_.options().draft_depth;
+  if (draft_model_) {
+    return std::make_unique<Drafter>(*draft_model_->decoder, depth.value_or(kModelDraftDepth),
+                                     draft_model_->opened.facts().context);
+  }
+  return draft_program_ ? std::make_unique<Drafter>(*draft_program_, depth.value_or(kLayerDraftDepth)) : nullptr;
+}
+
+// A back end that runs no batches cannot take back a row from its cache either.
+std::optional<double> Engine::lookup_chance() const {
+  if (model_.options().draft_depth == 0 || model_.facts().task != Task::kChat ||
+      !model_.device().backend().runs_batches())
+    return std::nullopt;
+  return model_.facts().has_experts ? kExpertLookupChance : kDenseLookupChance;
 }
 
 Tensor Engine::hear(std::span<const float> samples, Watcher& watcher, const Tracer& tracer) {

@@ -6,14 +6,15 @@
 
 #include "audio/log_mel.h"
 #include "generate/decoder.h"
-#include "runtime/loaded_model.h"
+#include "tasks/draft_model.h"
 
 namespace gloam {
 
 class Engine {
  public:
   // The model must outlive the engine.
-  Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher);
+  Engine(const OpenModel& model, const RuntimeOptions& options, Watcher& watcher,
+         std::unique_ptr<DraftModel> draft_model = nullptr);
 
   const LoadedModel& model() const { return model_; }
   Decoder& decoder() { return decoder_; }
@@ -26,6 +27,10 @@ class Engine {
   // Null if the model has no such graph.
   std::unique_ptr<Program> compile(std::string_view graph, Watcher& watcher, const Program* lender = nullptr);
 
+  std::unique_ptr<Drafter> make_drafter() const;
+  std::optional<double> lookup_chance() const;
+
+  std::unique_ptr<DraftModel> draft_model_;
   LoadedModel model_;
   std::optional<LogMel> log_mel_;
   std::unique_ptr<Program> encoder_program_;

@@ -60,7 +60,12 @@ Options options_of(LoadOptions& load) {
           .by_default("built in")
           .shown_as("FILE")
           .only_for(Task::kTranscribe),
-      integer("draft", runtime.draft_depth, 0, 7, "Tokens that an MTP layer guesses at a time; 0 for none")
+      integer("draft", runtime.draft_depth, 0, 7,
+              "Tokens that an MTP layer or a draft model guesses; 0 for no drafts at all")
+          .by_default("1, or 3 with a draft model")
+          .only_for(Task::kChat),
+      text("draft_model", load.draft_model, "A small model with the same tokenizer, which guesses ahead")
+          .shown_as("MODEL")
           .only_for(Task::kChat),
       text("chat_format", load.chat_format, "One of: " + chat_format_names()).shown_as("NAME").only_for(Task::kChat),
       precision_option("flow_precision", runtime.flow_precision, "Of GLM-TTS's DiT")

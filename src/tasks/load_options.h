@@ -11,6 +11,7 @@ struct LoadOptions {
   ModelSource source;
   RuntimeOptions runtime;
   std::string chat_format;    // Empty for the checkpoint's own.
+  std::string draft_model;    // Empty for none.
   std::string aligner;        // Empty for the recogniser itself if it can align, and otherwise for the usual one.
   std::string speaker_model;  // Empty for the built-in one.
 };

@@ -6,7 +6,7 @@
 namespace gloam {
 
 // Goes shard by shard, and on from where an earlier attempt stopped. The folder gets its config.json last, so an
-// unfinished one does not load.
-void convert_to_container(const ModelSource& source, const fs::path& destination, int threads, Watcher& watcher);
+// unfinished one does not load. Shards that have to be downloaded are not kept.
+void convert_to_container(ModelSource source, const fs::path& destination, int threads, Watcher& watcher);
 
 }  // namespace gloam

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "weights/olive.h"
 #include "weights/safetensors.h"
@@ -49,6 +51,10 @@ std::set<std::string> weight_files(const fs::path& folder) {
   }
   if (!container.empty()) return container;  // An index beside them is a copy of their source's.
   return names.empty() ? std::set<std::string>{kWeightsFile} : names;
+}
+
+bool has_all_weight_files(const fs::path& folder) {
+  return std::ranges::all_of(weight_files(folder), [&](const std::string& name) { return fs::exists(folder / name); });
 }
 
 Checkpoint::Checkpoint(fs::path path, const std::vector<StoredTensor>& tensors, std::string stamp, Json config,

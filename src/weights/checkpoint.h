@@ -21,6 +21,7 @@ bool is_container_file(std::string_view name);
 
 // The names of the files in `folder` that hold, or should hold, its tensors.
 std::set<std::string> weight_files(const fs::path& folder);
+bool has_all_weight_files(const fs::path& folder);
 
 class Checkpoint {
  public:

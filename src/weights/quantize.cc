@@ -50,12 +50,13 @@ float choose_scale(std::span<const float> group, Grouping grouping) {
   const auto scale_with = [&](float steps) { return from_bf16(to_bf16(extreme / steps)); };
   // Half a step of room, because rounding the scale may shrink it by 0.4%.
   if (grouping.bits == 8) return std::abs(scale_with(126.5F));
-  // With 16 levels it pays to give the extreme weight the negative side, which has one more, and to try clipping it.
-  float best = scale_with(-8);
-  float least_error = squared_error(group, best, 8);
+  // With few levels it pays to give the extreme weight the negative side, which has one more, and to try clipping it.
+  const auto middle = static_cast<float>(grouping.middle());
+  float best = scale_with(-middle);
+  float least_error = squared_error(group, best, middle);
   for (const float steps : {-7.0F, -7.3F, -7.65F, -8.3F, -8.6F, -9.0F}) {
-    const float scale = scale_with(steps);
-    if (const float error = squared_error(group, scale, 8); error < least_error) {
+    const float scale = scale_with(steps + 8 - middle);
+    if (const float error = squared_error(group, scale, middle); error < least_error) {
       least_error = error;
       best = scale;
     }

@@ -10,7 +10,7 @@
 namespace gloam {
 
 struct Grouping {
-  int bits = 8;  // 4 or 8.
+  int bits = 8;  // 4, 5 or 8.
   Index group = 0;
   // Without offsets, the zero is the middle code.
   bool has_offsets = false;

@@ -32,12 +32,20 @@ Weight part_of_heads(const Weight& whole, Index heads, Index skipped, Index kept
     });
     return codes;
   };
+  const auto read_blocks = [=](Index first, Index rows, std::byte* out) {
+    const Index row_bytes = whole.columns / whole.blocks->shape.columns * whole.blocks->bytes;
+    for_each_head(first, rows, kept, [&](Index head, Index within, Index count, Index done) {
+      whole.read_blocks(head * period + skipped + within, count, out + done * row_bytes);
+    });
+  };
   return {fmt::format("{}[{}:{}]", whole.name, skipped, skipped + kept),
           heads * kept,
           whole.columns,
           read,
           whole.grouping,
-          read_codes};
+          read_codes,
+          whole.blocks,
+          read_blocks};
 }
 
 }  // namespace

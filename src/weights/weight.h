@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "weights/quantize.h"
+#include "weights/block_types.h"
 #include "weights/stored_tensor.h"
 
 namespace gloam {
@@ -25,6 +25,8 @@ struct Weight {
   Reader read;
   std::optional<Grouping> grouping;  // Set, with `read_codes`, for a matrix that arrived quantized.
   CodeReader read_codes;
+  const BlockType* blocks = nullptr;  // Set, with `read_blocks`, if those codes lie in GGUF's blocks.
+  std::function<void(Index first, Index rows, std::byte* out)> read_blocks;
 
   explicit operator bool() const { return rows > 0; }
   std::vector<float> read_rows(Index first, Index count) const;

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 MODEL = "owner/model"
-LARGE_FILES = (".safetensors", ".pt", ".onnx")
+LARGE_FILES = (".safetensors", ".pt", ".onnx", ".gguf")
 
 
 class LoopbackHub(ThreadingHTTPServer):
@@ -25,6 +25,7 @@ class LoopbackHub(ThreadingHTTPServer):
         self.names = [MODEL]  # They all stand for one repository.
         self.commits = {}
         self.refs = {}
+        self.sizes = {}  # What a file is said to take, if not what it does.
         self.requests = []  # (method, path, headers)
         self.times = []  # When each of the requests came.
         self.token = None
@@ -83,7 +84,10 @@ class Handler(BaseHTTPRequestHandler):
         elif commit not in hub.commits or (route[3] and route[3] not in hub.commits[commit]):
             self.answer(404)
         elif not route[3]:
-            siblings = [{"rfilename": name} for name in hub.commits[commit]]
+            siblings = [
+                {"rfilename": name} | ({"size": hub.sizes.get(name, len(content))} if "blobs=true" in self.path else {})
+                for name, content in hub.commits[commit].items()
+            ]
             hub.after_listing()
             self.answer(200, json.dumps({"id": MODEL, "sha": commit, "siblings": siblings}).encode())
         else:
@@ -102,7 +106,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(206 if asked else 200, body, {"ETag": '"of-the-storage"'}, self.server.send_weights(body))
         elif name.endswith(LARGE_FILES):
             storage = f"http://localhost:{self.server.server_port}/storage/{commit}/{name}"  # Counts as another host.
-            linked = {"X-Linked-ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": len(content)}
+            size = self.server.sizes.get(name, len(content))
+            linked = {"X-Linked-ETag": f'"{hashlib.sha256(content).hexdigest()}"', "X-Linked-Size": size}
             self.answer(302, b"", {"Location": storage, "X-Repo-Commit": commit, **linked})
         else:
             git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()

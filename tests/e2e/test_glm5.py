@@ -8,12 +8,15 @@ import torch
 import transformers
 
 from harness import correlation, edit_json, failure, largest_difference, probe, run, trace
+from reference import codebooks
 from reference.gguf_files import Type, save_glm_gguf, save_llama_gguf
 from reference.glm5 import as_colibri, as_fp8, tensor_shapes
 from tiny import EXACT, LLAMA3_ROPE, SOME_IDS, TinyLlama
 from tiny_glm5 import AWKWARD, TINY, flash_config, random_tensors, reference_logits, reference_model, save
 
 SCHEDULE = {"indexer_types": ["full", "shared"] * 2}
+BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "MXFP4"]
+BLOCK_TYPES += ["IQ4_NL", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_M", "IQ1_S"]
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,17 @@ def test_logits_well_past_the_dense_rows(tmp_path, config):
 def test_a_stated_schedule_comes_before_the_period(glm5, tmp_path, schedule):
     folder = save(tmp_path, {**TINY, "index_topk_freq": 1, **schedule}, random_tensors(TINY))
     assert torch.equal(trace(folder, SOME_IDS)["logits"], trace(glm5, SOME_IDS)["logits"])
+
+
+@pytest.mark.parametrize("kind", ["flash", "llama"])
+def test_attention_that_is_split_over_keys_gives_the_same_bits_on_any_threads(tmp_path, kind):
+    if kind == "flash":
+        save(tmp_path, flash_config(), random_tensors(flash_config()))
+    else:
+        TinyLlama(tmp_path, max_position_embeddings=1024)
+    ids = SOME_IDS * 5
+    results = [trace(tmp_path, ids, "--threads", threads, precision="int8")["logits"] for threads in (1, 2, 7)]
+    assert all(torch.equal(logits, results[0]) for logits in results)
 
 
 def test_trace_shows_each_full_layers_positions_and_threshold(glm5):
@@ -105,7 +119,11 @@ def test_safetensors_containers(tmp_path, container, sizes):
     assert_matches_its_values(tmp_path, config, values)
 
 
-@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"])
+def test_the_codebooks_are_the_gguf_packages():
+    assert codebooks.SOURCE.read_text().split() == codebooks.source().split()
+
+
+@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", *BLOCK_TYPES])
 def test_split_gguf(glm5, tmp_path, kind):
     config = TINY | SCHEDULE
     splitting = {"split_max_tensors": 40, "small_first_shard": True}

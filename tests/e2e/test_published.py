@@ -5,9 +5,7 @@ import math
 import re
 import resource
 
-import gguf
 import pytest
-from tokenizers import pre_tokenizers
 
 from harness import edit_json, failure, run
 from reference import published
@@ -19,6 +17,7 @@ from reference.listings import (
     read_tensor_listing,
     save_listed_gguf,
     save_sparse_safetensors,
+    stand_in_tokenizer,
 )
 from tiny_glm5 import TAGS
 
@@ -96,23 +95,15 @@ def test_what_gloam_does_not_run_is_refused_from_its_config(files, tmp_path, mod
     assert cause in failure("info", tmp_path)
 
 
-def stand_in_tokenizer():
-    """Made-up words, with GLM's control tokens at their published ids."""
+def glm_tokenizer():
+    """With GLM's control tokens at their published ids."""
     roles = {154820: "<|endoftext|>", 154822: "[gMASK]", 154824: "<sop>"}
     roles |= dict(enumerate(["<|system|>", "<|user|>", "<|assistant|>", "<|observation|>"], 154826))
-    added = roles | dict(enumerate(TAGS, 154841))
-    tokens = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokens += [added.get(index, f"Ġw{index}") for index in range(len(tokens), 154880)]
-    kinds = [gguf.TokenType.CONTROL if index in added else gguf.TokenType.NORMAL for index in range(len(tokens))]
-    return {
-        "tokenizer.ggml.model": ("gpt2", Value.STRING),
-        "tokenizer.ggml.tokens": (tokens, Value.ARRAY),
-        "tokenizer.ggml.token_type": ([int(kind) for kind in kinds], Value.ARRAY),
-    }
+    return stand_in_tokenizer(roles | dict(enumerate(TAGS, 154841)), 154880)
 
 
 def test_glm_5_2_as_a_gguf_in_1525_parts(files, tmp_path):
-    header = read_header_listing(files / "gguf/glm-5.2.unsloth-ud-q5_k_xl.header.tsv") | stand_in_tokenizer()
+    header = read_header_listing(files / "gguf/glm-5.2.unsloth-ud-q5_k_xl.header.tsv") | glm_tokenizer()
     tensors = read_tensor_listing(files / "gguf/glm-5.2.thireus-q4_k.tensors.tsv")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # The writer opens every part at once.
@@ -126,7 +117,7 @@ def test_glm_5_2_as_a_gguf_in_1525_parts(files, tmp_path):
 @pytest.mark.parametrize("header", FLASH_HEADERS)
 def test_flash_as_a_full_size_gguf(files, tmp_path, header):
     tensors = read_tensor_listing(files / "gguf/glm-4.7-flash.thireus-q4_k.tensors.tsv")
-    settings = read_header_listing(files / f"gguf/{header}.tsv") | stand_in_tokenizer()
+    settings = read_header_listing(files / f"gguf/{header}.tsv") | glm_tokenizer()
     described = run("info", save_listed_gguf(tmp_path / "m.gguf", settings, tensors))
     assert_holds(described, tensors)
     assert re.search("chat format +glm-4.7", described.stdout)
@@ -138,7 +129,7 @@ def test_flash_answers_from_two_layers_of_the_stock_q4_k_m(files, tmp_path, head
     # Q4_K_M gives more bits to the head, and to the down projections of the first layers.
     finer = [name for name in tensors if name == "output.weight" or "ffn_down" in name]
     tensors |= {name: tensors[name]._replace(kind="Q6_K") for name in finer}
-    settings = read_header_listing(files / f"gguf/{header}.tsv") | stand_in_tokenizer()
+    settings = read_header_listing(files / f"gguf/{header}.tsv") | glm_tokenizer()
     settings[f"{settings['general.architecture'][0]}.block_count"] = (2, Value.UINT32)
     file = save_listed_gguf(tmp_path / "m.gguf", settings, tensors, random=True)
     try:

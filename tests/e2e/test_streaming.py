@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from harness import failure, run, start, trace, typed_into
 from loopback_hub import MODEL, loopback_hub
 from reference.checkpoints import save_glm_tokenizer
+from reference.gguf_files import Type, save_glm_gguf
 from reference.glm5 import as_colibri, as_fp8, save_random_container
 from reference.processes import measure
 from reference.published import GLM_52
@@ -51,6 +52,30 @@ def test_the_budget_changes_no_bit(wide):
     assert all(torch.equal(result["logits"], results[0]["logits"]) for result in results)
 
 
+@pytest.mark.parametrize("precision", ["int4", "bf16"])
+def test_a_precision_reaches_the_experts_whether_or_not_they_fit(tmp_path, precision):
+    config = WIDE | {"hidden_size": 256, "n_routed_experts": 48}
+    model = save(tmp_path, config, {name: tensor.bfloat16() for name, tensor in random_tensors(config).items()})
+    tight = f"{least_memory(model) + 10}M"
+    assert "expert cache" in run("info", model, "--precision", precision, "--memory", tight).stdout
+    held = re.search(r"in memory, (\d+) MB", run("info", model, "--precision", precision).stdout)
+    bits = {"int4": 4.5, "bf16": 16}[precision]
+    assert int(held[1]) == pytest.approx(3 * 48 * 3 * 256 * 1024 * bits / 8e6, abs=1)
+    resident, streamed = (trace(model, SOME_IDS, *flags, precision=precision) for flags in ([], ["--memory", tight]))
+    assert torch.equal(resident["logits"], streamed["logits"])
+
+
+def test_resident_experts_are_read_once_and_packed_no_larger_than_their_file(glm5, tmp_path):
+    config = TINY | {"indexer_types": ["full", "shared"] * 2}
+    file, _ = save_glm_gguf(tmp_path / "m.gguf", glm5, config, random_tensors(config), Type.Q6_K)
+    speeds = json.loads(run("bench", "-m", file, "--repeats", 1, "--json", env={"GLOAM_CACHE": tmp_path / "c"}).stdout)
+    assert speeds["prefill_expert_bytes"] == speeds["decode_expert_bytes"] == 0
+    packed = sum(path.stat().st_size for path in (tmp_path / "c").rglob("*") if path.is_file())
+    assert 0.8 < packed / file.stat().st_size < 1.1
+    assert speeds["decode_barriers"] > config["num_hidden_layers"]
+    assert 0 < speeds["decode_critical_path_s"] <= 1 / speeds["decode_projected_16_cores_tok_s"]
+
+
 def test_the_budget_bounds_the_process(wide):
     run = measure([GLOAM, "bench", "-m", wide, "--memory", "300M", "--repeats", 1, "--prefill", 300, "--json"])
     assert 240e6 < run.peak_bytes <= 300e6
@@ -72,7 +97,8 @@ def test_a_context_that_outgrows_the_budget_is_an_error(wide):
 def test_a_read_error_names_the_file_and_gives_no_text(tmp_path):
     save(tmp_path, TINY, random_tensors(TINY))
     weights = tmp_path / "model-00000.safetensors"
-    with typed_into("chat", "-m", tmp_path, "--max-tokens", 5) as (process, keyboard):
+    tight = f"{least_memory(tmp_path) + 10}M"
+    with typed_into("chat", "-m", tmp_path, "--max-tokens", 5, "--memory", tight) as (process, keyboard):
         assert any(b"Ctrl-D" in line for line in process.stderr)
         os.truncate(weights, weights.stat().st_size // 3)  # The table lies before this.
         os.write(keyboard, b"Hi\n\x04")
@@ -119,6 +145,26 @@ class TestConvert:
         run("convert", shutil.copytree(source[0], tmp_path_factory.mktemp("moved") / "model"), "-o", tmp_path)
         self.assert_container(tmp_path, source[1])
         assert {file: file.stat().st_ino for file in finished} == finished
+
+    def test_from_the_hub_it_holds_few_shards_at_once_and_resumes(self, source, tmp_path):
+        out, held = tmp_path / "out", []
+
+        def send(body):
+            held.append(len(list(out.glob(".source/*"))))
+            return [body]
+
+        with loopback_hub(tmp_path / "home") as hub:
+            hub.publish(source[0])
+            hub.send_weights = lambda body: [body[::-1]] if len(held) >= 5 else send(body)
+            failure("convert", MODEL, "-o", out, env=hub.env)
+            finished = {file: file.stat().st_ino for file in out.glob("*.safetensors")}
+            hub.send_weights = send
+            run("convert", MODEL, "-o", out, env=hub.env)
+        self.assert_container(out, source[1])
+        assert finished
+        assert {file: file.stat().st_ino for file in finished} == finished
+        assert max(held) <= 2
+        assert not list(hub.cache.rglob("*.safetensors"))
 
 
 def test_convert_checks_for_room_before_it_downloads(tmp_path):

@@ -1,7 +1,6 @@
 #include "backends/cpu/attention_step.h"
 
-#include <array>
-
+#include "backends/cpu/attention_tasks.h"
 #include "base/error.h"
 
 namespace gloam::cpu {
@@ -34,7 +33,18 @@ class AttentionStep {
     } else {
       frame.pool().run(std::ssize(stores_), store);
     }
-    frame.pool().run(std::ssize(reads_), [&](Index task, int thread) { attend_part(frame, reads_[task], thread); });
+    AttentionWork work{.parts = std::ssize(reads_)};
+    for (const Part& part : reads_) {
+      work.queries = std::max(work.queries, part.count);
+      work.keys = std::max(work.keys, part.pages->keys);
+    }
+    run_attention(
+        frame, layout_, work,
+        [&](Index part, int /*thread*/, QueryList& queries) { return list_queries(frame, reads_[part], queries); },
+        [&](Index part, int thread, std::span<const Query> queries, OneSpan only) {
+          attend(layout_, queries, reads_[part].pages->pages.data(), reads_[part].head * layout_.block_bytes(),
+                 frame.thread_scratch(thread), only);
+        });
     for (KvPages& passing : passing_) pool_->give_back(passing.page_bytes, passing.pages);
   }
 
@@ -88,10 +98,9 @@ class AttentionStep {
   }
 
   // The heads that share a key head count as so many more queries, so even one token fills a tile.
-  void attend_part(const Frame& frame, const Part& part, int thread) const {
+  std::span<const Query> list_queries(const Frame& frame, const Part& part, QueryList& queries) const {
     const Index sharing = heads_per_key_head(frame);
     const Index last_row = frame.first_row(queries_, part.sequence + 1) - 1;
-    std::array<Query, kMaxQueries> queries;
     for (Index i = 0; i < part.count; ++i) {
       const Index row = frame.first_row(queries_, part.sequence) + (part.first + i) / sharing;
       const Index channel = (part.head * sharing + (part.first + i) % sharing) * layout_.head_size;
@@ -100,8 +109,7 @@ class AttentionStep {
       queries[i] = {frame.row(queries_, row) + channel, frame.row(output_, row) + channel, visible};
     }
     if (visible_ >= 0) std::ranges::sort(std::span(queries).first(part.count), {}, &Query::visible);
-    attend(layout_, std::span(queries).first(part.count), part.pages->pages.data(), part.head * layout_.block_bytes(),
-           frame.thread_scratch(thread));
+    return std::span(queries).first(part.count);
   }
 
   int queries_;
@@ -121,7 +129,9 @@ class AttentionStep {
 }  // namespace
 
 BlockLayout block_layout(const op::Attention& attention, Precision precision) {
-  return {std::max(precision, Precision::kBf16), attention.head_size};
+  return {.precision = std::max(precision, Precision::kBf16),
+          .head_size = attention.head_size,
+          .has_spans = attention.cache != CacheMode::kNone};
 }
 
 Step attention_step(const Node& node, Precision precision, Index index, PagePool& pool) {

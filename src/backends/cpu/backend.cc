@@ -22,12 +22,15 @@ class CpuProgram : public Program {
   CpuProgram(const Compilation& compilation, ThreadPool& pool, ExpertCache& experts, Watcher& watcher)
       : graph_(*compilation.graph),
         precision_(compilation.precision),
+        expert_precision_(compilation.converts_experts ? std::optional(precision_) : std::nullopt),
         plan_(make_plan(graph_, precision_)),
         weights_(plan_, compilation.lender != nullptr ? &static_cast<const CpuProgram*>(compilation.lender)->weights_
                                                       : nullptr),
+        resident_(graph_, expert_precision_),
         frame_(graph_, plan_, pool) {
     weights_.load(compilation.facts.runs_once ? WeightSource() : compilation.source,
                   fmt::format("{}-{}", graph_.name(), name_of(precision_)), pool, watcher);
+    if (compilation.holds_experts) resident_.load(compilation.source, pool, watcher);
     for (const PlannedStep& planned : plan_.steps) {
       const auto* matmul = std::get_if<Matmul>(&planned);
       steps_.push_back(matmul != nullptr ? matmul_step(*matmul, weights_)
@@ -54,7 +57,7 @@ class CpuProgram : public Program {
   }
 
   void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override {
-    if (has_experts_) shrink_for(batch);
+    if (has_experts_ && !resident_.is_held()) shrink_for(batch);
     frame_.begin(batch, watcher);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       watcher.poll();
@@ -78,7 +81,7 @@ class CpuProgram : public Program {
   Step step_for(const Node& node, ExpertCache& experts) {
     if (std::holds_alternative<op::Experts>(node.operation)) {
       has_experts_ = true;
-      return experts_step(node, precision_, experts);
+      return experts_step(node, expert_precision_, resident_, experts);
     }
     if (!has_latent_cache(node) && !std::holds_alternative<op::Attention>(node.operation)) return row_step(node);
     const Index index = std::ssize(caching_nodes_);
@@ -107,8 +110,10 @@ class CpuProgram : public Program {
 
   const Graph& graph_;
   Precision precision_;
+  std::optional<Precision> expert_precision_;
   Plan plan_;
   PackedWeights weights_;
+  ResidentExperts resident_;
   PagePool pages_;
   Frame frame_;
   std::vector<Step> steps_;

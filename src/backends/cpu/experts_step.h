@@ -1,14 +1,15 @@
-// Runs each expert once for all the rows that chose it.
+// The routed experts of an MoE block, resident or streamed.
 #pragma once
 
 #include "backends/cpu/frame.h"
-#include "backends/experts/expert_cache.h"
+#include "backends/cpu/packed_experts.h"
 
 namespace gloam::cpu {
 
-// What the step needs for `rows` rows, apart from the experts themselves.
-Index experts_scratch_bytes(const op::Experts& experts, Index rows);
+Index experts_scratch_bytes(const op::Experts& experts, std::optional<Precision> asked, Index rows);
 
-Step experts_step(const Node& node, Precision precision, ExpertCache& cache);
+// `resident` and `cache` must outlive the step.
+Step experts_step(const Node& node, std::optional<Precision> asked, const ResidentExperts& resident,
+                  ExpertCache& cache);
 
 }  // namespace gloam::cpu

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/attention_tasks.h"
 #include "backends/cpu/selection.h"
 #include "base/error.h"
 
@@ -131,26 +132,77 @@ class LatentAttentionStep : CachingStep {
   LatentAttentionStep(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool)
       : CachingStep(graph, node, precision, index, pool), heads_(channels_of(graph, node, 0) / layout_.value_size) {}
 
-  void operator()(Frame& frame) const {
+  void operator()(Frame& frame) {
     frame.reserve_thread_scratch(query_bytes() + layout_.scratch_bytes() + layout_.block_bytes());
     auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
     append_keys(frame, [&](Index row, std::byte* page, Index slot) {
       join(frame.row(keys(), row), frame.row(input(3), row), joined);
       store_key_row(layout_, joined, page + slot * layout_.key_bytes());
     });
-    // Each task gathers the keys anew, so a row's heads are parted only when there are threads to spare.
-    const Index rows = frame.rows(node_->output);
-    if (rows == 0) return;
-    const Index heads =
-        std::min(kMaxQueries, round_up(ceil_div(heads_, ceil_div(frame.pool().size(), rows)), kFewestHeadsPerTask));
-    const Index parts = ceil_div(heads_, heads);
-    frame.pool().run(rows * parts, [&](Index task, int thread) {
-      const Index first = task % parts * heads;
-      attend_heads(frame, task / parts, first, std::min(heads, heads_ - first), frame.thread_scratch(thread));
-    });
+    const AttentionWork work = list_parts(frame);
+    run_attention(
+        frame, layout_, work,
+        [&](Index part, int thread, QueryList& queries) {
+          return list_queries(frame, parts_[part], reinterpret_cast<float*>(frame.thread_scratch(thread)), queries);
+        },
+        [&](Index part, int thread, std::span<const Query> queries, OneSpan only) {
+          const Part& own = parts_[part];
+          attend_gathered(layout_, queries, pages_of(frame, own.sequence).pages.data(), selection_of(frame, own.row),
+                          frame.thread_scratch(thread) + query_bytes(), only);
+        });
+    if (work.parts > kMaxQueries) parts_ = std::vector<Part>();  // Or every layer would keep a prompt's list.
   }
 
  private:
+  // Some heads of some rows.
+  struct Part {
+    Index sequence;
+    Index row;
+    Index rows;
+    Index head;
+    Index heads;
+  };
+
+  bool is_sparse() const { return node_->inputs.size() > 4; }
+  const float* selection_of(const Frame& frame, Index row) const {
+    return is_sparse() ? frame.row(input(4), row) : nullptr;
+  }
+
+  Index keys_of(const Frame& frame, Index sequence, Index row) const {
+    const float* positions = selection_of(frame, row);
+    if (positions == nullptr) return visible_keys(frame, sequence, row);
+    return std::find(positions, positions + frame.channels(input(4)) - 1, -1.0F) - positions;
+  }
+
+  // Each part gathers the keys anew. So rows that see the same keys share one, and a row's heads are parted only when
+  // there are threads to spare.
+  AttentionWork list_parts(const Frame& frame) {
+    const int output = node_->output;
+    const Index threads = frame.pool().size();
+    AttentionWork work{};
+    for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
+      if (frame.rows(output, sequence) > 0)
+        work.keys = std::max(work.keys, keys_of(frame, sequence, frame.first_row(output, sequence + 1) - 1));
+    }
+    const Index tasks = std::max<Index>(frame.rows(output) * ceil_div(work.keys, kSpanKeys), 1);
+    const Index heads =
+        std::min(heads_, std::clamp(ceil_div(heads_, ceil_div(threads, tasks)), kFewestHeadsPerTask, kMaxQueries));
+    const Index rows = is_sparse() || tasks < kMaxQueries / heads * threads ? 1 : kMaxQueries / heads;
+    parts_.clear();
+    for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
+      const Index end = frame.first_row(output, sequence + 1);
+      for (Index row = frame.first_row(output, sequence); row < end; row += rows) {
+        for (Index head = 0; head < heads_; head += heads) {
+          const Part& part =
+              parts_.emplace_back(sequence, row, std::min(rows, end - row), head, std::min(heads, heads_ - head));
+          work.queries = std::max(work.queries, part.rows * part.heads);
+        }
+      }
+    }
+    work.parts = std::ssize(parts_);
+    return work;
+  }
+
   Index rotated_size() const { return layout_.head_size - layout_.value_size; }
   Index query_bytes() const { return kMaxQueries * layout_.channels() * 4; }
 
@@ -158,25 +210,20 @@ class LatentAttentionStep : CachingStep {
     std::copy_n(rotated, rotated_size(), std::copy_n(latent, layout_.value_size, out));
   }
 
-  void attend_heads(const Frame& frame, Index row, Index first, Index count, std::byte* scratch) const {
-    const Index sequence = frame.sequence_of(node_->output, row);
-    Index visible = visible_keys(frame, sequence, row);
-    const float* positions = nullptr;
-    if (node_->inputs.size() > 4) {
-      positions = frame.row(input(4), row);
-      visible = std::find(positions, positions + frame.channels(input(4)) - 1, -1.0F) - positions;
+  std::span<const Query> list_queries(const Frame& frame, const Part& part, float* joined, QueryList& queries) const {
+    auto* query = queries.data();
+    for (Index row = part.row; row < part.row + part.rows; ++row) {
+      const Index visible = keys_of(frame, part.sequence, row);
+      for (Index head = part.head; head < part.head + part.heads; ++head, joined += layout_.head_size) {
+        const Index channel = head * layout_.value_size;
+        join(frame.row(input(0), row) + channel, frame.row(input(1), row) + head * rotated_size(), joined);
+        *query++ = {joined, frame.row(node_->output, row) + channel, visible};
+      }
     }
-    std::array<Query, kMaxQueries> queries;
-    for (Index i = 0; i < count; ++i) {
-      float* joined = reinterpret_cast<float*>(scratch) + i * layout_.head_size;
-      const Index channel = (first + i) * layout_.value_size;
-      join(frame.row(input(0), row) + channel, frame.row(input(1), row) + (first + i) * rotated_size(), joined);
-      queries[i] = {joined, frame.row(node_->output, row) + channel, visible};
-    }
-    attend_gathered(layout_, std::span(queries).first(count), pages_of(frame, sequence).pages.data(), positions,
-                    scratch + query_bytes());
+    return {queries.data(), query};
   }
 
+  std::vector<Part> parts_;
   Index heads_;
 };
 

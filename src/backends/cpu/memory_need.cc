@@ -24,6 +24,7 @@ std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 4> input
 
 void add_run(const GraphRun& run, const Plan& plan, MemoryNeed& need) {
   const Precision precision = run.precision;
+  const auto expert_precision = run.converts_experts ? std::optional(precision) : std::nullopt;
   const Graph& graph = *run.graph;
   const std::vector<Index> space_rows = rows_of_spaces(graph, run.input_rows);
   const auto rows = [&](int value) { return space_rows[graph.values()[value].space]; };
@@ -47,9 +48,10 @@ void add_run(const GraphRun& run, const Plan& plan, MemoryNeed& need) {
     } else if (has_latent_cache(node)) {
       need.cache_per_position += latent_cache_bytes(graph, node, precision);
     } else if (const auto* experts = std::get_if<op::Experts>(&node.operation)) {
-      scratch = std::max(scratch, experts_scratch_bytes(*experts, rows(node.output)));
+      scratch = std::max(scratch, experts_scratch_bytes(*experts, expert_precision, rows(node.output)));
       for (const Expert& expert : *experts->experts) {
         ++need.experts;
+        need.resident_experts += ExpertLayout(expert, expert_precision).bytes();
         need.all_experts += ExpertCache::room_for(expert);
         need.largest_expert = std::max(need.largest_expert, ExpertCache::room_for(expert));
       }

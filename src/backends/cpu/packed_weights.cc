@@ -4,11 +4,10 @@
 
 #include <algorithm>
 
+#include "backends/cpu/kernels/blocks.h"
+
 namespace gloam::cpu {
 namespace {
-
-// Raise it whenever the same weights and layout would be packed into other bytes.
-constexpr int kPackingVersion = 2;
 
 Index head_rows(const op::Linear& linear) { return linear.weight.rows / linear.heads; }
 Index strip_count(const op::Linear& linear) { return linear.heads * ceil_div(head_rows(linear), kStripWidth); }
@@ -45,7 +44,7 @@ const std::byte* PackedWeights::strips_of(const op::Linear& linear, const StripL
 std::string PackedWeights::describe(const Entry& entry) {
   const auto& [linear, layout] = entry;
   return fmt::format("{} {}x{} {} {} {} {}\n", linear->weight.name, linear->weight.rows, layout.inputs, linear->heads,
-                     name_of(layout.precision), layout.grouping.group, layout.scale_bytes());
+                     name_of(layout.precision), layout.grouping.group, layout.group_bytes());
 }
 
 std::string PackedWeights::describe() const {
@@ -67,6 +66,12 @@ void PackedWeights::pack(const std::string& stage, std::byte* memory, ThreadPool
       const Index first = strip / strips * rows + strip % strips * kStripWidth;
       const Index count = std::min(kStripWidth, rows - strip % strips * kStripWidth);
       std::byte* target = memory + offset + strip * entry.layout.strip_bytes();
+      if (entry.layout.blocks != nullptr && weight.blocks != nullptr) {
+        buffers[thread].resize(entry.layout.strip_bytes() / 4);
+        auto* blocks = reinterpret_cast<std::byte*>(buffers[thread].data());
+        weight.read_blocks(first, count, blocks);
+        return pack_blocks(entry.layout, blocks, count, target);
+      }
       if (weight.grouping && entry.layout.quantized())
         return pack_strip(entry.layout, weight.read_codes(first, count), target);
       buffers[thread].resize(count * weight.columns);

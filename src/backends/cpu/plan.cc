@@ -9,8 +9,10 @@ StripLayout layout_of(const op::Linear& linear, Precision chosen) {
   const Precision precision = std::max(chosen, linear.least_precision);
   const std::optional<Grouping>& stored = linear.weight.grouping;
   const Index inputs = linear.weight.columns;
-  StripLayout layout =
-      stored && precision <= Precision::kInt8 ? strip_layout(*stored, inputs) : strip_layout(precision, inputs);
+  StripLayout layout = !stored || precision > Precision::kInt8 ? strip_layout(precision, inputs)
+                       : linear.weight.blocks != nullptr       ? strip_layout(*linear.weight.blocks, inputs)
+                                                               : strip_layout(*stored, inputs);
+  if (linear.is_sensitive && !stored && precision == Precision::kInt4) layout = five_bit_layout(inputs);
   layout.two_terms = linear.fine_inputs && layout.quantized();
   return layout;
 }

@@ -52,25 +52,38 @@ bool ExpertCache::is_ready(const Expert& expert) {
   return holds(entry) && reader_.state_of(entry).unfinished == 0;
 }
 
-ExpertBytes ExpertCache::get(const Expert& expert, Watcher& watcher) {
+HeldExpert ExpertCache::get(const Expert& expert, Watcher& watcher) {
   Entry& entry = entry_of(expert);
   reader_.wait(entry, watcher);
   // A read that failed ahead of time gets this second try.
   if (!holds(entry)) load(entry, /*urgent=*/true);
   reader_.wait(entry, watcher);
   if (entry.failure) std::rethrow_exception(entry.failure);
+  if (entry.is_packed) return {.packed = entry.memory.data()};
   ExpertBytes bytes;
   const std::byte* room = entry.memory.data();
   const auto next = [&](const FileExtent& extent) {
     return std::exchange(room, room + DiskReader::room_for(extent)) + DiskReader::start_of(extent);
   };
   for (std::size_t i = 0; i < expert.size(); ++i) bytes.at(i) = {next(expert.at(i).data), next(expert.at(i).scales)};
-  return bytes;
+  return {.stored = bytes, .uses = entry.uses};
+}
+
+void ExpertCache::pack(const Expert& expert, Index bytes, const std::function<void(std::byte*)>& fill) {
+  Entry& entry = entry_of(expert);
+  while (memory_room() < bytes) {
+    if (evict(/*urgent=*/false, entry.heat).size() == 0) return;
+  }
+  Pages packed(bytes);
+  fill(packed.data());
+  entry.memory = std::move(packed);
+  entry.is_packed = true;
 }
 
 void ExpertCache::finish(const Expert& expert) {
   Entry& entry = entry_of(expert);
   entry.wanted = entry.unused = false;
+  ++entry.uses;
   read_ahead();
 }
 
@@ -102,6 +115,8 @@ bool ExpertCache::load(Entry& entry, bool urgent) {
     resident_.push_back(&entry);
   }
   entry.unused = true;
+  entry.is_packed = false;
+  entry.uses = 0;
   reader_.restart(entry);
   std::byte* room = entry.memory.data();
   for (const StoredMatrix& matrix : *entry.expert) {
@@ -113,7 +128,7 @@ bool ExpertCache::load(Entry& entry, bool urgent) {
 }
 
 // Takes the memory of the expert that will be missed least. Only if urgent, that may be one that is about to be used.
-Pages ExpertCache::evict(bool urgent) {
+Pages ExpertCache::evict(bool urgent, double most_heat) {
   const auto worth = [&](const Entry* entry) {
     const ReadGroup state = reader_.state_of(*entry);
     return std::tuple(entry->wanted, entry->guessed || state.unfinished > 0, !state.incomplete, entry->heat);
@@ -121,7 +136,7 @@ Pages ExpertCache::evict(bool urgent) {
   const auto victim = std::ranges::min_element(resident_, {}, worth);
   if (victim == resident_.end()) return {};
   Entry& entry = **victim;
-  if (!urgent && (entry.wanted || std::get<1>(worth(&entry)))) return {};
+  if (!urgent && (entry.wanted || std::get<1>(worth(&entry)) || entry.heat > most_heat)) return {};
   reader_.withdraw([&](const ReadGroup& group) { return &group == &entry; });
   Watcher uninterrupted;
   reader_.wait(entry, uninterrupted);

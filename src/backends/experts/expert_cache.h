@@ -1,8 +1,10 @@
-// The experts that are in memory, as they were stored. It takes whatever room the process's limit leaves, and gives it
+// The streamed experts that are in memory. It takes whatever room the process's limit leaves, and gives it
 // back when anything else needs it.
 #pragma once
 
 #include <array>
+#include <cmath>
+#include <functional>
 #include <map>
 
 #include "backends/backend.h"
@@ -14,6 +16,13 @@ namespace gloam {
 
 // Gate, up and down.
 using ExpertBytes = std::array<MatrixBytes, 3>;
+
+// One or the other.
+struct HeldExpert {
+  ExpertBytes stored;
+  const std::byte* packed = nullptr;  // In the back end's own layout.
+  Index uses = 0;                     // Since it was read.
+};
 
 // Each expert has a heat, its count of recent uses, which it keeps while it is on disk. The coldest makes room, so an
 // expert that was needed once passes through without displacing one that is needed often.
@@ -29,8 +38,19 @@ class ExpertCache : Reclaimable {
   // Starts a layer, and the reading of its experts in this order. Then, while the disk has time, reads `guesses`.
   void begin(std::span<const Use> uses, std::span<const Expert* const> guesses);
   bool is_ready(const Expert& expert);
-  // Valid until the next call. Throws, naming the file, if it could not be read.
-  ExpertBytes get(const Expert& expert, Watcher& watcher);
+  // Valid until an expert is finished, or one that is not ready is got. Throws, naming the file, if it could not be
+  // read.
+  HeldExpert get(const Expert& expert, Watcher& watcher);
+
+  // Replaces an expert that has been got by what `fill` makes of it, if colder experts can make room.
+  void pack(const Expert& expert, Index bytes, const std::function<void(std::byte* packed)>& fill);
+
+  // For experts that are resident, and so never come here.
+  void count_hits(Index count) {
+    uses_ += count;
+    hits_ += count;
+  }
+
   void finish(const Expert& expert);
 
   ExpertTraffic traffic() const { return {uses_, hits_, reader_.bytes_read()}; }
@@ -43,6 +63,8 @@ class ExpertCache : Reclaimable {
     bool wanted = false;  // By the layer that is running.
     bool unused = false;  // It has been read, or is being read, and has not served yet.
     bool guessed = false;
+    bool is_packed = false;
+    Index uses = 0;  // Since it was read.
   };
 
   bool reclaim() override;
@@ -50,7 +72,7 @@ class ExpertCache : Reclaimable {
   bool holds(const Entry& entry) { return entry.memory.size() > 0 && !reader_.state_of(entry).incomplete; }
   void read_ahead();
   bool load(Entry& entry, bool urgent);
-  Pages evict(bool urgent);
+  Pages evict(bool urgent, double most_heat = HUGE_VAL);
 
   std::map<const Expert*, Entry> entries_;
   std::vector<Entry*> resident_;

@@ -82,10 +82,9 @@ class Glm5 {
 
   Value norm(const Scope& module, Value x) const { return rms_norm(module, x, config_.norm_epsilon); }
 
-  // Eight-bit inputs to attention's matmuls cost real weights a tenth in perplexity.
-  static Value project(Value x, Weight weight, Precision least_precision = Precision::kInt4, Index heads = 1) {
-    return linear(
-        x, {.weight = std::move(weight), .least_precision = least_precision, .fine_inputs = true, .heads = heads});
+  // Eight-bit inputs to the projections that make queries and keys have cost real weights a tenth in perplexity.
+  static Value project(Value x, Weight weight, Precision least_precision = Precision::kInt4) {
+    return linear(x, {.weight = std::move(weight), .least_precision = least_precision, .fine_inputs = true});
   }
 
   Value low_rank_queries(const Scope& layer, Value x) const {
@@ -142,11 +141,11 @@ class Glm5 {
     Value qp = project(low_rank, q_turning);
     c = norm(module / "kv_a_layernorm", c);
     p = rope(p, keys.angles, turning, Pairing::kAdjacent);
-    qn = project(qn, into_latent, Precision::kInt8, heads);
+    qn = linear(qn, {.weight = into_latent, .least_precision = Precision::kInt8, .heads = heads});
     qp = rope(qp, queries.angles, turning, Pairing::kAdjacent);
     const Value mixed = latent_attention(qn, qp, c, p, selection, 1 / std::sqrt(static_cast<float>(head_size)));
-    const Value o = project(mixed, out_of_latent, Precision::kInt4, heads);
-    return project(o, (module / "o_proj").weight({config_.hidden_size, o.channels()}));
+    const Value o = linear(mixed, {.weight = out_of_latent, .heads = heads});
+    return linear(module / "o_proj", o, config_.hidden_size, Bias::kWithout);
   }
 
   void output_logits_and_states(Graph& graph, Value states, const char* name) const {

@@ -6,8 +6,9 @@ Value attention_block(const AttentionConfig& config, const Scope& module, Value 
                       Value visible) {
   const Index head_size = config.head_size;
   Value queries = linear(module / "q_proj", x, config.heads * head_size, config.query_value_bias);
-  Value keys = linear(module / "k_proj", source, config.kv_heads * head_size, config.key_bias);
-  const Value values = linear(module / "v_proj", source, config.kv_heads * head_size, config.query_value_bias);
+  Value keys = sensitive_linear(module / "k_proj", source, config.kv_heads * head_size, config.key_bias);
+  const Value values =
+      sensitive_linear(module / "v_proj", source, config.kv_heads * head_size, config.query_value_bias);
   if (angles) {
     queries = rope(queries, angles, head_size, config.rope_pairing);
     keys = rope(keys, angles, head_size, config.rope_pairing);
@@ -17,7 +18,7 @@ Value attention_block(const AttentionConfig& config, const Scope& module, Value 
     named(keys, config.traced_as + "keys");
   }
   const Value mixed = attention(queries, keys, values, head_size, config.cache, visible);
-  return linear(module / config.output_name, mixed, x.channels(), config.output_bias);
+  return sensitive_linear(module / config.output_name, mixed, x.channels(), config.output_bias);
 }
 
 }  // namespace gloam

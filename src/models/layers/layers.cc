@@ -28,6 +28,12 @@ Value linear(const Scope& module, Value x, Index outputs, Bias bias, Precision l
   return linear(x, std::move(weight), bias == Bias::kWith ? module.bias(outputs) : Weight(), least_precision);
 }
 
+Value sensitive_linear(const Scope& module, Value x, Index outputs, Bias bias) {
+  return linear(x, {.weight = module.weight({outputs, x.channels()}),
+                    .bias = bias == Bias::kWith ? module.bias(outputs) : Weight(),
+                    .is_sensitive = true});
+}
+
 Value layer_norm(const Scope& module, Value x) {
   Weight gain = module.weight({x.channels()});
   return layer_norm(x, std::move(gain), module.bias(x.channels()), kLayerNormEpsilon);
@@ -40,7 +46,7 @@ Value rms_norm(const Scope& module, Value x, float epsilon) {
 Value gated_feed_forward(const Scope& module, Value x, Index size, Activation activation, Bias bias) {
   const Value gate = linear(module / "gate_proj", x, size, bias);
   const Value up = linear(module / "up_proj", x, size, bias);
-  return linear(module / "down_proj", activate(gate, activation) * up, x.channels(), bias);
+  return sensitive_linear(module / "down_proj", activate(gate, activation) * up, x.channels(), bias);
 }
 
 Weight head_or_table(const Checkpoint& checkpoint, const Weight& table) {

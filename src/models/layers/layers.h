@@ -14,6 +14,7 @@ enum class Bias : bool { kWithout, kWith };
 // nn.Linear, nn.LayerNorm and nn.RMSNorm, with the parameters found under `module`.
 Value linear(const Scope& module, Value x, Index outputs, Bias bias = Bias::kWith,
              Precision least_precision = Precision::kInt4);
+Value sensitive_linear(const Scope& module, Value x, Index outputs, Bias bias);
 Value layer_norm(const Scope& module, Value x);
 Value rms_norm(const Scope& module, Value x, float epsilon);
 

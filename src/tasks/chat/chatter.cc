@@ -33,8 +33,8 @@ class PromptWatcher : public Watcher {
 
 }  // namespace
 
-Chatter::Chatter(const OpenModel& opened, const ChatModel& model, const RuntimeOptions& options, Watcher& watcher)
-    : model_(model), engine_(opened, options, watcher) {}
+Chatter::Chatter(const OpenModel& opened, const ChatModel& model, const LoadOptions& load, Watcher& watcher)
+    : model_(model), engine_(opened, load.runtime, watcher, load_draft_model(opened, load, watcher)) {}
 
 TurnReport Chatter::reply(std::span<const Message> messages, const ChatOptions& options, const ReplySink& sink,
                           Message& said, Watcher& watcher) {

@@ -22,7 +22,7 @@ struct TurnReport {
 class Chatter {
  public:
   // Both models must outlive it.
-  Chatter(const OpenModel& opened, const ChatModel& model, const RuntimeOptions& options, Watcher& watcher);
+  Chatter(const OpenModel& opened, const ChatModel& model, const LoadOptions& load, Watcher& watcher);
 
   // Streams the answer, and computes only what the messages do not share with the last ones. `said` gets the answer so
   // far even if it is cancelled.

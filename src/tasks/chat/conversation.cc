@@ -18,7 +18,7 @@ Conversation::Conversation(const OpenModel& model, const LoadOptions& load, cons
                            const ChatOptions& options, Watcher& watcher)
     : model_(model, load.chat_format, watcher),
       options_(checked(options, model_, watcher)),
-      chatter_(model, model_, load.runtime, watcher) {
+      chatter_(model, model_, load, watcher) {
   expect_utf8(system, "the system message");
   if (!system.empty()) messages_.push_back({"system", system});
 }

@@ -9,6 +9,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr Index kProfiledTokens = 8;
+
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 class Benchmark {
@@ -39,6 +41,28 @@ class Benchmark {
       tokens_.resize(context - 1);
     extend(context - cache_->length(), block);
     return median("decode", count, [&] { restart(context); }, [&] { extend(count, 1); });
+  }
+
+  // Follows decode(), and times the last few of its tokens again.
+  std::optional<Scaling> scaling() {
+    const Index count = std::min({kProfiledTokens, options_.decode_tokens, cache_->length()});
+    restart(cache_->length() - count);
+    ThreadPool& pool = engine_.model().pool();
+    JobProfile profile;
+    const std::unique_ptr<ThreadPool, void (*)(ThreadPool*)> profiling(
+        &pool, [](ThreadPool* its) { its->profile_into(nullptr); });
+    pool.profile_into(&profile);
+    const auto start = Clock::now();
+    extend(count, 1);
+    const auto tokens = static_cast<double>(count);
+    const double serial = (seconds_since(start) - profile.seconds) / tokens;
+    if (profile.jobs.empty()) return std::nullopt;
+    Scaling scaling{static_cast<double>(profile.jobs.size()) / tokens, serial, serial};
+    for (const JobProfile::Job& job : profile.jobs) {
+      scaling.critical_path_seconds += job.longest_task / tokens;
+      scaling.projected_seconds += std::max(job.longest_task, job.all_tasks / kProjectedCores) / tokens;
+    }
+    return scaling;
   }
 
  private:
@@ -104,6 +128,7 @@ Speeds measure_speeds(const OpenModel& model, const RuntimeOptions& options, con
   if (wanted("encoder") && model.facts().audio) speeds.encoder = benchmark.encoder();
   if (wanted("prefill")) speeds.prefill = benchmark.prefill();
   if (wanted("decode")) speeds.decode = benchmark.decode();
+  if (wanted("decode")) speeds.scaling = benchmark.scaling();
   return speeds;
 }
 

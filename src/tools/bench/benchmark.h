@@ -24,6 +24,15 @@ struct StageSpeed {
   double tokens_per_second() const { return static_cast<double>(tokens) / seconds; }
 };
 
+inline constexpr int kProjectedCores = 16;
+
+// How well the decoding of one token would spread over more cores. Memory's bandwidth is left out of it.
+struct Scaling {
+  double barriers = 0;
+  double critical_path_seconds = 0;  // What runs on one thread, and the longest task before each barrier.
+  double projected_seconds = 0;      // With the tasks before each barrier shared among kProjectedCores.
+};
+
 // A stage that did not run is absent.
 struct Speeds {
   int threads = 0;
@@ -32,6 +41,7 @@ struct Speeds {
   std::optional<StageSpeed> encoder;  // One 30 s window, with its front end.
   std::optional<StageSpeed> prefill;
   std::optional<StageSpeed> decode;
+  std::optional<Scaling> scaling;  // Only where gloam's own threads do the work.
 };
 
 // Tokens are random, and new in each repeat, so that no expert is favoured.

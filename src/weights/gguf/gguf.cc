@@ -24,10 +24,12 @@ constexpr auto kTypeNames = std::to_array<std::string_view>(
      "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8",    "I16",   "I32",     "I64",    "F64",     "IQ1_M",
      "BF16",   "",      "",      "",       "TQ1_0", "TQ2_0", "",        "",       "",        "MXFP4"});
 
-const std::map<std::string_view, Element> kReadTypes = {
-    {"F32", Element::kF32},   {"F16", Element::kF16},   {"BF16", Element::kBf16}, {"Q8_0", Element::kQ8_0},
-    {"Q4_0", Element::kQ4_0}, {"Q4_1", Element::kQ4_1}, {"Q5_0", Element::kQ5_0}, {"Q5_1", Element::kQ5_1},
-    {"Q4_K", Element::kQ4K},  {"Q5_K", Element::kQ5K},  {"Q6_K", Element::kQ6K}};
+const std::map<std::string_view, Element> kReadTypes = [] {
+  std::map<std::string_view, Element> types = {
+      {"F32", Element::kF32}, {"F16", Element::kF16}, {"BF16", Element::kBf16}};
+  for (const BlockType& type : kBlockTypes) types[type.name] = type.element;
+  return types;
+}();
 
 class HeaderReader {
  public:

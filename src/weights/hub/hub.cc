@@ -12,6 +12,7 @@
 #include "base/system.h"
 #include "weights/checkpoint.h"
 #include "weights/hub/download.h"
+#include "weights/hub/gguf_choices.h"
 
 namespace gloam {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 constexpr std::string_view kFolderPrefix = "models--";
 constexpr std::size_t kCommitDigits = 40;
 constexpr Index kMaxListingBytes = 50'000'000;
+constexpr Index kLargeDownloadBytes = 20'000'000'000;
 
 // What gloam reads besides the weights. A model need not have them all.
 constexpr std::array kSideFiles = {"config.json",           "generation_config.json", "tokenizer.json",
@@ -35,11 +37,6 @@ bool is_side_file(const std::string& name) {
 std::set<fs::path> entries_of(const fs::path& folder) {
   std::error_code unreadable;
   return {fs::directory_iterator(folder, unreadable), fs::directory_iterator()};
-}
-
-bool has_all_weight_files(const fs::path& checkpoint) {
-  return std::ranges::all_of(weight_files(checkpoint),
-                             [&](const std::string& name) { return fs::exists(checkpoint / name); });
 }
 
 // One model's corner of the cache: blobs/<hash>, snapshots/<commit>/<name> linking to them, refs/<branch> holding a
@@ -99,8 +96,7 @@ class Repository {
   // Resolves `revision` once, fetches what that commit lacks here, and only then moves the branch to it.
   std::string pull(const std::string& revision) {
     const Json listing = list(revision);
-    const std::string commit = listing["sha"].string();
-    if (!is_hex(commit, kCommitDigits)) listing["sha"].reject("is not a commit");
+    const std::string commit = commit_of(listing);
     std::set<std::string> published;
     for (const Json& file : listing["siblings"].items()) published.insert(file["rfilename"].string());
     const bool in_parts = !request_.parts.empty() && published.contains(request_.parts[0]);
@@ -109,6 +105,31 @@ class Repository {
     fs::remove(unfinished_mark(commit));
     if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
     return commit;
+  }
+
+  std::optional<fs::path> cached_gguf(const std::string& commit, bool exactly) const {
+    std::map<std::string, Index> files;
+    std::error_code absent;
+    for (const fs::path& path : fs::recursive_directory_iterator(snapshot(commit), absent)) {
+      if (fs::is_regular_file(path, absent)) files[path.lexically_relative(snapshot(commit))] = 0;
+    }
+    const std::optional<GgufChoice> choice = find_choice(gguf_choices(files), request_.tag, exactly);
+    return choice ? std::optional(snapshot(commit) / *choice->parts.begin()) : std::nullopt;
+  }
+
+  fs::path pull_gguf() {
+    const Json listing = list(request_.revision, /*with_sizes=*/true);
+    const std::string commit = commit_of(listing);
+    const std::optional<GgufChoice> choice = find_choice(choices_in(listing), request_.tag, /*exactly=*/false);
+    if (!choice) fail_with_choices(listing, fmt::format("has no GGUF file {:?}", request_.tag));
+    if (request_.leaves_shards) {
+      fail("{0}:{1} is not downloaded. It takes {2}; `gloam pull {0}:{1}` fetches it", request_.id, choice->tag,
+           format_bytes(choice->bytes));
+    }
+    is_unquantized_ = choice->is_unquantized();
+    fetch_files(commit, choice->parts);
+    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
+    return snapshot(commit) / *choice->parts.begin();
   }
 
   fs::path pull_pinned(const PinnedFile& file) {
@@ -128,16 +149,58 @@ class Repository {
     return places[0];
   }
 
+  std::vector<fs::path> borrow(const std::string& commit, const std::set<std::string>& names,
+                               const fs::path& folder) const {
+    std::vector<fs::path> paths;
+    std::map<std::string, RemoteFile> missing;
+    for (const std::string& name : names) {
+      if (fs::exists(paths.emplace_back(snapshot(commit) / name))) continue;
+      const RemoteFile remote = describe(commit, name);
+      paths.back() = folder / remote.hash;
+      missing[remote.hash] = remote;
+    }
+    make_folders(folder);
+    for (const fs::path& old : entries_of(folder)) {
+      if (!missing.contains(old.stem())) fs::remove(old);  // The stem is that of a partial download too.
+    }
+    for (const auto& [hash, remote] : missing) download(remote, folder / hash, client_);
+    return paths;
+  }
+
  private:
+  static std::string commit_of(const Json& listing) {
+    std::string commit = listing["sha"].string();
+    if (!is_hex(commit, kCommitDigits)) listing["sha"].reject("is not a commit");
+    return commit;
+  }
+
+  static std::vector<GgufChoice> choices_in(const Json& listing) {
+    std::map<std::string, Index> files;
+    for (const Json& file : listing["siblings"].items())
+      files[file["rfilename"].string()] = file["size"] ? file["size"].integer(0, Index{1} << 44) : 0;
+    return gguf_choices(files);
+  }
+
+  [[noreturn]] void fail_with_choices(const Json& listing, std::string_view problem) const {
+    const std::vector<GgufChoice> choices = choices_in(listing);
+    if (choices.empty()) fail("{} publishes no whole model as GGUF", request_.id);
+    make_folders(settings_.cache);
+    const auto disk = static_cast<Index>(fs::space(settings_.cache).available);
+    fail<ChoiceNeeded>("{} {}. Choose one of these:{}", request_.id, problem,
+                       describe_choices(choices, request_.id, available_memory(), disk));
+  }
+
   void pull_checkpoint(const std::string& commit, const std::set<std::string>& published) {
     std::set<std::string> container;
     if (!published.contains(kWeightsFile))
       std::ranges::copy_if(published, std::inserter(container, container.end()), is_container_file);
     const bool sharded = !published.contains(kWeightsFile) && container.empty();
     if (!published.contains("config.json") || (sharded && !published.contains(kWeightsIndexFile))) {
+      if (std::ranges::any_of(published, [](const std::string& name) { return name.ends_with(".gguf"); }))
+        fail_with_choices(list(commit, /*with_sizes=*/true), "holds GGUF files");
       fail(
           "{} does not publish config.json with {}, which gloam needs. Choose a repository in the transformers format, "
-          "or download a GGUF and give its path",
+          "or one of GGUF files",
           request_.id, kWeightsFile);
     }
 
@@ -150,7 +213,10 @@ class Repository {
       }
     }
     fetch_and_check(commit, side_files);
+    is_unquantized_ =
+        container.empty() && !Json::read_if_present(snapshot(commit) / "config.json")["quantization_config"];
     if (sharded) fetch_files(commit, {kWeightsIndexFile});
+    if (sharded && request_.leaves_shards) return;
     if (!container.empty() && !has_weights(commit)) record(unfinished_mark(commit), "");
     fetch_files(commit, container.empty() ? weight_files(snapshot(commit)) : container);
   }
@@ -188,9 +254,9 @@ class Repository {
     write_file(path, content);
   }
 
-  Json list(const std::string& revision) const {
-    const std::string url =
-        fmt::format("{}/api/models/{}/revision/{}", settings_.endpoint, request_.id, url_escape(revision));
+  Json list(const std::string& revision, bool with_sizes = false) const {
+    const std::string url = fmt::format("{}/api/models/{}/revision/{}{}", settings_.endpoint, request_.id,
+                                        url_escape(revision), with_sizes ? "?blobs=true" : "");
     std::string body;
     const auto append = [&](Index offset, std::string_view bytes) {
       if (offset > kMaxListingBytes) fail("the answer from {} is too long", url);
@@ -225,6 +291,13 @@ class Repository {
   void install_all(const std::string& commit, const std::vector<RemoteFile>& remotes) {
     Index missing = 0;
     for (const RemoteFile& remote : remotes) missing += bytes_missing(remote, blob(remote));
+    if (is_unquantized_ && missing >= kLargeDownloadBytes) {
+      watcher_.warn(
+          fmt::format("these weights are not quantized, and take {}. A GGUF at Q4_K_M takes under a third of that, and "
+                      "runs faster: "
+                      "give OWNER/REPOSITORY:Q4_K_M, with a repository of this model's GGUF files",
+                      format_bytes(missing)));
+    }
     make_folders(folder_ / "blobs");
     make_folders(locks_);
     if (const auto space = static_cast<Index>(fs::space(folder_).available); missing > space) {
@@ -256,6 +329,7 @@ class Repository {
   HubClient client_;
   fs::path folder_;
   fs::path locks_;
+  bool is_unquantized_ = false;  // What is being fetched.
 };
 
 }  // namespace
@@ -284,14 +358,24 @@ fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
   if (!stays_inside(request.revision)) fail<UsageError>("{:?} is not a branch, a tag or a commit", request.revision);
   Repository repository(request, watcher);
   const std::optional<std::string> cached = repository.cached_commit();
+  const std::string offline = repository.offline_cause();
+  const auto expect_online = [&](const std::string& name) {
+    if (offline.empty()) return;
+    fail("{} at {} is not in the cache, and {} forbids fetching it. Run `gloam pull {}` while online", name,
+         request.revision, offline, name);
+  };
+  if (!request.tag.empty()) {
+    repository.expect_needed_kind(/*in_parts=*/false);
+    // A tag that only nearly matches what is cached may match another file exactly.
+    const auto file = cached ? repository.cached_gguf(*cached, /*exactly=*/offline.empty()) : std::nullopt;
+    if (file && (!request.refresh || !offline.empty())) return *file;
+    expect_online(request.id + ":" + request.tag);
+    return repository.pull_gguf();
+  }
   const bool usable = cached && repository.has_weights(*cached);
   if (usable) repository.expect_needed_kind(repository.is_in_parts(*cached));
-
-  if (const std::string cause = repository.offline_cause(); !cause.empty()) {
-    if (usable) return repository.snapshot(*cached);
-    fail("{} at {} is not in the cache, and {} forbids fetching it. Run `gloam pull {}` while online", request.id,
-         request.revision, cause, request.id);
-  }
+  if (usable && !offline.empty()) return repository.snapshot(*cached);
+  expect_online(request.id);
   if (request.refresh || !usable) return repository.snapshot(repository.pull(request.revision));
   try {
     repository.add_missing_side_files(*cached);
@@ -299,6 +383,14 @@ fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
     watcher.note(fmt::format("using the cached files of {}, which could not be checked: {}", request.id, error.what()));
   }
   return repository.snapshot(*cached);
+}
+
+std::vector<fs::path> borrow_files(const fs::path& snapshot, const std::set<std::string>& names, const fs::path& folder,
+                                   Watcher& watcher) {
+  const std::optional<Origin> origin = snapshot_origin(snapshot);
+  if (!origin) fail("{} is not a snapshot of the Hugging Face cache", snapshot.string());
+  const HubRequest request{.id = origin->id, .revision = origin->commit};
+  return Repository(request, watcher).borrow(origin->commit, names, folder);
 }
 
 fs::path fetch_pinned_file(const PinnedFile& file, bool offline, Watcher& watcher) {

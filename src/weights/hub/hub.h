@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,8 +14,10 @@ namespace gloam {
 
 struct HubRequest {
   std::string id;                 // "owner/name"
+  std::string tag;                // If not empty, one of its GGUF files is meant, such as Q4_K_M.
   std::string revision = "main";  // A branch, a tag or a commit.
   bool offline = false;           // HF_HUB_OFFLINE has the same effect.
+  bool leaves_shards = false;     // Of a sharded checkpoint, fetch only the index, and no GGUF file at all.
   bool refresh = false;           // Ask the hub where a branch points now, even if the model is cached.
   // Sees the snapshot's folder once the configs and tokenizer files are in it, before any weights are asked for. It
   // throws if those would be of no use.
@@ -35,8 +38,14 @@ std::optional<Origin> snapshot_origin(const fs::path& folder);
 
 bool is_hub_id(std::string_view text);
 
-// Returns the folder of one commit's files, whose name is that commit. A cached model needs no network.
+// Returns the folder of one commit's files, whose name is that commit, or the GGUF file in it that a tag means. A
+// cached model needs no network.
 fs::path fetch_model(const HubRequest& request, Watcher& watcher);
+
+// Where these files of a snapshot are. Those that the cache lacks are downloaded into `folder`, which is emptied of all
+// else.
+std::vector<fs::path> borrow_files(const fs::path& snapshot, const std::set<std::string>& names, const fs::path& folder,
+                                   Watcher& watcher);
 
 // Returns the file from any model of the cache that has it, or else downloads it. Any other content is refused.
 fs::path fetch_pinned_file(const PinnedFile& file, bool offline, Watcher& watcher);

@@ -1,76 +1,8 @@
-#include <random>
-
-#include "backends/cpu/kernels/matmul.h"
-#include "backends/cpu/kernels/repack.h"
 #include "backends/experts/expert_cache.h"
-#include "core/plain.h"
 #include "core/support.h"
 
 namespace gloam::cpu {
 namespace {
-
-// Any bytes are valid codes. Those that hold the exponent of a float are kept small.
-std::vector<std::uint8_t> random_rows(const Encoding& encoding, Index rows) {
-  std::mt19937 random(encoding.columns);
-  std::vector<std::uint8_t> bytes(rows * encoding.row_bytes());
-  const Index block = block_of(encoding.element).bytes;
-  const bool has_inline_scales = block > 4;
-  for (Index i = 0; i < std::ssize(bytes); ++i) {
-    const Index at = i % block;
-    const bool exponent = has_inline_scales && encoding.element != Element::kQ6K ? at == 1 || at == 3 : at == block - 1;
-    bytes[i] = random() & (exponent && (block > 1 || encoding.element == Element::kFp8) ? 0xBF : 0xFF);
-    if (exponent && block > 1) bytes[i] |= 0x30;
-  }
-  return bytes;
-}
-
-TEST(Repack, EveryStoredFormMultipliesAsItsPlainDecodingDoes) {
-  for_each_instruction_set([] {
-    for (const Encoding encoding : {Encoding{Element::kF32, 48},
-                                    {Element::kF16, 48},
-                                    {Element::kBf16, 50},
-                                    {Element::kBf16, 48},
-                                    {Element::kFp8, 272, 128},
-                                    {Element::kInt4, 192, 64},
-                                    {Element::kInt4, 256, 256},
-                                    {Element::kInt4, 70, 64},
-                                    {Element::kInt4, 64, 16},
-                                    {Element::kInt8, 192, 192},
-                                    {Element::kQ8_0, 96},
-                                    {Element::kQ4_0, 96},
-                                    {Element::kQ4_1, 96},
-                                    {Element::kQ5_0, 96},
-                                    {Element::kQ5_1, 96},
-                                    {Element::kQ4K, 512},
-                                    {Element::kQ5K, 512},
-                                    {Element::kQ6K, 512}}) {
-      SCOPED_TRACE(fmt::format("element {}, {} columns", static_cast<int>(encoding.element), encoding.columns));
-      constexpr Index kRows = 160;
-      constexpr Index kFirst = 128;
-      const std::vector<std::uint8_t> data = random_rows(encoding, kRows);
-      const std::vector<float> scales = random_values(kRows * encoding.scales_per_row(), 1);
-      const MatrixBytes bytes{reinterpret_cast<const std::byte*>(data.data()),
-                              reinterpret_cast<const std::byte*>(scales.data())};
-      const StripLayout layout = streamed_layout(encoding, kRows, /*exact=*/false);
-      const Pages strip(layout.strip_bytes());
-      repack_strip(layout, encoding, bytes, kFirst, kRows, strip.data());
-
-      std::vector<float> x = plain::through_bf16(random_values(encoding.columns, 2));
-      const Pages prepared(layout.row_bytes());
-      prepare_row(layout, x.data(), prepared.data());
-      std::array<float, kStripWidth> sums{};
-      multiply(layout, prepared.data(), 1, strip.data(), 1, sums.data(), kStripWidth);
-
-      if (layout.quantized()) x = plain::through_int8(x, layout.grouping.group);
-      std::vector<float> row(encoding.columns);
-      for (Index lane = 0; lane < kStripWidth; ++lane) {
-        decode_floats(encoding, bytes, kFirst + lane, row);
-        if (!layout.quantized()) row = plain::through_bf16(row);
-        ASSERT_NEAR(sums.at(lane), plain::dot(x, row), 1e-6 * std::sqrt(plain::dot(x, x) * plain::dot(row, row)));
-      }
-    }
-  });
-}
 
 // Eight experts, whose bytes are their ids, and room for three.
 class ExpertCacheTest : public testing::Test {
@@ -98,7 +30,7 @@ class ExpertCacheTest : public testing::Test {
     for (const int id : ids) uses.push_back({&experts.at(id), 1});
     cache.begin(uses, guesses);
     for (const int id : ids) {
-      for (const MatrixBytes matrix : cache.get(experts.at(id), watcher)) {
+      for (const MatrixBytes matrix : cache.get(experts.at(id), watcher).stored) {
         EXPECT_EQ(std::count(matrix.data, matrix.data + kMatrixBytes, std::byte(id)), kMatrixBytes);
       }
       cache.finish(experts.at(id));

@@ -108,6 +108,25 @@ TEST(MatmulKernel, AnOutlierChannelDoesNotDrownTheRest) {
   });
 }
 
+TEST(MatmulKernel, AFifthBitHalvesTheError) {
+  for_each_instruction_set([] {
+    const Matrix weights = random_matrix(kStripWidth - 1, 500, 12);
+    const Matrix x = random_matrix(40, 500, 13);
+    const auto error_with = [&](const StripLayout& layout) {
+      const Pages strip(layout.strip_bytes());
+      pack_strip(layout, weights.values, strip.data());
+      const Matrix sums = multiply_rows(layout, x, strip);
+      double squares = 0;
+      for (Index r = 0; r < x.rows; ++r) {
+        for (Index i = 0; i < weights.rows; ++i)
+          squares += std::pow(sums.row(r)[i] - plain::dot({x.row(r), 500}, {weights.row(i), 500}), 2);
+      }
+      return std::sqrt(squares);
+    };
+    EXPECT_NEAR(error_with(five_bit_layout(500)) / error_with(strip_layout(Precision::kInt4, 500)), 0.5, 0.06);
+  });
+}
+
 TEST(MatmulKernel, TwoTermsKeepInputsFinerThanBf16) {
   for_each_instruction_set([] {
     StripLayout layout = strip_layout(Grouping{4, 64}, 200);

@@ -107,30 +107,49 @@ HWY_INLINE void prepare_query(const BlockLayout& layout, const float* query, std
   }
 }
 
-// block_at(first key) gives each block in turn.
-template <Precision Form, class BlockAt>
-void attend_as(const BlockLayout& layout, std::span<const Query> queries, const BlockAt& block_at, std::byte* scratch) {
-  const Index size = layout.value_size;
+// A partial result has the weighted values, then the sum of the weights, and then the peak that they are relative to.
+void merge_partial(Index channels, const float* next, float* total) {
+  const float peak = std::max(total[channels + 1], next[channels + 1]);
+  const Floats ours = exp2_of(all(total[channels + 1] - peak));
+  const Floats theirs = exp2_of(all(next[channels + 1] - peak));
+  for (Index c = 0; c < channels; c += kLanes)
+    hn::StoreU(hn::MulAdd(hn::LoadU(kF32, next + c), theirs, hn::Mul(hn::LoadU(kF32, total + c), ours)), kF32,
+               total + c);
+  total[channels] = total[channels] * hn::GetLane(ours) + next[channels] * hn::GetLane(theirs);
+  total[channels + 1] = peak;
+}
+
+void merge_spans(const BlockLayout& layout, std::span<const Query> queries, float* partials, Index stride) {
   const Index channels = layout.value_channels();
+  for (const Query& query : queries) {
+    for (Index span = 1; stride > 0 && span * kSpanKeys < query.visible; ++span)
+      merge_partial(channels, partials + span * stride, partials);
+    const Floats inverse = all(1 / partials[channels]);
+    for (Index c = 0; c < layout.value_size; c += kLanes)
+      store(hn::Mul(hn::LoadU(kF32, partials + c), inverse), query.out + c, layout.value_size - c);
+    partials += layout.partial_floats();
+  }
+}
+
+// The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
+template <Precision Form, class BlockAt>
+void attend_between(const BlockLayout& layout, std::span<const Query> queries, const std::byte* prepared,
+                    const BlockAt& block_at, Index begin, Index end, float* mixed) {
+  const Index channels = layout.value_channels();
+  const Index stride = layout.partial_floats();
   const Index count = std::ssize(queries);
   const float scale = std::numbers::log2e_v<float> * layout.scale;
   const Index query_bytes = layout.channels() * 4;
-  std::byte* prepared = scratch;                                                // [queries][channels]
-  auto* mixed = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);  // [queries][channels]
-  HWY_ALIGN float scores[kTileRows][kBlockKeys];
-  HWY_ALIGN std::byte weights[kTileRows][kBlockKeys * 4];
+  HWY_ALIGN float scores[kFloatTileRows][kBlockKeys];
+  HWY_ALIGN std::byte weights[kFloatTileRows][kBlockKeys * 4];
   Running running[kMaxQueries];
+  std::fill_n(mixed, count * stride, 0.0F);
+  std::fill_n(running, count, Running{{}, kNoScore});
 
-  std::fill_n(mixed, count * channels, 0.0F);
-  for (Index q = 0; q < count; ++q) {
-    running[q] = {{}, kNoScore};
-    prepare_query<Form>(layout, queries[q].values, prepared + q * query_bytes);
-  }
-
-  for (Index start = 0; start < queries.back().visible; start += kBlockKeys) {
+  for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
     const std::byte* block = block_at(start);
-    for (Index first = 0; first < count; first += kTileRows) {
-      const Index rows = std::min<Index>(kTileRows, count - first);
+    for (Index first = 0; first < count; first += kFloatTileRows) {
+      const Index rows = std::min<Index>(kFloatTileRows, count - first);
       const Index visible = queries[first + rows - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
@@ -141,30 +160,53 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
       }
       for (Index r = 0; r < rows; ++r) {
         const Index q = first + r;
-        weigh<Form>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * channels, channels,
+        weigh<Form>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
                     weights[r]);
       }
       for (Index c = 0; c < channels; c += kStripWidth) {
         const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
-        multiply_strip<Form>({weights[0], sizeof weights[0], strip, keys, mixed + first * channels + c, channels, true},
+        multiply_strip<Form>({weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true},
                              rows);
       }
     }
   }
 
   for (Index q = 0; q < count; ++q) {
-    const Floats inverse = all(1 / hn::ReduceSum(kF32, hn::LoadU(kF32, running[q].weight_sums)));
-    for (Index c = 0; c < size; c += kLanes) {
-      store(hn::Mul(hn::LoadU(kF32, mixed + q * channels + c), inverse), queries[q].out + c, size - c);
-    }
+    mixed[q * stride + channels] = hn::ReduceSum(kF32, hn::LoadU(kF32, running[q].weight_sums));
+    mixed[q * stride + channels + 1] = running[q].peak;
   }
 }
 
+template <Precision Form, class BlockAt>
+void attend_as(const BlockLayout& layout, std::span<const Query> queries, const BlockAt& block_at, std::byte* scratch,
+               OneSpan only) {
+  const Index query_bytes = layout.channels() * 4;
+  const Index stride = layout.partial_floats();
+  auto* totals = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);
+  float* partials = totals + kMaxQueries * stride;
+  for (Index q = 0; q < std::ssize(queries); ++q)
+    prepare_query<Form>(layout, queries[q].values, scratch + q * query_bytes);
+
+  const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
+  const auto attend_from = [&](Index begin, float* out) {
+    attend_between<Form>(layout, queries, scratch, block_at, begin, begin + step, out);
+  };
+  if (only.partials != nullptr) return attend_from(only.index * step, only.partials);
+  for (Index begin = 0; begin < queries.back().visible; begin += step) {
+    attend_from(begin, begin == 0 ? totals : partials);
+    for (Index q = 0; q < std::ssize(queries) && begin > 0; ++q) {
+      if (queries[q].visible > begin)
+        merge_partial(layout.value_channels(), partials + q * stride, totals + q * stride);
+    }
+  }
+  HWY_NAMESPACE::merge_spans(layout, queries, totals, /*stride=*/0);
+}
+
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-            std::byte* scratch) {
+            std::byte* scratch, OneSpan only) {
   const auto block_at = [&](Index start) { return pages[start / kBlockKeys] + offset; };
-  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch);
-  attend_as<Precision::kBf16>(layout, queries, block_at, scratch);
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
+  attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
 
 // Makes a block of `count` rows, which is a multiple of the strip's width.
@@ -197,9 +239,9 @@ void gather_block(const BlockLayout& layout, const std::byte* const* rows, Index
 }
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
-                     const float* positions, std::byte* scratch) {
+                     const float* positions, std::byte* scratch, OneSpan only) {
   std::byte* block = scratch + layout.scratch_bytes();
-  const Index visible = queries[0].visible;
+  const Index visible = queries.back().visible;
   const auto block_at = [&](Index start) {
     const std::byte* rows[kBlockKeys];
     const Index count = std::min(kBlockKeys, round_up(visible - start, kStripWidth));
@@ -211,8 +253,8 @@ void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, 
     gather_block(layout, rows, count, block);
     return block;
   };
-  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch);
-  attend_as<Precision::kBf16>(layout, queries, block_at, scratch);
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
+  attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
 
 template <Precision Form>
@@ -226,9 +268,9 @@ void score_keys_as(const BlockLayout& layout, const float* queries, std::span<co
   std::fill_n(scores, round_up(count, kStripWidth), 0.0F);
   for (Index key = 0; key < count; key += kStripWidth) {
     const std::byte* strip = pages[key / kBlockKeys] + key % kBlockKeys * layout.key_bytes();
-    for (Index first = 0; first < heads; first += kTileRows) {
-      HWY_ALIGN float products[kTileRows][kStripWidth];
-      const Index rows = std::min<Index>(kTileRows, heads - first);
+    for (Index first = 0; first < heads; first += kFloatTileRows) {
+      HWY_ALIGN float products[kFloatTileRows][kStripWidth];
+      const Index rows = std::min<Index>(kFloatTileRows, heads - first);
       multiply_strip<Form>(
           {scratch + first * query_bytes, query_bytes, strip, layout.channels(), products[0], kStripWidth}, rows);
       for (Index i = 0; i < kStripWidth; i += kLanes) {
@@ -258,10 +300,11 @@ namespace gloam::cpu {
 
 HWY_EXPORT(store_keys);
 HWY_EXPORT(attend);
+HWY_EXPORT(merge_spans);
 HWY_EXPORT(attend_gathered);
 HWY_EXPORT(score_keys);
 
-Index BlockLayout::scratch_bytes() const { return 2 * kMaxQueries * channels() * 4; }
+Index BlockLayout::scratch_bytes() const { return kMaxQueries * (channels() + 2 * partial_floats()) * 4; }
 
 void store_keys(const BlockLayout& layout, const float* keys, const float* values, Index stride, Index first_slot,
                 Index count, std::byte* block) {
@@ -269,8 +312,12 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
 }
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-            std::byte* scratch) {
-  HWY_DYNAMIC_DISPATCH(attend)(layout, queries, pages, offset, scratch);
+            std::byte* scratch, OneSpan only) {
+  HWY_DYNAMIC_DISPATCH(attend)(layout, queries, pages, offset, scratch, only);
+}
+
+void merge_spans(const BlockLayout& layout, std::span<const Query> queries, float* partials, Index stride) {
+  HWY_DYNAMIC_DISPATCH(merge_spans)(layout, queries, partials, stride);
 }
 
 void store_key_row(const BlockLayout& layout, const float* key, std::byte* row) {
@@ -283,8 +330,8 @@ void store_key_row(const BlockLayout& layout, const float* key, std::byte* row) 
 }
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
-                     const float* positions, std::byte* scratch) {
-  HWY_DYNAMIC_DISPATCH(attend_gathered)(layout, queries, pages, positions, scratch);
+                     const float* positions, std::byte* scratch, OneSpan only) {
+  HWY_DYNAMIC_DISPATCH(attend_gathered)(layout, queries, pages, positions, scratch, only);
 }
 
 void score_keys(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/kernels/blocks.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/matmul.cc"
 #include <hwy/foreach_target.h>
@@ -81,15 +83,18 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
     }
     const auto add_term = [&](std::byte* term) {
       const InputGroup group = quantize_group(grouping, values, left, reinterpret_cast<std::int8_t*>(term) + k);
-      return reinterpret_cast<InputGroup*>(term + depth)[index] = group;
+      if (layout.blocks != nullptr) return reinterpret_cast<float*>(term + depth)[index] = group.scale;
+      return (reinterpret_cast<InputGroup*>(term + depth)[index] = group).scale;
     };
-    const float scale = add_term(prepared).scale;
+    const float scale = add_term(prepared);
     if (!layout.two_terms) continue;
     const auto* codes = reinterpret_cast<const std::int8_t*>(prepared) + k;
     for (Index i = 0; i < left; ++i) buffer[i] = values[i] - scale * static_cast<float>(codes[i]);
     values = buffer;
     add_term(second_term);
   }
+  for (Index at = 0; layout.blocks != nullptr && at < layout.row_bytes(); at += layout.term_bytes())
+    add_block_sums(layout, prepared + at);
   if (layout.interleaved) interleave(reinterpret_cast<std::int8_t*>(prepared), depth);
 }
 
@@ -115,36 +120,37 @@ void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
   multiply_strip<Precision::kF32>(tile, rows);
 }
 
-// The two terms of a row pass for two rows, whose sums are then added.
-void multiply_two_terms(Precision precision, const Tile& tile, Index rows) {
-  HWY_ALIGN float sums[kTileRows][kStripWidth];
-  Tile terms = tile;
-  terms.sums = sums[0];
-  terms.sum_stride = kStripWidth;
-  for (Index first = 0; first < rows; first += kTileRows / 2, terms.inputs += kTileRows * tile.input_stride) {
-    const Index count = std::min<Index>(kTileRows / 2, rows - first);
-    multiply_in_form(precision, terms, 2 * count);
-    for (Index r = 0; r < count; ++r) {
-      for (Index i = 0; i < kStripWidth; ++i)
-        tile.sums[(first + r) * tile.sum_stride + i] = sums[2 * r][i] + sums[2 * r + 1][i];
-    }
-  }
-}
-
-void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride) {
+void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+                    Index strip_count, float* sums, Index sum_stride) {
+  if (layout.blocks != nullptr) return multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
             layout.grouping, layout.wide_scales};
   const Index strip_bytes = layout.strip_bytes();
   const Index tiles = rows / kTileRows;
-  const Index share =
-      layout.quantized() && !layout.two_terms && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
+  const Index share = layout.quantized() && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
   for (Index strip = 0; strip < strip_count; ++strip, tile.strip += strip_bytes, tile.sums += kStripWidth) {
     tile.upcoming = tile.strip + strip_bytes;
     tile.upcoming_per_group = strip + 1 < strip_count ? share : 0;
     tile.upcoming_per_tile = tile.upcoming_per_group * layout.groups();
-    layout.two_terms ? multiply_two_terms(layout.precision, tile, rows)
-                     : multiply_in_form(layout.precision, tile, rows);
+    multiply_in_form(layout.precision, tile, rows);
+  }
+}
+
+// The two terms of a row pass for two rows, whose sums are then added.
+void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+              Index strip_count, float* sums, Index sum_stride) {
+  if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  constexpr Index kRowsAtOnce = 32;
+  HWY_ALIGN float terms[2 * kRowsAtOnce][kStripWidth];
+  for (Index strip = 0; strip < strip_count; ++strip, strips += layout.strip_bytes(), sums += kStripWidth) {
+    for (Index first = 0; first < rows; first += kRowsAtOnce) {
+      const Index count = std::min(kRowsAtOnce, rows - first);
+      multiply_terms(layout, prepared + first * layout.row_bytes(), 2 * count, strips, 1, terms[0], kStripWidth);
+      for (Index r = 0; r < count; ++r) {
+        for (Index i = 0; i < kStripWidth; ++i)
+          sums[(first + r) * sum_stride + i] = terms[2 * r][i] + terms[2 * r + 1][i];
+      }
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 #include "backends/cpu/kernels/strip.h"
 
 #include <cstring>
+
+#include "backends/cpu/kernels/blocks.h"
 #include "backends/cpu/kernels/matmul.h"
 
 namespace gloam::cpu {
@@ -31,6 +33,24 @@ void pack_codes(Grouping grouping, const std::uint8_t* codes, std::byte* lane) {
   }
 }
 
+// Q5_0: an F16 scale, a word of fifth bits, and 16 bytes with a nibble each of two codes.
+std::vector<std::byte> as_five_bit_blocks(const QuantizedRows& weights) {
+  std::vector<std::byte> blocks;
+  const auto put = [&](std::uint32_t value, int bytes) {
+    for (int byte = 0; byte < bytes; ++byte) blocks.push_back(static_cast<std::byte>(value >> 8 * byte));
+  };
+  const std::uint8_t* codes = weights.codes.data();
+  for (const float scale : weights.scales) {
+    std::uint32_t fifth_bits = 0;
+    for (int k = 0; k < 32; ++k) fifth_bits |= (codes[k] >> 4U & 1U) << k;
+    put(to_f16(scale), 2);
+    put(fifth_bits, 4);
+    for (int k = 0; k < 16; ++k) put((codes[k] & 15) | codes[k + 16] << 4, 1);
+    codes += 32;
+  }
+  return blocks;
+}
+
 }  // namespace
 
 StripLayout strip_layout(Precision precision, Index inputs) {
@@ -47,6 +67,16 @@ StripLayout strip_layout(Grouping stored, Index inputs) {
           .wide_scales = true};
 }
 
+StripLayout strip_layout(const BlockType& type, Index inputs) {
+  return {.precision = Precision::kInt8, .inputs = inputs, .grouping = {8, type.shape.columns}, .blocks = &type};
+}
+
+StripLayout five_bit_layout(Index inputs) {
+  StripLayout layout = strip_layout(*block_type_of(Element::kQ5_0), inputs);
+  layout.spread = true;
+  return layout;
+}
+
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip) {
   if (layout.quantized()) {
     const Index depth = layout.depth();
@@ -54,7 +84,9 @@ void pack_strip(const StripLayout& layout, std::span<const float> weights, std::
     for (Index lane = 0; lane * depth < std::ssize(rows); ++lane) {
       spread_row(&weights[lane * layout.inputs], layout.inputs, 1.0F / kSpreadWidth, &rows[lane * depth]);
     }
-    return pack_strip(layout, quantize(rows, depth, layout.grouping), strip);
+    if (layout.blocks == nullptr) return pack_strip(layout, quantize(rows, depth, layout.grouping), strip);
+    const std::vector<std::byte> blocks = as_five_bit_blocks(quantize(rows, depth, {5, layout.grouping.group}));
+    return pack_blocks(layout, blocks.data(), std::ssize(rows) / depth, strip);
   }
   for (Index lane = 0; lane < std::ssize(weights) / layout.inputs; ++lane) {
     const float* row = &weights[lane * layout.inputs];

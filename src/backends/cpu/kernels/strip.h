@@ -6,15 +6,21 @@
 //   int8  for each group: scales, then unsigned codes [group / 4][32][4]
 //   int4  for each group: scales, then [group / 8][32][4], whose high halves are the next four codes
 // Scales are 32 bf16, or 32 floats if they are wide. With offsets, the 32 float values of the middle code follow.
+//
+// GGUF's blocks stay as they are, so they take no more room than in their file. Only their words are transposed:
+//   for each block: [words][32][4], then [32][spare bytes]
 #pragma once
 
 #include <cstddef>
 #include <span>
 
 #include "base/element.h"
-#include "weights/quantize.h"
+#include "weights/block_types.h"
 
 namespace gloam::cpu {
+
+// Raise it whenever the same weights and layout would be packed into other bytes.
+inline constexpr int kPackingVersion = 3;
 
 inline constexpr Index kStripWidth = 32;
 inline constexpr Index kStripStepBytes = kStripWidth * 4;
@@ -40,21 +46,26 @@ struct StripLayout {
   // Each input is two codes, the second for what the first leaves over. That is finer than bf16, for twice the work.
   bool two_terms = false;
   bool interleaved = false;  // The low halves of int4's bytes hold the even inputs of eight, and the high the odd.
+  const BlockType* blocks = nullptr;  // Then a group is a block.
 
   bool quantized() const { return precision <= Precision::kInt8; }
   Index depth() const { return round_up(inputs, quantized() ? grouping.group : 2); }
   Index groups() const { return quantized() ? depth() / grouping.group : 0; }
   Index scale_bytes() const { return kStripWidth * (grouping.has_offsets ? 8 : wide_scales ? 4 : 2); }
-  Index group_bytes() const { return scale_bytes() + kStripWidth * grouping.group * grouping.bits / 8; }
+  Index group_bytes() const {
+    return blocks != nullptr ? kStripWidth * blocks->bytes
+                             : scale_bytes() + kStripWidth * grouping.group * grouping.bits / 8;
+  }
 
   Index strip_bytes() const {
     return quantized() ? groups() * group_bytes() : depth() * kStripWidth * (precision == Precision::kF32 ? 4 : 2);
   }
 
-  // Of one prepared input row: its values, then its InputGroups. An odd count of cache lines keeps the rows of a tile
-  // out of each other's cache sets.
+  // Of one prepared input row: its values, then its InputGroups, or what blocks need of it. An odd count of cache lines
+  // keeps the rows of a tile out of each other's cache sets.
   Index term_bytes() const {
-    const Index bytes = quantized() ? depth() + groups() * Index{sizeof(InputGroup)} : depth() * 4;
+    const Index beside = blocks != nullptr ? depth() * 3 / 4 : groups() * Index{sizeof(InputGroup)};
+    const Index bytes = quantized() ? depth() + beside : depth() * 4;
     return (ceil_div(bytes, 64) | 1) * 64;
   }
 
@@ -65,6 +76,10 @@ struct StripLayout {
 // For float weights, and for those that keep the codes and scales that they came with.
 StripLayout strip_layout(Precision precision, Index inputs);
 StripLayout strip_layout(Grouping stored, Index inputs);
+StripLayout strip_layout(const BlockType& type, Index inputs);
+
+// For float weights that are given five bits: spread, and then held in Q5_0's blocks.
+StripLayout five_bit_layout(Index inputs);
 
 // Each fills a zeroed strip from at most 32 rows of weights.
 void pack_strip(const StripLayout& layout, std::span<const float> weights, std::byte* strip);

@@ -16,6 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 
 inline constexpr int kTileRows = kLanes == 16 ? 8 : 4;  // Two vectors of sums a row fill half the registers.
+// Sums of floats wait four cycles for each other, and eight of them would only just keep two pipes busy.
+inline constexpr int kFloatTileRows = kLanes == 16 ? 8 : 5;
 inline constexpr Index kVectorBytes = kLanes * 4;
 
 // With dot-product instructions for bf16, inputs are rounded to it. Elsewhere the weights are widened instead.
@@ -56,20 +58,31 @@ HWY_INLINE void store_tile_inputs(Floats first, Floats second, Index position, s
   }
 }
 
-// sum += weights · inputs, for one step of a strip: one f32, or a pair of bf16.
-template <Precision Form>
-HWY_INLINE Floats multiply_step(Floats weights, const std::byte* row, Index step, Floats sum) {
-  if constexpr (Form == Precision::kF32) {
-    return hn::MulAdd(weights, broadcast_word(kF32, row + step * 4), sum);
-  } else if constexpr (kBf16Inputs) {
-    Floats unused = hn::Zero(kF32);
-    const Floats even = hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, weights),
-                                                      broadcast_word(kBf16, row + step * 4), sum, unused);
-    return hn::RearrangeToOddPlusEven(even, unused);
-  } else {
-    sum = hn::MulAdd(hn::PromoteEvenTo(kF32, hn::BitCast(kBf16, weights)), broadcast_word(kF32, row + step * 8), sum);
-    return hn::MulAdd(hn::PromoteOddTo(kF32, hn::BitCast(kBf16, weights)), broadcast_word(kF32, row + step * 8 + 4),
-                      sum);
+// sums += weights · inputs, for one step of a strip: one f32, or a pair of bf16.
+template <Precision Form, int Rows, int Vectors>
+HWY_INLINE void multiply_step(const Tile& tile, const float* step, Index index, Floats (&sums)[Rows][Vectors]) {
+  constexpr bool kWidens = Form == Precision::kBf16 && !kBf16Inputs;
+  constexpr Index kParts = kWidens ? 2 : 1;
+  for (Index part = 0; part < kParts; ++part) {
+    Floats weights[Vectors];
+    for (int v = 0; v < Vectors; ++v) {
+      weights[v] = hn::LoadU(kF32, step + v * kLanes);
+      const auto pairs = hn::BitCast(kBf16, weights[v]);
+      if (kWidens) weights[v] = part == 0 ? hn::PromoteEvenTo(kF32, pairs) : hn::PromoteOddTo(kF32, pairs);
+    }
+    for (int r = 0; r < Rows; ++r) {
+      const Floats input = broadcast_word(kF32, tile.inputs + r * tile.input_stride + (index * kParts + part) * 4);
+      for (int v = 0; v < Vectors; ++v) {
+        if constexpr (Form == Precision::kBf16 && kBf16Inputs) {
+          Floats unused = hn::Zero(kF32);
+          const Floats even = hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, weights[v]),
+                                                            hn::BitCast(kBf16, input), sums[r][v], unused);
+          sums[r][v] = hn::RearrangeToOddPlusEven(even, unused);
+        } else {
+          sums[r][v] = hn::MulAdd(weights[v], input, sums[r][v]);
+        }
+      }
+    }
   }
 }
 
@@ -85,12 +98,7 @@ HWY_INLINE void float_tile(const Tile& tile, Index lane) {
   const std::byte* strip = tile.strip + lane * 4;
   for (Index step = 0; step < steps; ++step, strip += kStripStepBytes) {
     prefetch_ahead<Vectors>(strip);
-    Floats weights[Vectors];
-    for (int v = 0; v < Vectors; ++v) weights[v] = hn::LoadU(kF32, reinterpret_cast<const float*>(strip) + v * kLanes);
-    for (int r = 0; r < Rows; ++r) {
-      const std::byte* row = tile.inputs + r * tile.input_stride;
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_step<Form>(weights[v], row, step, sums[r][v]);
-    }
+    multiply_step<Form>(tile, reinterpret_cast<const float*>(strip), step, sums);
   }
   for (int r = 0; r < Rows; ++r) {
     for (int v = 0; v < Vectors; ++v) hn::StoreU(sums[r][v], kF32, tile.sums + r * tile.sum_stride + lane + v * kLanes);
@@ -249,7 +257,7 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
 }
 
 // Any number of rows, across the whole strip.
-template <Precision Form, int Rows = kTileRows>
+template <Precision Form, int Rows = (Form >= Precision::kBf16 ? kFloatTileRows : kTileRows)>
 HWY_INLINE void multiply_strip(Tile tile, Index rows) {
   for (; rows >= Rows; rows -= Rows) {
     multiply_tile<Form, Rows>(tile);

@@ -38,12 +38,27 @@ HWY_INLINE void store(Floats values, float* target, Index left) {
 
 HWY_INLINE Floats all(float value) { return hn::Set(kF32, value); }
 
+// Keeps the compiler from reordering a chain of sums, which would make all of its terms at once and spill them.
+template <class Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm("" : "+v"(vector.raw));
+#endif
+}
+
 // Four bytes, repeated in every lane.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> broadcast_word(Tag tag, const std::byte* source) {
+#if HWY_TARGET == HWY_AVX2
+  // On AMD's cores this is only a load, whereas the compiler's choice, vpbroadcastd, also takes an arithmetic pipe.
+  Floats words;
+  asm("vbroadcastss %1, %0" : "=x"(words.raw) : "m"(*reinterpret_cast<const std::byte(*)[4]>(source)));
+  return hn::BitCast(tag, words);
+#else
   std::int32_t word = 0;
   hwy::CopyBytes<4>(source, &word);
   return hn::BitCast(tag, hn::Set(kI32, word));
+#endif
 }
 
 // Sixteen bytes from every fourth row, from `first` on.
@@ -70,6 +85,12 @@ HWY_INLINE void load_transposed(const RowOf& row_of, Words* words) {
   };
   pair(hn::InterleaveLower(kU32, rows[0], rows[1]), hn::InterleaveLower(kU32, rows[2], rows[3]), words);
   pair(hn::InterleaveUpper(kU32, rows[0], rows[1]), hn::InterleaveUpper(kU32, rows[2], rows[3]), words + 2);
+}
+
+// The F16 in the low half of each lane.
+HWY_INLINE Floats half_of(Words words) {
+  const auto halves = hn::TruncateTo(hn::Rebind<std::uint16_t, decltype(kU32)>(), words);
+  return hn::PromoteTo(kF32, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(kU32)>(), halves));
 }
 
 // Each lane rounded to the nearest bf16, which is left in its upper half.

@@ -103,8 +103,10 @@ class CueCutter {
     const std::string_view before = segment_.text_of(words_[at - 1]);
     if (ends_sentence(before)) return -0.3;
     if (ends_phrase(before)) return 0.1;
-    if (kLeans.occurs_in(before)) return 2;
-    return (kLeads.occurs_in(segment_.text_of(words_[at])) ? 0.6 : 1) - std::clamp(pause_before(at), 0.0, 0.5);
+    const std::string_view after = segment_.text_of(words_[at]);
+    const bool strands_a_word = ends_phrase(after) || ends_sentence(after);
+    if (kLeans.occurs_in(before) || strands_a_word) return 2;
+    return (kLeads.occurs_in(after) ? 0.6 : 1) - std::clamp(pause_before(at), 0.0, 0.5);
   }
 
   // Words should not stand on the screen long before they are said.

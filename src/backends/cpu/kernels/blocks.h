@@ -1,0 +1,18 @@
+// Matmuls against strips of GGUF's blocks. matmul.h sends them here.
+#pragma once
+
+#include "backends/cpu/kernels/strip.h"
+
+namespace gloam::cpu {
+
+// Fills a strip from at most 32 rows, which lie one after another as in their file.
+void pack_blocks(const StripLayout& layout, const std::byte* rows, Index count, std::byte* strip);
+
+// A prepared row has its codes, a float scale for each block, and then sums of its codes. This adds the sums.
+void add_block_sums(const StripLayout& layout, std::byte* prepared);
+
+// As multiply(), for rows of one term.
+void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
+                     Index strip_count, float* sums, Index sum_stride);
+
+}  // namespace gloam::cpu

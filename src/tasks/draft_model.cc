@@ -1,0 +1,32 @@
+#include "tasks/draft_model.h"
+
+#include "base/error.h"
+
+namespace gloam {
+namespace {
+
+const OpenModel& suited_to(const OpenModel& target, const OpenModel& draft) {
+  draft.for_task(Task::kChat);
+  if (draft.facts().vocabulary != target.facts().vocabulary) {
+    fail<UsageError>("the draft model has {} tokens and the model {}; choose one with the same tokenizer",
+                     draft.facts().vocabulary, target.facts().vocabulary);
+  }
+  if (draft.is_package()) fail<UsageError>("an ONNX package cannot be a draft model");
+  return draft;
+}
+
+}  // namespace
+
+DraftModel::DraftModel(const OpenModel& target, const LoadOptions& load, Watcher& watcher)
+    : opened(locate_model({.model = load.draft_model, .offline = load.source.offline}, watcher, Task::kChat)),
+      loaded(suited_to(target, opened), load.runtime, watcher),
+      decoder(loaded.compile(kDecoderGraph, watcher)) {}
+
+std::unique_ptr<DraftModel> load_draft_model(const OpenModel& target, const LoadOptions& load, Watcher& watcher) {
+  if (load.draft_model.empty() || load.runtime.draft_depth == 0) return nullptr;
+  if (target.is_package() || load.runtime.device != "cpu")
+    fail<UsageError>("a draft model needs --device cpu, and a checkpoint");
+  return std::make_unique<DraftModel>(target, load, watcher);
+}
+
+}  // namespace gloam

@@ -1,0 +1,133 @@
+#include "backends/cpu/kernels/repack.h"
+
+#include <random>
+
+#include "backends/cpu/kernels/matmul.h"
+#include "base/memory.h"
+#include "core/plain.h"
+#include "core/support.h"
+
+namespace gloam::cpu {
+namespace {
+
+constexpr Index kRows = 160;
+constexpr Index kFirst = 128;
+
+// A matrix as it is stored, and one of its strips.
+struct Stored {
+  // Any bytes will do, so each block is drawn until its values are of a usual size.
+  template <class Draw>
+  Stored(const Encoding& stored_as, Index rows, Draw draw)
+      : encoding(stored_as),
+        data(rows * encoding.row_bytes()),
+        scales(random_values(rows * encoding.scales_per_row(), 1)),
+        layout(streamed_layout(encoding, rows, std::nullopt)),
+        strip(layout.strip_bytes()) {
+    const auto [columns, size] = block_of(encoding.element);
+    const Encoding one_block{encoding.element, columns, columns};
+    std::vector<float> values(columns);
+    const float one = 1;
+    for (Index at = 0; at < std::ssize(data); at += size) {
+      do {
+        std::generate_n(&data[at], size, draw);
+        decode_floats(one_block, {&data[at], reinterpret_cast<const std::byte*>(&one)}, 0, values);
+      } while (!std::ranges::all_of(
+          values, [](float value) { return value == 0 || (std::abs(value) > 1e-6F && std::abs(value) < 1e6F); }));
+    }
+    repack_strip(layout, encoding, bytes(), kFirst, rows, strip.data());
+  }
+
+  MatrixBytes bytes() const { return {data.data(), reinterpret_cast<const std::byte*>(scales.data())}; }
+
+  Matrix times(const Matrix& x) const {
+    const Pages prepared(x.rows * layout.row_bytes());
+    for (Index r = 0; r < x.rows; ++r) prepare_row(layout, x.row(r), prepared.data() + r * layout.row_bytes());
+    Matrix sums(x.rows, kStripWidth);
+    multiply(layout, prepared.data(), x.rows, strip.data(), 1, sums.values.data(), kStripWidth);
+    return sums;
+  }
+
+  // Each row must also give the same bits alone as among the others.
+  void expect_plain_products(const Matrix& x, Index lanes) const {
+    SCOPED_TRACE(fmt::format("element {}, {} columns", static_cast<int>(encoding.element), encoding.columns));
+    const Matrix sums = times(x);
+    Matrix weights(lanes, encoding.columns);
+    decode_floats(encoding, bytes(), kFirst, weights.values);
+    if (!layout.quantized()) weights.values = plain::through_bf16(weights.values);
+    for (Index r = 0; r < x.rows; ++r) {
+      std::vector<float> input(x.row(r), x.row(r + 1));
+      ASSERT_THAT(times(Matrix(input, x.channels)).values, testing::ElementsAreArray(sums.row(r), kStripWidth));
+      if (layout.quantized()) input = plain::through_int8(input, layout.grouping.group);
+      for (Index lane = 0; lane < lanes; ++lane) {
+        const std::span row(weights.row(lane), input.size());
+        ASSERT_NEAR(sums.row(r)[lane], plain::dot(input, row),
+                    1e-6 * std::sqrt(plain::dot(input, input) * plain::dot(row, row)));
+      }
+    }
+  }
+
+  Encoding encoding;
+  std::vector<std::byte> data;
+  std::vector<float> scales;
+  StripLayout layout;
+  Pages strip;
+};
+
+auto random_bytes() {
+  return [random = std::mt19937(1)]() mutable {
+    return static_cast<std::byte>(random());
+  };  // NOLINT(bugprone-random-generator-seed)
+}
+
+Matrix random_inputs(Index rows, Index columns) {
+  return {plain::through_bf16(random_values(rows * columns, 2)), columns};
+}
+
+TEST(Repack, FloatsAndColibrisFormsMultiplyAsTheirPlainDecodingDoes) {
+  for_each_instruction_set([] {
+    for (const Encoding encoding : {Encoding{Element::kF32, 48},
+                                    {Element::kF16, 48},
+                                    {Element::kBf16, 50},
+                                    {Element::kBf16, 48},
+                                    {Element::kFp8, 272, 128},
+                                    {Element::kInt4, 192, 64},
+                                    {Element::kInt4, 256, 256},
+                                    {Element::kInt4, 70, 64},
+                                    {Element::kInt4, 64, 16},
+                                    {Element::kInt8, 192, 192}}) {
+      auto draw = random_bytes();
+      Stored(encoding, kRows, std::ref(draw)).expect_plain_products(random_inputs(2, encoding.columns), kStripWidth);
+    }
+  });
+}
+
+TEST(Repack, EveryBlockTypeMultipliesAsItsPlainDecodingDoes) {
+  for (const BlockType& type : kBlockTypes) {
+    const Index columns = type.shape.columns == 32 ? 288 : 512;
+    for (const Index lanes : {kStripWidth, Index{5}}) {
+      auto draw = random_bytes();
+      const Stored stored({type.element, columns}, kFirst + lanes, std::ref(draw));
+      EXPECT_EQ(stored.layout.strip_bytes(), kStripWidth * stored.encoding.row_bytes());
+      for_each_instruction_set([&] {
+        repack_strip(stored.layout, stored.encoding, stored.bytes(), kFirst, kFirst + lanes, stored.strip.data());
+        stored.expect_plain_products(random_inputs(lanes == 5 ? 2 : 15, columns), lanes);
+      });
+    }
+  }
+}
+
+TEST(Repack, ExtremeBlocksDoNotSaturate) {
+  for (const BlockType& type : kBlockTypes) {
+    for (const int common : {0x00, 0xFF}) {
+      auto random = random_bytes();
+      const auto draw = [&] { return random() < std::byte{16} ? random() : static_cast<std::byte>(common); };
+      const Stored stored({type.element, 256}, kRows, draw);
+      Matrix x(std::vector<float>(std::size_t{3} * 256, 127), 256);
+      std::fill_n(x.row(1), 256, -127.0F);
+      for_each_instruction_set([&] { stored.expect_plain_products(x, kStripWidth); });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gloam::cpu
