@@ -70,7 +70,8 @@ def transcripts(model, *arguments, **options):
 def trace(model, ids, *arguments, precision="f32", **options):
     with tempfile.TemporaryDirectory() as folder:
         listed = ",".join(map(str, ids))
-        run("trace", "-m", model, "--precision", precision, "--ids", listed, "-o", f"{folder}/t", *arguments, **options)
+        chosen = ["--precision", precision] if precision else []
+        run("trace", "-m", model, *chosen, "--ids", listed, "-o", f"{folder}/t", *arguments, **options)
         return load_file(f"{folder}/t")
 
 

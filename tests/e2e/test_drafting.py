@@ -1,15 +1,28 @@
 """Drafts by lookup and by a smaller model, on real weights."""
 
+import os
+import pty
 import re
+from types import SimpleNamespace
 
 import pytest
 
-from harness import failure, run
+from harness import failure, start
 
 PASSAGE = (
     "The harbor master keeps a list of every boat that leaves before dawn. When the light fades, she walks along the "
     "pier, counts the masts, and writes down the names of those that have not yet come home."
 )
+
+
+def run(*arguments):
+    """With stderr on a terminal, where a dense model's figures are reported."""
+    screen, device = pty.openpty()
+    with start(*arguments, stderr=device, env={"TERM": "dumb"}) as process:
+        answer = process.communicate(timeout=600)[0].decode()
+    os.close(device)
+    with os.fdopen(screen, "rb", buffering=0) as shown:
+        return SimpleNamespace(stdout=answer, stderr=shown.read(4096).decode())
 
 
 def drafts_of(result):

@@ -179,7 +179,7 @@ def test_a_container_is_pulled_whole_and_described_without_its_weights(tmp_path)
     stored, _ = as_colibri(TINY, random_tensors(TINY))
     with loopback_hub(tmp_path / "home") as hub:
         hub.publish(save(tmp_path / "container", TINY, stored, shards=2, container=True))
-        assert "expert cache" in run("info", MODEL, env=hub.env).stdout
+        assert "smaller experts" in run("info", MODEL, env=hub.env).stdout
         assert hub.weight_requests() == []
         hub.send_weights = lambda body: [body if len(hub.weight_requests()) == 1 else b""]
         assert re.search(r"downloading owner/model \(\d+ MB\)", failure("pull", MODEL, env=hub.env))

@@ -47,6 +47,14 @@ struct Stored {
     return sums;
   }
 
+  // They are summed apart from the codes, so rounding follows their size even where the two cancel.
+  double size_of_minimums(Index lane) const {
+    const std::optional<Grouping> grouping = encoding.grouping();
+    if (!grouping) return 0;
+    const std::vector<float> offsets = decode_codes(encoding, bytes(), kFirst + lane, 1).offsets;
+    return std::sqrt(plain::dot(offsets, offsets) * static_cast<double>(grouping->group));
+  }
+
   // Each row must also give the same bits alone as among the others.
   void expect_plain_products(const Matrix& x, Index lanes) const {
     SCOPED_TRACE(fmt::format("element {}, {} columns", static_cast<int>(encoding.element), encoding.columns));
@@ -60,8 +68,8 @@ struct Stored {
       if (layout.quantized()) input = plain::through_int8(input, layout.grouping.group);
       for (Index lane = 0; lane < lanes; ++lane) {
         const std::span row(weights.row(lane), input.size());
-        ASSERT_NEAR(sums.row(r)[lane], plain::dot(input, row),
-                    1e-6 * std::sqrt(plain::dot(input, input) * plain::dot(row, row)));
+        const double size = std::sqrt(plain::dot(row, row)) + size_of_minimums(lane);
+        ASSERT_NEAR(sums.row(r)[lane], plain::dot(input, row), 1e-6 * std::sqrt(plain::dot(input, input)) * size);
       }
     }
   }
