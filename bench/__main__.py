@@ -39,6 +39,8 @@ OTHERS: dict[str, Callable[[Setting], str]] = {
     "sparse-prefill": partial(thinking.against_colibri, "prefill", 4096, 1),
     "long-context": thinking.long_context,
     "batching": serving.batching,
+    "schemas": serving.schemas,
+    "kept-prompt": serving.kept_prompt,
 }
 ONLY_AVX2 = {
     "GLOAM_INSTRUCTIONS": "avx2",
@@ -63,6 +65,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--work", type=Path, default=ROOT / "build/checkpoints", help="where models are made")
     add("--colibri", default="", help="its program, then its arguments and NAME=VALUE settings, in quotes")
     add("--crispasr", type=Path, nargs=2, metavar=("LIBRARY", "GGUF"), help="its glm_asr, and its Q8_0 of our model")
+    add("--glm-ranks", type=Path, help="GLM-4's tokenizer.model")
     add("--glm-tts", type=Path, help="a checkout of zai-org/GLM-TTS")
     add("--llama-cpp", type=Path, help="the folder of ik_llama.cpp's llama-bench, llama-quantize and llama-perplexity")
     add("--whisper-cpp", type=Path, help="the folder of whisper-cli and whisper-quantize")

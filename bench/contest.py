@@ -55,6 +55,7 @@ class Setting:
     whisper_cpp: Path | None
     whisper_cpp_converter: Path | None
     truth: Path | None = None
+    glm_ranks: Path | None = None
     rows: list[Row] = field(default_factory=list)
 
     def gloam(self, *arguments: object) -> Measurement:

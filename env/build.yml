@@ -15,6 +15,8 @@ dependencies:
   - nlohmann_json=3.12.0
   - pcre2=10.47
   - libutf8proc=2.11
+  - icu=78
+  - libedit=3.1
   - cli11=2.7
   - fmt=12
   - onnxruntime-cpp=1.24.2=*cpu

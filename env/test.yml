@@ -26,6 +26,10 @@ dependencies:
       - onnx-genai==0.1.0.dev6
       - gguf==0.19.0
       - tiktoken==0.12.0
-      - openai==2.*
+      - openai==3.*
+      - anthropic==2.*
+      - openai-agents==0.30.*
+      - pydantic-ai-slim[openai]==2.*
+      - langchain-openai==1.*
       - playwright==1.*
       - ray[data]==2.*

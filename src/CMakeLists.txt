@@ -36,17 +36,17 @@ endif()
 gloam_library(hub FOLDERS weights/hub PUBLIC gloam_weights PRIVATE CURL::libcurl OpenSSL::Crypto)
 gloam_library(torch FOLDERS weights/torch PUBLIC gloam_weights PRIVATE PkgConfig::Zip)
 gloam_library(media FOLDERS audio/ffmpeg PUBLIC gloam_audio PRIVATE PkgConfig::FFmpeg)
-gloam_library(text FOLDERS text text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode PkgConfig::ICU OpenSSL::Crypto)
+gloam_library(text FOLDERS text text/chat text/grammar text/jinja text/spoken PUBLIC gloam_base PRIVATE PkgConfig::Unicode PkgConfig::ICU OpenSSL::Crypto)
 gloam_library(onnx FOLDERS onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
 gloam_library(ort FOLDERS backends/onnx PUBLIC gloam_backends PRIVATE gloam_onnx ${CMAKE_DL_LIBS})
 target_include_directories(gloam_ort SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
 gloam_library(runtime FOLDERS runtime runtime/package PUBLIC gloam_models gloam_backends
   PRIVATE gloam_cpu gloam_ort gloam_onnx gloam_hub gloam_torch yaml-cpp::yaml-cpp)
 gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/transcribe/output tasks/speak
-  PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB)
+  PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB OpenSSL::Crypto)
 gloam_library(tools FOLDERS tools tools/package tools/bench PUBLIC gloam_tasks PRIVATE gloam_onnx gloam_hub)
 
-gloam_library(server FOLDERS server PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
+gloam_library(server FOLDERS server server/chat PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
 
 # Rebuilds a source when a file that it embeds changes.
 function(gloam_embeds source pattern)
@@ -62,7 +62,7 @@ set_source_files_properties(runtime/built_in.cc PROPERTIES
 
 file(GLOB cli_sources cli/*.cc)
 add_executable(gloam ${cli_sources})
-target_link_libraries(gloam PRIVATE gloam_server gloam_tools gloam_media CLI11::CLI11)
+target_link_libraries(gloam PRIVATE gloam_server gloam_tools gloam_media gloam_hub CLI11::CLI11 PkgConfig::Edit)
 
 file(GLOB capi_sources capi/*.cc)
 add_library(gloam_shared SHARED ${capi_sources})

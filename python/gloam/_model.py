@@ -132,18 +132,20 @@ class Model:
         seed: int | None = None,
         reasoning_effort: Literal["none", "low", "high", "max"] | None = None,
         tools: Sequence[Mapping[str, Any]] = (),
+        schema: Mapping[str, Any] | None = None,
         stop: str | Sequence[str] = (),
         on_progress: OnProgress | None = None,
         **options: object,
     ) -> Stream[Delta]:
         """Answers a question, or a whole conversation. What that shares with the last one is not computed again.
 
-        Sampling follows the checkpoint where it is not given. `tools` are as OpenAI's API takes them.
+        Sampling follows the checkpoint where it is not given. `tools` are as OpenAI's API takes them. With a JSON
+        `schema`, the answer is a document that fits it.
         """
         turns = [_as_turn(each) for each in ([Message("user", messages)] if isinstance(messages, str) else messages)]
         options |= {"max_tokens": max_tokens, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         listed = json.dumps(list(tools)) if tools else None
-        named = _as_named(reasoning_effort=reasoning_effort, tools=listed, stop=stop, **options)
+        named = _as_named(reasoning_effort=reasoning_effort, tools=listed, schema=schema, stop=stop, **options)
         return self._start(_native.Handle.chat, on_progress, turns, named)
 
     def speak(

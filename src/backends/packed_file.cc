@@ -51,13 +51,26 @@ Pages pack(const Packing& packing) {
   return packed;
 }
 
+std::string prefix_for(const std::string& source_name) {
+  return fmt::format("{:016x}-", std::hash<std::string>()(source_name));
+}
+
 }  // namespace
+
+std::vector<fs::path> packed_files(const fs::path& cache_folder, const std::string& source_name) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(cache_folder / "packed", absent)) {
+    if (source_name.empty() || file.filename().string().starts_with(prefix_for(source_name))) files.push_back(file);
+  }
+  return files;
+}
 
 Pages load_packed(const WeightSource& source, const Packing& packing, ThreadPool& pool, Watcher& watcher) {
   if (source.cache_folder.empty()) return pack(packing);
   const fs::path folder = source.cache_folder / "packed";
-  const PackedFile file{folder / fmt::format("{:016x}-{}.packed", std::hash<std::string>()(source.name), packing.name),
-                        packing.bytes, fmt::format("{}\n{}\n{}", source.name, source.stamp, packing.layout)};
+  const PackedFile file{folder / (prefix_for(source.name) + packing.name + ".packed"), packing.bytes,
+                        fmt::format("{}\n{}\n{}", source.name, source.stamp, packing.layout)};
   if (std::optional<Pages> mapped = file.map(pool, watcher)) return std::move(*mapped);
 
   const auto warn = [&](const Error& error) {

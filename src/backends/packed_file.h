@@ -23,6 +23,9 @@ struct Packing {
   std::function<void(std::byte* zeroed)> pack;
 };
 
+// The files that have been made from the source of that name, with their checksums. For an empty name, from any.
+std::vector<fs::path> packed_files(const fs::path& cache_folder, const std::string& source_name);
+
 // Maps the cached file if it is sound. Otherwise packs the weights, and tries to leave a file.
 Pages load_packed(const WeightSource& source, const Packing& packing, ThreadPool& pool, Watcher& watcher);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/file.h"
+
 namespace gloam {
 
 namespace {
@@ -80,6 +82,26 @@ std::unique_ptr<KvCache> PagedKvCache::fork(Index length) const {
   }
   other->own_pages_from(other->length_);
   return other;
+}
+
+// For each operation, the size of its page and then the page.
+std::string PagedKvCache::save_block(Index block) const {
+  std::string saved;
+  for (const KvPages& operation : operations_) {
+    saved += bytes_of(std::span(&operation.page_bytes, 1));
+    saved += bytes_of(std::span(operation.pages.at(block), operation.page_bytes));
+  }
+  return saved;
+}
+
+void PagedKvCache::load_block(std::string_view saved, Index rows) {
+  for (KvPages& operation : operations_) {
+    Index bytes = 0;
+    saved.remove_prefix(saved.copy(reinterpret_cast<char*>(&bytes), sizeof bytes));
+    pool_.extend(operation, length_ + rows, bytes);
+    saved.remove_prefix(saved.copy(reinterpret_cast<char*>(operation.pages[length_ / kBlockKeys]), bytes));
+  }
+  length_ += rows;
 }
 
 // So that only full pages, to which nothing is written, stay shared.

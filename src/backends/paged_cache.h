@@ -54,6 +54,9 @@ class PagedKvCache : public KvCache {
   Index length() const override { return length_; }
   void trim(Index length) override;
   std::unique_ptr<KvCache> fork(Index length) const override;
+  Index block_rows() const override { return kBlockKeys; }
+  std::string save_block(Index block) const override;
+  void load_block(std::string_view saved, Index rows) override;
 
   void advance(Index rows) { length_ += rows; }
   KvPages& of_operation(Index index) { return operations_[index]; }

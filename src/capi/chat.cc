@@ -6,7 +6,7 @@
 namespace gloam::capi {
 namespace {
 
-Message read_message(const gloam_message& given, const ChatFormat& format) {
+Message read_message(const gloam_message& given) {
   Message message{required(given.role, "a message's role"), text_or_empty(given.content)};
   if (std::ranges::count(std::array{"system", "user", "assistant", "tool"}, message.role) == 0)
     fail<UsageError>("there is no role {:?}; give system, user, assistant or tool", message.role);
@@ -15,8 +15,6 @@ Message read_message(const gloam_message& given, const ChatFormat& format) {
   for (const gloam_tool_call& call : read_structs(given.tool_calls, given.tool_call_count, "a tool call"))
     message.tool_calls.push_back(
         {required(call.name, "a tool call's name"), call.arguments != nullptr ? call.arguments : "{}"});
-  if (!format.reasons_and_calls && (message.role == "tool" || !message.tool_calls.empty()))
-    fail<UsageError>("a message is about tools, which the chat format {} lacks", format.name);
   return message;
 }
 
@@ -52,8 +50,7 @@ void chat(LoadedChatter& loaded, const std::vector<gloam_message>& given, const 
   if (given.empty()) fail<UsageError>("there are no messages");
   std::vector<Message> messages;
   messages.reserve(given.size());
-  for (const gloam_message& message : given) messages.push_back(read_message(message, loaded.chat.format()));
-  check_chat_options(loaded.chat, options, call);
+  for (const gloam_message& message : given) messages.push_back(read_message(message));
   Message said;
   const TurnReport report = loaded.chatter.reply(messages, options, sink_of(call), said, call);
   call.end({.prompt_tokens = report.prompt_tokens,

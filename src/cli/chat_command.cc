@@ -1,22 +1,28 @@
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <thread>
 
 #include "base/error.h"
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
+#include "cli/line_editor.h"
+#include "text/pattern.h"
 #include "text/unicode.h"
 
 namespace gloam::cli {
 namespace {
 
 constexpr Index kMaxPromptBytes = 16'000'000;
-constexpr std::size_t kTerminalLineBytes = 4096;  // Linux drops the rest of a longer line.
-constexpr std::chrono::milliseconds kPasteTime{30};
-
-std::string_view without_line_end(std::string_view line) { return line.substr(0, line.find_last_not_of("\r\n") + 1); }
+constexpr int kPipeWaitSeconds = 5;
+constexpr std::string_view kHelp = R"(/system TEXT  Set the system message, or without TEXT remove it
+/clear        Forget the conversation
+/save FILE    Write the conversation to a new file, as JSON
+/bye          Leave, as Ctrl-D does
+Ctrl-C stops an answer. To send a line that looks like a command, start it with a space.
+)";
 
 std::string describe(const TurnReport& report) {
   const auto rate = [](Index tokens, double seconds) { return static_cast<double>(tokens) / std::max(seconds, 1e-9); };
@@ -52,67 +58,106 @@ void answer(Conversation& conversation, std::span<const std::string> texts, bool
   if (reports) terminal.note(describe(report));
 }
 
-// Lines that come together at the prompt were pasted, and are one text. Those typed ahead of it are a text each.
-std::optional<std::string> read_typed(std::string_view label, Terminal& terminal) {
-  const bool typed_ahead = terminal.has_input();
-  terminal.explain(fmt::format("{}> ", label));
-  std::optional<std::string> text;
-  bool is_cut = false;
-  while (const std::optional<std::string> line = terminal.read_line()) {
-    text = std::move(text).value_or("") + *line;
-    is_cut |= line->size() >= kTerminalLineBytes;
-    std::this_thread::sleep_for(kPasteTime);
-    if (typed_ahead || !terminal.has_input()) break;
+// In the form of OpenAI's messages.
+void save(const std::vector<Message>& messages, const std::string& file) {
+  if (file.empty()) fail("give /save a file's name");
+  const fs::path path = file.starts_with("~/") ? environment("HOME").value_or("~") + file.substr(1) : file;
+  if (fs::exists(path)) fail("{} exists; give another name", file);
+  ToolJson list = ToolJson::array();
+  for (const Message& message : messages) {
+    ToolJson& saved = list.emplace_back(ToolJson{{"role", message.role}, {"content", message.content}});
+    if (!message.reasoning.value_or("").empty()) saved["reasoning_content"] = message.reasoning.value_or("");
+    for (const auto& [name, arguments] : message.tool_calls)
+      saved["tool_calls"].push_back({{"type", "function"}, {"function", {{"name", name}, {"arguments", arguments}}}});
   }
-  if (is_cut)
-    fail("the terminal cut a line at {} bytes, so nothing was asked; pipe a long text in", kTerminalLineBytes - 1);
-  return text;
+  write_file(path, list.dump(2) + "\n");
 }
 
-// A question, or a result for each open call. Nothing at the end of the input.
-std::vector<std::string> read_turn(std::span<const ToolCall> calls, Terminal& terminal) {
-  std::vector<std::string> texts;
-  while (texts.size() < std::max<std::size_t>(calls.size(), 1)) {
-    const auto line = read_typed(calls.empty() ? "" : on_one_line(calls[texts.size()].name), terminal);
-    if (!line) return {};
-    if (!calls.empty() || !trim(*line).empty()) texts.emplace_back(without_line_end(*line));
-  }
-  return texts;
-}
+class Dialogue {
+ public:
+  Dialogue(Conversation& conversation, Terminal& terminal)
+      : conversation_(conversation), terminal_(terminal), editor_(terminal) {}
 
-void converse(Conversation& conversation, Terminal& terminal) {
-  terminal.note("Ctrl-C stops an answer, and Ctrl-D leaves");
-  for (bool more = true; more; terminal.explain("\n")) {
-    try {
-      const std::vector<std::string> texts = read_turn(conversation.open_calls(), terminal);
-      more = !texts.empty();
-      if (more) answer(conversation, texts, /*reports=*/true, terminal);
-    } catch (const Cancelled&) {
-      if (Terminal::signal_received() != SIGINT) throw;
-      Terminal::forget_signal();
-      terminal.print("\n");
-    } catch (const Error& error) {
-      terminal.error(error.what());
+  void run() {
+    terminal_.note("Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands");
+    for (; !is_over_; terminal_.explain("\n")) {
+      try {
+        take_turn();
+      } catch (const Cancelled&) {
+        if (Terminal::signal_received() != SIGINT) throw;
+        Terminal::forget_signal();
+        terminal_.print("\n");
+      } catch (const Error& error) {
+        terminal_.error(error.what());
+      }
     }
   }
+
+ private:
+  // A question, a result for each open call, or a command.
+  void take_turn() {
+    static const Pattern kCommand(R"(\A/[a-z]+(?: |\z))");
+    const std::span<const ToolCall> calls = conversation_.open_calls();
+    std::vector<std::string> texts;
+    while (texts.size() < std::max<std::size_t>(calls.size(), 1)) {
+      const std::optional<std::string> line = editor_.read(calls.empty() ? "" : on_one_line(calls[texts.size()].name));
+      if (!line) return void(is_over_ = true);
+      expect_utf8(*line, "the prompt");
+      if (kCommand.occurs_in(*line)) return obey(*line);
+      if (!calls.empty() || !trim(*line).empty()) texts.push_back(*line);
+    }
+    answer(conversation_, texts, /*reports=*/true, terminal_);
+  }
+
+  void obey(std::string_view line) {
+    const std::string_view command = line.substr(0, line.find(' '));
+    const std::string argument(trim(line.substr(command.size())));
+    if (command == "/bye") return void(is_over_ = true);
+    if (command == "/help") return terminal_.explain(kHelp);
+    if (command == "/system")
+      return conversation_.set_system(argument),
+             terminal_.note(argument.empty() ? "removed the system message" : "set the system message");
+    if (command == "/clear") return conversation_.clear(), terminal_.note("cleared the conversation");
+    if (command == "/save") return save(conversation_.messages(), argument), terminal_.note("saved " + argument);
+    fail("there is no command {}; /help lists them", command);
+  }
+
+  Conversation& conversation_;
+  Terminal& terminal_;
+  LineEditor editor_;
+  bool is_over_ = false;
+};
+
+// A program that starts gloam often leaves it a pipe to which nothing is ever written, so the wait is bounded.
+std::string piped_text(Terminal& terminal) {
+  struct stat status{};
+  if (fstat(STDIN_FILENO, &status) != 0 ||
+      !(S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode) || terminal.has_input()) || isatty(STDIN_FILENO) != 0)
+    return "";
+  for (int tenths = 0; tenths < 10 * kPipeWaitSeconds; ++tenths, terminal.poll()) {
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+    if (poll(&input, 1, 100) > 0) return std::string(trim(read_text("-", kMaxPromptBytes, terminal)));
+  }
+  terminal.warn(
+      fmt::format("nothing was piped in for {} s, so only the PROMPT is asked. For a slow command, write (COMMAND; "
+                  "echo PROMPT) | gloam chat",
+                  kPipeWaitSeconds));
+  return "";
 }
 
 }  // namespace
 
 int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& terminal) {
   std::optional<std::string> prompt = flags.prompt;
-  if (prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0)) prompt = trim(read_text("-", kMaxPromptBytes, terminal));
+  const bool is_piped = prompt == "-" || (!prompt && isatty(STDIN_FILENO) == 0);
+  if (is_piped) prompt = trim(read_text("-", kMaxPromptBytes, terminal));
   if (prompt && trim(*prompt).empty()) fail<UsageError>("the prompt is empty");
 
   const OpenModel opened(locate_model(model.source, terminal, Task::kChat));
   Conversation conversation(opened, model, flags.system, flags.options, terminal);
-  if (prompt) {
-    if (isatty(STDIN_FILENO) == 0 && terminal.has_input())
-      terminal.warn("the piped text is not read when a PROMPT is given; pipe both, as in (cat FILE; echo PROMPT)");
-    answer(conversation, std::array{*prompt}, opened.facts().has_experts || isatty(STDERR_FILENO) != 0, terminal);
-  } else {
-    converse(conversation, terminal);
-  }
+  if (!prompt) return Dialogue(conversation, terminal).run(), 0;
+  if (const std::string text = is_piped ? "" : piped_text(terminal); !text.empty()) prompt = text + "\n\n" + *prompt;
+  answer(conversation, std::array{*prompt}, opened.facts().has_experts || isatty(STDERR_FILENO) != 0, terminal);
   return 0;
 }
 

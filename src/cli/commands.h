@@ -72,6 +72,8 @@ int list_voices_command(Terminal& terminal);
 int remove_voice_command(const std::string& name, Terminal& terminal);
 int export_command(const LoadOptions& model, const ExportFlags& flags, Terminal& terminal);
 int pull_command(const LoadOptions& model, Terminal& terminal);
+int list_command(Terminal& terminal);
+int remove_command(const std::string& given, bool only_packed, Terminal& terminal);
 int convert_command(const LoadOptions& model, const std::string& output, Terminal& terminal);
 int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal);
 int trace_command(const LoadOptions& model, const TraceFlags& flags, Terminal& terminal);

@@ -1,5 +1,11 @@
 #include "cli/completion.h"
 
+#include <map>
+#include <numeric>
+
+#include "base/ascii.h"
+#include "base/error.h"
+
 #include "tasks/speak/voice_store.h"
 
 namespace gloam::cli {
@@ -37,6 +43,18 @@ std::vector<std::string> candidates(const CLI::App& command, const std::string& 
   return names;
 }
 
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> costs(b.size() + 1);
+  std::iota(costs.begin(), costs.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = costs[0]++;
+    for (std::size_t i = 1; i < costs.size(); ++i)
+      diagonal =
+          std::exchange(costs[i], std::min({costs[i] + 1, costs[i - 1] + 1, diagonal + (letter == b[i - 1] ? 0 : 1)}));
+  }
+  return costs.back();
+}
+
 }  // namespace
 
 std::vector<std::string> completions(const CLI::App& program, std::span<const std::string> words) {
@@ -48,6 +66,25 @@ std::vector<std::string> completions(const CLI::App& program, std::span<const st
   std::vector<std::string> found = candidates(*command, words.size() > 1 ? words[words.size() - 2] : "", words.back());
   std::erase_if(found, [&](const std::string& name) { return !name.starts_with(words.back()); });
   return found;
+}
+
+void expect_command(const CLI::App& app, std::string_view word) {
+  if (word.starts_with('-')) return;
+  // With what other programs call them.
+  std::map<std::string, std::string> meanings = {{"run", "chat"},      {"ls", "list"},   {"rm", "remove"},
+                                                 {"download", "pull"}, {"show", "info"}, {"say", "speak"},
+                                                 {"help", "--help"}};
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == word) return;
+    meanings[command->get_name()] = command->get_name();
+  }
+  const auto distance = [&](const auto& meaning) {
+    return edit_distance(ascii_lower(word.substr(0, 40)), meaning.first);
+  };
+  const auto nearest = std::ranges::min_element(meanings, {}, distance);
+  const bool is_near = distance(*nearest) <= (nearest->first.size() + 2) / 3;
+  fail<UsageError>("there is no command {:?}; {}", word,
+                   is_near ? fmt::format("did you mean gloam {}?", nearest->second) : "gloam --help lists them");
 }
 
 }  // namespace gloam::cli

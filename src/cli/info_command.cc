@@ -131,7 +131,7 @@ void describe_opened(const OpenModel& model, const RuntimeOptions& options, Term
       terminal.print_row("tokenizer", or_its_problem([&] { return read_tokenizer(model), "byte-level BPE"; }));
   }
   if (present && facts.task == Task::kChat)
-    terminal.print_row("chat format", or_its_problem([&] { return chat_format_for(model, terminal).name; }));
+    terminal.print_row("chat format", or_its_problem([&] { return ChatModel(model, "", terminal).describe_format(); }));
   model.is_package() ? terminal.print_row("package", "valid: a graph for each stage")
                      : describe_memory(model, options, terminal);
 }

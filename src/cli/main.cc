@@ -41,6 +41,7 @@ class CommandLine {
         terminal_.print(word + "\n");
       return 0;
     }
+    if (argc > 1) expect_command(app_, argv[1]);
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
@@ -234,7 +235,7 @@ class CommandLine {
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
     add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft",
-                             "draft_model", "chat_format", "aligner", "speaker_model"});
+                             "draft_model", "prompt_cache", "chat_format", "aligner", "speaker_model"});
   }
 
   void add_export() {
@@ -259,7 +260,14 @@ class CommandLine {
   void add_model_commands() {
     CLI::App* pull = add_command("pull", "Download a model, and print its folder", "gloam pull openai/whisper-small",
                                  [this] { return pull_command(model_, terminal_); });
-    add_model_argument(pull)->description("Hugging Face id");
+    add_model_argument(pull)->description("Hugging Face id, or a short name");
+    add_command("list", "Show the models that are downloaded, and their packed copies", "gloam list",
+                [this] { return list_command(terminal_); });
+    CLI::App* remove =
+        add_command("remove", "Delete a downloaded model, and its packed copies", "gloam remove whisper-small",
+                    [this] { return remove_command(model_.source.model, only_packed_, terminal_); });
+    add_model(remove, "MODEL", model_.source.model, "As gloam list names it")->required()->type_name("");
+    remove->add_flag("--packed", only_packed_, "Keep the download, and delete only the packed copies");
     CLI::App* info =
         add_command("info", "Check a model or a package, and describe it", "gloam info openai/whisper-small",
                     [this] { return info_command(model_, lists_tensors_, terminal_); });
@@ -317,6 +325,7 @@ class CommandLine {
   ExportFlags export_;
   std::string container_;
   bool lists_tensors_ = false;
+  bool only_packed_ = false;
   TraceFlags trace_;
   BenchFlags bench_;
   server::Settings serve_;

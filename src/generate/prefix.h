@@ -22,6 +22,17 @@ struct Prefix {
   Prefix fork(Index length) const;
 };
 
+// Prefixes that outlast the process.
+class PromptStore {
+ public:
+  virtual ~PromptStore() = default;
+
+  // Makes the prefix, which holds a start of the prompt, as much longer as it can.
+  virtual void restore(Prefix& prefix, const Tokens& prompt) = 0;
+  // Keeps its whole blocks, and with `to_its_end` the rest too. It never fails.
+  virtual void save(const Prefix& prefix, bool to_its_end) = 0;
+};
+
 // The most recent prefixes, up to a number of tokens in all. The very latest stays, however long it is.
 class KeptPrefixes {
  public:

@@ -22,7 +22,7 @@ TokenId Sampler::choose(Logits& logits) {
   }
   if (settings_.temperature > 0) {
     choice = logits.draw({uniform_(), settings_.temperature, settings_.top_k, settings_.top_p,
-                          /*top_p_of_all=*/settings_.repetition.has_value()});
+                          /*top_p_of_all=*/settings_.repetition.has_value(), settings_.min_p});
   }
   if (!settings_.repetition || settings_.repetition->window == 0) return choice;
   const auto [window, threshold] = *settings_.repetition;

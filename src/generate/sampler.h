@@ -15,6 +15,7 @@ struct Sampling {
   float temperature = 0;
   Index top_k = 0;  // 0 for no limit.
   float top_p = 1;
+  float min_p = 0;
   std::uint64_t seed = 0;
 
   // Repetition-aware sampling, as GLM-TTS does it: top_p is a share of all the probability, not of the top k's; and a

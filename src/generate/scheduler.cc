@@ -26,6 +26,8 @@ Index Scheduler::submit(Request request) {
   if (decoder_.drafter() != nullptr && !prefix.draft_cache) prefix.draft_cache = decoder_.drafter()->new_cache();
   prefix.drafts_from_states = decoder_.drafter() != nullptr && decoder_.drafter()->reads_states();
   prefix.trim(prefix.reusable_for(job.tokens));
+  if (shares(job)) borrow_prefix(job);
+  if (store_ != nullptr) store_->restore(prefix, job.tokens);
   job.result.reused = prefix.cache->length();
   return job.ticket;
 }
@@ -34,7 +36,13 @@ void Scheduler::cancel(Index ticket) {
   if (const auto job = std::ranges::find(jobs_, ticket, &Job::ticket); job != jobs_.end()) remove(job);
 }
 
+bool Scheduler::is_in_prompt(Index ticket) const {
+  const auto job = std::ranges::find(jobs_, ticket, &Job::ticket);
+  return job != jobs_.end() && job->is_in_prompt();
+}
+
 void Scheduler::remove(std::list<Job>::iterator job) {
+  if (store_ != nullptr) store_->save(job->prefix(), /*to_its_end=*/false);
   if (shares(*job)) kept_.add(std::move(job->own));
   jobs_.erase(job);
 }
@@ -107,6 +115,8 @@ Index Scheduler::take_results() try {
         job->request.beams > 1 && chunks_[i].logit_rows > 0 ? search_on(*job, i) : take_result(*job, i);
     new_rows += std::ssize(job->prefix().tokens) - first_row;
     if (job->request.beams == 1) draft(*job, i, first_row, /*goes_on=*/!finish);
+    if (const Index length = std::ssize(job->request.prompt); store_ != nullptr && first_row < length)
+      store_->save(job->prefix(), /*to_its_end=*/job->prefix().cache->length() == length);
     if (!finish) continue;
     Generation generation = job->result;
     generation.tokens.assign(job->generated().begin(), job->generated().end());

@@ -27,13 +27,16 @@ struct BatchLimits {
 
 class Scheduler {
  public:
-  Scheduler(Decoder& decoder, BatchLimits limits) : decoder_(decoder), limits_(limits), kept_(limits.kept_tokens) {}
+  Scheduler(Decoder& decoder, BatchLimits limits, PromptStore* store = nullptr)
+      : decoder_(decoder), limits_(limits), kept_(limits.kept_tokens), store_(store) {}
 
   // Throws if the prompt leaves no room in the model's context. Returns a number for cancel().
   Index submit(Request request);
 
   // Drops a request without calling it again, if it has not finished. Not from within a callback.
   void cancel(Index ticket);
+
+  bool is_in_prompt(Index ticket) const;
 
   // Requests that are running or waiting.
   Index pending() const { return std::ssize(jobs_); }
@@ -85,6 +88,7 @@ class Scheduler {
   Decoder& decoder_;
   BatchLimits limits_;
   KeptPrefixes kept_;
+  PromptStore* store_;
   Index tickets_ = 0;
   std::list<Job> jobs_;  // In order of arrival. The first `limits_.sequences` that are not paused are running.
   std::vector<Decoder::Chunk> chunks_;

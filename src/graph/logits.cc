@@ -48,6 +48,18 @@ void HostLogits::apply(const LogitEdit& edit) {
   for (float& logit : range) logit = logit * (logit < 0 ? edit.if_negative : edit.if_positive) + edit.addend;
 }
 
+void HostLogits::mask(std::span<const std::uint8_t> flags, const Tokens& spared) {
+  std::vector<ScoredToken> kept;
+  for (const TokenId token : spared) {
+    if (token < size()) kept.push_back({token, at(token)});
+  }
+  const Index count = std::min(std::ssize(flags), size());
+  float* values = values_.data();
+  for (Index token = 0; token < count; ++token) values[token] = flags[token] != 0 ? values[token] : kNever;
+  forbid(count, size());
+  for (const auto [token, logit] : kept) values_[token] = logit;
+}
+
 ScoredToken HostLogits::best_of(Index first, Index end) {
   const std::span<float> range = values_.subspan(first, end - first);
   const float highest = maximum(range);
@@ -78,6 +90,7 @@ std::vector<ScoredToken> HostLogits::likeliest(Index count) {
 TokenId HostLogits::draw(const Draw& draw) {
   weigh(draw.temperature);
   keep_most_likely(draw);
+  std::erase_if(candidates_, [&](Candidate candidate) { return candidate.weight < draw.min_p; });
   double left = draw.uniform * total_weight();
   for (const Candidate& candidate : candidates_) {
     left -= candidate.weight;

@@ -21,6 +21,7 @@ struct Draw {
   Index top_k = 0;  // 0 for no limit.
   float top_p = 1;
   bool top_p_of_all = false;  // top_p is a share of all the probability, and not of the top k's.
+  float min_p = 0;            // Last, tokens with less than this share of the likeliest's probability are left out.
 };
 
 // Each logit of [first, end) is multiplied by the factor for its sign, and then gains the addend.
@@ -49,6 +50,8 @@ class Logits {
   void forbid(Index token) { forbid(token, token + 1); }
   void forbid(Index first, Index end) { change(first, end, kNever, 1); }
   void allow_only(Tokens tokens);
+  // Forbids each token whose flag is 0, and those beyond the flags, except for the `spared`.
+  virtual void mask(std::span<const std::uint8_t> flags, const Tokens& spared) = 0;
 
   virtual float at(TokenId token) = 0;
   // Its logit is NaN if any in the range is.
@@ -81,6 +84,7 @@ class HostLogits : public Logits {
 
   Index size() const override { return std::ssize(values_); }
   float at(TokenId token) override { return values_[token]; }
+  void mask(std::span<const std::uint8_t> flags, const Tokens& spared) override;
   ScoredToken best_of(Index first, Index end) override;
   float log_sum_exp_of(Index first, Index end) override;
   std::vector<ScoredToken> likeliest(Index count) override;

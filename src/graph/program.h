@@ -28,6 +28,12 @@ class KvCache {
 
   // Another cache, with at most the first `length` rows of this one. From there on, each goes its own way.
   virtual std::unique_ptr<KvCache> fork(Index length) const = 0;
+
+  // A cache that can be kept on disk does that in blocks of so many rows. 0 if it cannot.
+  virtual Index block_rows() const { return 0; }
+  virtual std::string save_block(Index /*block*/) const { return ""; }
+  // The cache must end where the block starts. It then has `rows` more.
+  virtual void load_block(std::string_view /*saved*/, Index /*rows*/) {}
 };
 
 struct Sequence {

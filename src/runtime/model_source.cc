@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "models/registry.h"
 #include "runtime/open_model.h"
+#include "runtime/short_names.h"
 #include "weights/hub/hub.h"
 
 namespace gloam {
@@ -18,15 +19,19 @@ void check_configs(const fs::path& snapshot, const std::string& name, Task task,
   if (task != Task::kNone) expect_task(facts, task, name);
 }
 
-std::string id_of(const ModelSource& source) { return source.model.substr(0, source.model.find(':')); }
+std::string id_of(const ModelSource& source) {
+  const std::string name = full_model_name(source.model);
+  return name.substr(0, name.find(':'));
+}
 
 HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& check) {
-  const char* usual = source.model == kDefaultAsrModel      ? kDefaultAsrRevision
-                      : source.model == kDefaultSpeechModel ? kDefaultSpeechRevision
-                                                            : "main";
+  const std::string name = full_model_name(source.model);
+  const char* usual = name == kDefaultAsrModel      ? kDefaultAsrRevision
+                      : name == kDefaultSpeechModel ? kDefaultSpeechRevision
+                                                    : "main";
   HubRequest request{
       .id = id_of(source),
-      .tag = source.model.substr(std::min(id_of(source).size() + 1, source.model.size())),
+      .tag = name.substr(std::min(id_of(source).size() + 1, name.size())),
       .revision = source.revision.empty() ? usual : source.revision,
       .offline = source.offline,
       .leaves_shards = source.leaves_shards,
@@ -49,7 +54,8 @@ fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task, co
   }
   if (id_of(source).ends_with(".gguf")) fail("there is no file {:?}", source.model);
   if (!is_hub_id(id_of(source)))
-    fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base", source.model);
+    fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base. The short names are: {}",
+         source.model, short_model_names());
   const HubRequest request = hub_request(source, task, check);
   if (!request.tag.empty() && task != Task::kChat && task != Task::kNone)
     fail<UsageError>("gloam reads only chat models from GGUF files, so {} cannot serve here", source.model);

@@ -69,12 +69,12 @@ void AccessPolicy::check_host_and_origin(const HttpRequest& request) const {
 void AccessPolicy::check_api_key(const HttpRequest& request) const {
   if (api_key.empty()) return;
   constexpr std::string_view kScheme = "bearer ";
+  const auto is_key = [&](std::string_view given) {
+    return CRYPTO_memcmp(digest_of(trim(given)).data(), digest_of(api_key).data(), SHA256_DIGEST_LENGTH) == 0;
+  };
   const std::string given = request.header("Authorization");
-  if (ascii_lower(given).starts_with(kScheme) &&
-      CRYPTO_memcmp(digest_of(trim(std::string_view(given).substr(kScheme.size()))).data(), digest_of(api_key).data(),
-                    SHA256_DIGEST_LENGTH) == 0) {
-    return;
-  }
+  if (ascii_lower(given).starts_with(kScheme) && is_key(given.substr(kScheme.size()))) return;
+  if (is_key(request.header("x-api-key"))) return;
   throw ApiError(401, "the API key is missing or wrong; send it as Authorization: Bearer KEY", "", "invalid_api_key");
 }
 

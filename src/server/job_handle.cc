@@ -1,5 +1,7 @@
 #include "server/job_handle.h"
 
+#include <random>
+
 #include "text/unicode.h"
 
 namespace gloam::server {
@@ -8,7 +10,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kPollInterval{50};
-constexpr std::chrono::seconds kHeartbeatTime{10};  // So that a proxy does not take a long prefill for a dead server.
+constexpr std::chrono::seconds kHeartbeatTime{5};  // So that a proxy does not take a long prefill for a dead server.
 
 // What a worker throws is the client's fault only if it says so.
 [[noreturn]] void rethrow_for_client(const std::exception_ptr& failure) try {
@@ -28,6 +30,20 @@ void add_warnings(Channel& channel, HttpResponse& response) {
         ToolJson(on_one_line(repair_utf8(warning.substr(0, 300)))).dump(-1, ' ', /*ensure_ascii=*/true));
 }
 
+class PlainEvents : public EventStream {
+ public:
+  PlainEvents(Channel& channel, std::string failure_type) : channel_(channel), failure_type_(std::move(failure_type)) {}
+
+  void keep_alive() override { channel_.send(":\n\n"); }
+  std::string failure_event(const ApiError& error) override {
+    return fmt::format("data: {{\"type\":\"{}\",\"error\":{}}}\n\n", failure_type_, error.json());
+  }
+
+ private:
+  Channel& channel_;
+  std::string failure_type_;
+};
+
 }  // namespace
 
 JobHandle::JobHandle(Worker& worker) : state_(std::make_shared<State>(worker, worker.reserve())) {
@@ -42,7 +58,7 @@ HttpResponse JobHandle::full_response(const HttpRequest& http, std::string type)
     response.body += bytes;
     return true;
   };
-  if (!forward({keep, [&] { return http.client_disconnected(); }}, "")) throw Cancelled();
+  if (!forward({keep, [&] { return http.client_disconnected(); }}, nullptr)) throw Cancelled();
   add_warnings(channel(), response);
   return response;
 }
@@ -59,17 +75,21 @@ HttpResponse JobHandle::begin_response(const HttpRequest& http, std::string type
 
 HttpResponse JobHandle::streamed_response(const HttpRequest& http, std::string type) const {
   HttpResponse response = begin_response(http, std::move(type));
-  response.stream = [handle = *this](const ResponseWriter& writer) { return handle.forward(writer, ""); };
+  response.stream = [handle = *this](const ResponseWriter& writer) { return handle.forward(writer, nullptr); };
   return response;
 }
 
 HttpResponse JobHandle::sse_response(const HttpRequest& http, const std::string& failure_type) const {
+  return sse_response(http, std::make_shared<PlainEvents>(channel(), failure_type));
+}
+
+HttpResponse JobHandle::sse_response(const HttpRequest& http, std::shared_ptr<EventStream> events) const {
   HttpResponse response = begin_response(http, "text/event-stream");
-  response.stream = [handle = *this, failure_type](const ResponseWriter& writer) {
+  response.stream = [handle = *this, events = std::move(events)](const ResponseWriter& writer) {
     try {
-      return handle.forward(writer, ":\n\n");
+      return handle.forward(writer, events.get());
     } catch (const ApiError& error) {
-      writer.write(fmt::format("data: {{\"type\":\"{}\",\"error\":{}}}\n\n", failure_type, error.json()));
+      writer.write(events->failure_event(error));
       if (error.status >= 500) throw;
       return true;
     }
@@ -77,10 +97,10 @@ HttpResponse JobHandle::sse_response(const HttpRequest& http, const std::string&
   return response;
 }
 
-bool JobHandle::forward(const ResponseWriter& writer, std::string_view heartbeat) const {
+bool JobHandle::forward(const ResponseWriter& writer, EventStream* events) const {
   for (auto last_write = Clock::now(); !writer.client_disconnected();) {
-    Channel::Update update = channel().receive(kPollInterval);
-    if (update.bytes.empty() && Clock::now() - last_write > kHeartbeatTime) update.bytes = heartbeat;
+    const Channel::Update update = channel().receive(kPollInterval);
+    if (update.bytes.empty() && events != nullptr && Clock::now() - last_write > kHeartbeatTime) events->keep_alive();
     if (!update.bytes.empty()) last_write = Clock::now();
     if (!writer.write(update.bytes)) break;
     if (update.failure) rethrow_for_client(update.failure);
@@ -92,5 +112,14 @@ bool JobHandle::forward(const ResponseWriter& writer, std::string_view heartbeat
 std::string json_text(const ToolJson& value) { return value.dump(-1, ' ', false, ToolJson::error_handler_t::replace); }
 
 std::string event(const ToolJson& data) { return fmt::format("data: {}\n\n", json_text(data)); }
+
+std::string named_event(const ToolJson& data) {
+  return fmt::format("event: {}\n{}", data["type"].get<std::string>(), event(data));
+}
+
+std::string new_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
 
 }  // namespace gloam::server

@@ -7,6 +7,16 @@
 
 namespace gloam::server {
 
+// What a protocol sends apart from its work's own events. Both are called on the request's thread.
+class EventStream {
+ public:
+  virtual ~EventStream() = default;
+
+  // After a long silence. It sends through the channel.
+  virtual void keep_alive() = 0;
+  virtual std::string failure_event(const ApiError& error) = 0;
+};
+
 // Dropping the last copy cancels the work, and frees its slot.
 class JobHandle {
  public:
@@ -23,6 +33,7 @@ class JobHandle {
   HttpResponse streamed_response(const HttpRequest& http, std::string type) const;
   // A later failure is an event of type `failure_type`.
   HttpResponse sse_response(const HttpRequest& http, const std::string& failure_type = "error") const;
+  HttpResponse sse_response(const HttpRequest& http, std::shared_ptr<EventStream> events) const;
 
  private:
   struct State {
@@ -35,7 +46,7 @@ class JobHandle {
 
   HttpResponse begin_response(const HttpRequest& http, std::string type) const;
   // Throws the work's failure, after all that came before it. False if the client is gone.
-  bool forward(const ResponseWriter& writer, std::string_view heartbeat) const;
+  bool forward(const ResponseWriter& writer, EventStream* events) const;
 
   std::shared_ptr<State> state_;
 };
@@ -45,5 +56,10 @@ std::string json_text(const ToolJson& value);
 
 // A server-sent event.
 std::string event(const ToolJson& data);
+// The same, named for its `type`.
+std::string named_event(const ToolJson& data);
+
+// The prefix, and then random digits.
+std::string new_id(std::string_view prefix);
 
 }  // namespace gloam::server

@@ -48,7 +48,10 @@ Json Parameters::operator[](const std::string& name) {
   return json_[name];
 }
 
-std::string Parameters::text_of(const std::string& name) { return (*this)[name] ? document_[name].dump() : ""; }
+const ToolJson& Parameters::ordered(const std::string& name) {
+  read_.insert(name);
+  return member(document_, name);
+}
 
 void Parameters::read(const Options& options) {
   for (const Option& option : options) {
@@ -60,7 +63,7 @@ void Parameters::read(const Options& options) {
         for (const Json& text : value.one_or_many()) texts.push_back(text.string());
         value = option.parse(texts, name);
       } else if (option.kind == Option::Kind::kDocument) {
-        value = option.parse({text_of(name)}, name);
+        value = option.parse({ordered(name).dump()}, name);
       }
       if (option.most_over_http) option::number_within(value, 0, *option.most_over_http);
       option.assign(value, name);
@@ -84,12 +87,32 @@ void Parameters::only(const std::string& name, std::string_view neutral) {
 
 void Parameters::ignore(std::initializer_list<const char*> names) { read_.insert(names.begin(), names.end()); }
 
-void Parameters::reject_unknown() const {
-  for (const auto& [name, value] : document_.items()) {
-    if (read_.contains(name) || value.is_null()) continue;
-    throw ApiError(400, fmt::format("gloam does not support the parameter {:.100} here", name),
-                   fmt::format("{:.100}", name), "unsupported_parameter");
+void Parameters::refuse(std::initializer_list<const char*> names, std::string_view remedy) {
+  for (const char* name : names) {
+    const ToolJson& value = ordered(name);
+    if (value.empty() || value == false || value == "") continue;
+    throw ApiError(400, fmt::format("gloam cannot honour {}{}{}", name, remedy.empty() ? "" : "; ", remedy), name,
+                   "unsupported_parameter");
   }
+}
+
+std::vector<std::string> Parameters::unknown() const {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : document_.items()) {
+    if (!read_.contains(name) && !value.is_null()) names.push_back(fmt::format("{:.100}", name));
+  }
+  return names;
+}
+
+void Parameters::reject_unknown() const {
+  if (const std::vector<std::string> names = unknown(); !names.empty())
+    throw ApiError(400, fmt::format("gloam does not support the parameter {} here", names[0]), names[0],
+                   "unsupported_parameter");
+}
+
+void Parameters::warn_of_unknown(Watcher& watcher) const {
+  if (const std::vector<std::string> names = unknown(); !names.empty())
+    watcher.warn(fmt::format("ignored the unknown parameters: {}", fmt::join(names, ", ")));
 }
 
 FormPart take_file(std::vector<FormPart>& form, const std::string& name) {

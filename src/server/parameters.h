@@ -1,4 +1,4 @@
-// A request's parameters. Each is read, or is known not to matter, or is refused by name.
+// A request's parameters. Each is read, or is known not to matter, or is named in a refusal or a warning.
 #pragma once
 
 #include <set>
@@ -22,7 +22,7 @@ class Parameters {
 
   Json operator[](const std::string& name);
   // With its keys in their order.
-  std::string text_of(const std::string& name);
+  const ToolJson& ordered(const std::string& name);
 
   // Absent unless it is given.
   std::optional<Index> integer(const std::string& name, Index least, Index most);
@@ -33,10 +33,15 @@ class Parameters {
   void only(const std::string& name, std::string_view neutral);
   // For what has no bearing on the answer.
   void ignore(std::initializer_list<const char*> names);
+  // For what would change the answer, and cannot be honoured.
+  void refuse(std::initializer_list<const char*> names, std::string_view remedy = "");
+
   void reject_unknown() const;
+  void warn_of_unknown(Watcher& watcher) const;
 
  private:
   void adopt(ToolJson document);
+  std::vector<std::string> unknown() const;
 
   ToolJson document_;
   Json json_;

@@ -1,5 +1,6 @@
 #include "server/request_json.h"
 
+#include "base/ascii.h"
 #include "base/json_shape.h"
 #include "server/http.h"
 
@@ -83,9 +84,27 @@ class Builder : public nlohmann::json_sax<ToolJson> {
   Index values_ = 0;
 };
 
+// JavaScript's clients cut texts in the middle of a character, and then send the half with every later request.
+std::string without_lone_surrogates(std::string_view text) {
+  std::string mended(text);
+  const auto is_surrogate = [&](std::size_t at, std::string_view halves) {
+    const std::string start = ascii_lower(text.substr(std::min(at, text.size()), 4));
+    return at + 6 <= text.size() && start.starts_with("\\ud") && halves.find(start[3]) != std::string_view::npos;
+  };
+  for (std::size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+    if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef")) {
+      at += 6;
+    } else if (is_surrogate(at, "89abcdef")) {
+      mended.replace(at + 2, 4, "fffd");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
-ToolJson parse_request_json(std::string_view text, const std::set<std::string_view>& skipped, Index most_token_ids) {
+ToolJson parse_request_json(std::string_view body, const std::set<std::string_view>& skipped, Index most_token_ids) {
+  const std::string text = without_lone_surrogates(body);
   if (const std::string fault = fault_in_json(text, kMaxOrderedKeys); !fault.empty())
     throw ApiError(400, "the request " + fault);
   Builder builder(skipped, most_token_ids);

@@ -32,13 +32,20 @@ void Router::add_model_endpoints() {
     const JobHandle slot(needed(tts_, "--tts").worker());
     return tts_->voices().add(http);
   };
+  const auto chat = [this](ChatService::Protocol read, const char* prompt_key) {
+    return [=, this](HttpRequest& http, Id) { return needed(chat_, "--chat").answer(http, read, prompt_key); };
+  };
   endpoints_ = {
       {"POST", "/v1/audio/transcriptions",
        [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http); }},
       {"POST", "/v1/audio/translations",
        [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http, /*translates=*/true); }},
-      {"POST", "/v1/chat/completions", [this](HttpRequest& http, Id) { return needed(chat_, "--chat").chat(http); }},
-      {"POST", "/v1/completions", [this](HttpRequest& http, Id) { return needed(chat_, "--chat").complete(http); }},
+      {"POST", "/v1/chat/completions", chat(read_chat_completion, "messages")},
+      {"POST", "/v1/completions", chat(read_text_completion, "prompt")},
+      {"POST", "/v1/responses", chat(read_response, "input")},
+      {"POST", "/v1/messages", chat(read_message, "messages")},
+      {"POST", "/v1/messages/count_tokens",
+       [this](HttpRequest& http, Id) { return needed(chat_, "--chat").count_tokens(http); }},
       {"POST", "/v1/audio/speech", [this](HttpRequest& http, Id) { return needed(tts_, "--tts").speak(http); }},
       {"POST", "/v1/audio/voices", add_voice},
       {"GET", "/v1/audio/voices", [this](HttpRequest&, Id) { return needed(tts_, "--tts").voices().list(); }},

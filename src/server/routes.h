@@ -1,7 +1,7 @@
 // The models that are served, and which of them answers what.
 #pragma once
 
-#include "server/chat_service.h"
+#include "server/chat/chat_service.h"
 #include "server/speech_service.h"
 
 namespace gloam::server {

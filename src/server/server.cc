@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "server/chat/message_writer.h"
 #include "server/routes.h"
 
 namespace gloam::server {
@@ -41,7 +42,9 @@ class Dispatcher {
       response = answer(request, *record);
     } catch (...) {
       const ApiError error = record->failed();
-      response = {.body = error.response_body(), .status = error.status};
+      const bool is_anthropics = request.path().starts_with("/v1/messages");
+      response = {.body = is_anthropics ? json_text(message_error(error)) : error.response_body(),
+                  .status = error.status};
     }
     add_headers(request, response);
     if (!response.stream) return response;

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/ascii.h"
-#include "text/chat_format.h"
+#include "text/chat/named_templates.h"
 #include "text/unicode.h"
 
 namespace gloam {
@@ -39,6 +39,7 @@ Options options_of(LoadOptions& load) {
   using namespace option;
   RuntimeOptions& runtime = load.runtime;
   const auto set_memory = [&runtime](const Json& value) { runtime.memory = size_in(value); };
+  const auto set_prompt_cache = [&load](const Json& value) { load.prompt_cache = size_in(value); };
   return {
       text("revision", load.source.revision, "Branch, tag or commit of a Hugging Face model").shown_as("NAME"),
       toggle("offline", load.source.offline, "Use only models that are already downloaded"),
@@ -67,7 +68,12 @@ Options options_of(LoadOptions& load) {
       text("draft_model", load.draft_model, "A small model with the same tokenizer, which guesses ahead")
           .shown_as("MODEL")
           .only_for(Task::kChat),
-      text("chat_format", load.chat_format, "One of: " + chat_format_names()).shown_as("NAME").only_for(Task::kChat),
+      Option{"prompt_cache", Option::Kind::kText, "Keep this much of earlier prompts on disk, such as 10G",
+             set_prompt_cache, "", "SIZE"}
+          .only_for(Task::kChat),
+      text("chat_format", load.chat_format, "In place of the model's template, one of: " + chat_format_names())
+          .shown_as("NAME")
+          .only_for(Task::kChat),
       precision_option("flow_precision", runtime.flow_precision, "Of GLM-TTS's DiT")
           .by_default("bf16, or f32 in ONNX")
           .only_for(Task::kSpeak),

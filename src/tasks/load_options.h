@@ -10,8 +10,9 @@ namespace gloam {
 struct LoadOptions {
   ModelSource source;
   RuntimeOptions runtime;
-  std::string chat_format;    // Empty for the checkpoint's own.
-  std::string draft_model;    // Empty for none.
+  std::string chat_format;            // Empty for the checkpoint's own.
+  std::string draft_model;            // Empty for none.
+  std::optional<Index> prompt_cache;  // Its most bytes.
   std::string aligner;        // Empty for the recogniser itself if it can align, and otherwise for the usual one.
   std::string speaker_model;  // Empty for the built-in one.
 };

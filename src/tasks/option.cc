@@ -131,6 +131,12 @@ Option text(std::string name, std::string& target, std::string help) {
           target,          "TEXT"};
 }
 
+Option document(std::string name, std::string& target, std::string help) {
+  Option option = text(std::move(name), target, std::move(help)).by_default("").shown_as("FILE");
+  option.kind = Kind::kDocument;
+  return option;
+}
+
 Option texts(std::string name, std::vector<std::string>& target, std::string help, Kind kind) {
   const auto set = [&target](const Json& value) {
     for (const Json& item : value.one_or_many()) target.push_back(item.string());

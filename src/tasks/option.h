@@ -118,6 +118,7 @@ Option seed(Target& target, std::string help) {
 }
 
 Option text(std::string name, std::string& target, std::string help);
+Option document(std::string name, std::string& target, std::string help);
 Option texts(std::string name, std::vector<std::string>& target, std::string help,
              Option::Kind kind = Option::Kind::kTexts);
 

@@ -13,12 +13,6 @@ Prompt& Prompt::text(std::string_view text) {
   return *this;
 }
 
-std::string Prompt::spelling() const {
-  std::string whole;
-  for (const Part& part : parts_) whole += part.spelling;
-  return whole;
-}
-
 Tokens Prompt::encode(const Tokenizer& tokenizer) const {
   Tokens tokens;
   for (const Part& part : parts_) {

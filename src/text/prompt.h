@@ -15,13 +15,6 @@ class Prompt {
   // Neighbouring texts are encoded as one, as they would be in a rendered template.
   Prompt& text(std::string_view text);
 
-  // As a template would render it.
-  std::string spelling() const;
-
-  bool ends_with(std::string_view control) const {
-    return !parts_.empty() && parts_.back().is_control && parts_.back().spelling == control;
-  }
-
   Tokens encode(const Tokenizer& tokenizer) const;
 
  private:

@@ -11,13 +11,13 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 std::string StopStrings::add(std::string_view text) {
-  for (; !text.empty() && !stopped_; text.remove_prefix(1)) {
+  for (; !text.empty() && !stopped(); text.remove_prefix(1)) {
     held_ += text.front();
     const auto found = std::ranges::find_if(stops_, [&](const std::string& stop) { return held_.ends_with(stop); });
-    stopped_ = found != stops_.end();
-    if (stopped_) held_.resize(held_.size() - found->size());
+    if (found != stops_.end()) found_ = *found;
+    held_.resize(held_.size() - found_.size());
   }
-  if (stopped_) return finish();
+  if (stopped()) return finish();
   std::string_view rest = held_;
   while (!rest.empty() && std::ranges::none_of(stops_, [&](const std::string& stop) { return stop.starts_with(rest); }))
     rest.remove_prefix(1);

@@ -16,12 +16,13 @@ class StopStrings {
   std::string add(std::string_view text);
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !found_.empty(); }
+  const std::string& found() const { return found_; }
 
  private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string found_;
 };
 
 }  // namespace gloam

@@ -100,8 +100,9 @@ void Tokenizer::read_added_token(const Json& token, TokenId id) {
   const bool special = token["special"].boolean_or(false);
   added_[spelling] = id;
   set_bytes(id, special ? "" : spelling);
-  if (special || spelling.empty() || (spelling.starts_with('<') && spelling.ends_with('>')) || spelling == "/nothink")
-    return;
+  if (spelling.empty()) return;
+  if (special || (spelling.starts_with('<') && spelling.ends_with('>')) || spelling == "/nothink")
+    return controls_.at(static_cast<unsigned char>(spelling[0])).push_back(spelling);
   for (const char* key : {"single_word", "lstrip", "rstrip"}) {
     if (token[key].boolean_or(false)) token[key].reject("is not supported");
   }
@@ -160,6 +161,14 @@ std::optional<TokenId> Tokenizer::find(std::string_view spelling) const {
 TokenId Tokenizer::require(std::string_view spelling) const {
   if (const auto token = find(spelling)) return *token;
   fail("the tokenizer lacks the token {}, which this model's prompt needs; use the model's own tokenizer", spelling);
+}
+
+std::string_view Tokenizer::control_at(std::string_view text) const {
+  std::string_view longest;
+  for (const std::string& control : controls_.at(text.empty() ? 0 : static_cast<unsigned char>(text[0]))) {
+    if (control.size() > longest.size() && text.starts_with(control)) longest = control;
+  }
+  return longest;
 }
 
 std::string_view Tokenizer::bytes_of(TokenId token) const {

@@ -1,6 +1,7 @@
 // Byte-level BPE, from Hugging Face's tokenizer.json or from a rank file.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <span>
@@ -37,6 +38,9 @@ class Tokenizer {
   std::optional<TokenId> find(std::string_view spelling) const;
   TokenId require(std::string_view spelling) const;
 
+  // The longest control token that the text starts with. Empty if there is none.
+  std::string_view control_at(std::string_view text) const;
+
   // A token's bytes, which need not be whole characters. Special and unknown tokens have none.
   std::string_view bytes_of(TokenId token) const;
 
@@ -58,7 +62,8 @@ class Tokenizer {
   BytePairs pairs_;
   std::vector<std::string> bytes_;  // By id.
   std::map<std::string, TokenId, std::less<>> added_;
-  std::vector<std::string> added_words_;  // The added tokens that are not control tokens, longest first.
+  std::array<std::vector<std::string>, 256> controls_;  // By their first bytes.
+  std::vector<std::string> added_words_;                // The added tokens that are not control tokens, longest first.
 };
 
 }  // namespace gloam

@@ -11,11 +11,6 @@ namespace {
 constexpr int kMaxValues = 250'000;  // Each takes about a hundred bytes once it is parsed.
 constexpr int kMaxSchemaSteps = 1000;
 
-const ToolJson& member(const ToolJson& object, const std::string& key) {
-  static const ToolJson kAbsent;
-  return object.is_object() && object.contains(key) ? object[key] : kAbsent;
-}
-
 std::string type_of(const ToolJson& value) { return value.type_name(); }
 
 // The JSON types that a schema allows. None if it does not say.
@@ -29,14 +24,30 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
   for (const char* key : {"anyOf", "oneOf", "allOf"}) {
     for (const ToolJson& part : member(schema, key)) collect_types(part, root, steps_left, types);
   }
-  if (const ToolJson& reference = member(schema, "$ref"); reference.is_string()) {
-    const auto& path = reference.get_ref<const std::string&>();
-    const ToolJson& definitions = member(root, path.starts_with("#/$defs/") ? "$defs" : "definitions");
-    collect_types(member(definitions, path.substr(path.rfind('/') + 1)), root, steps_left, types);
-  }
+  if (const ToolJson* target = referenced(root, member(schema, "$ref")))
+    collect_types(*target, root, steps_left, types);
 }
 
 }  // namespace
+
+const ToolJson& member(const ToolJson& object, const std::string& key) {
+  static const ToolJson kAbsent;
+  return object.is_object() && object.contains(key) ? object[key] : kAbsent;
+}
+
+const ToolJson* referenced(const ToolJson& root, const ToolJson& reference) try {
+  if (!reference.is_string() || !reference.get_ref<const std::string&>().starts_with('#')) return nullptr;
+  return &root.at(ToolJson::json_pointer(reference.get<std::string>().substr(1)));
+} catch (const ToolJson::exception&) {
+  return nullptr;
+}
+
+std::set<std::string> argument_types(const ToolJson& schema, const ToolJson& root) {
+  std::set<std::string> types;
+  int steps_left = kMaxSchemaSteps;
+  collect_types(schema, root, steps_left, types);
+  return types;
+}
 
 std::string fault_in_tool_json(std::string_view text) { return fault_in_json(text, kMaxOrderedKeys, kMaxValues); }
 
@@ -74,9 +85,13 @@ ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const st
   for (const ToolJson& entry : tools) {
     if (member(function_of(entry), "name") != tool) continue;
     const ToolJson& parameters = member(function_of(entry), "parameters");
-    int steps_left = kMaxSchemaSteps;
-    collect_types(member(member(parameters, "properties"), key), parameters, steps_left, types);
+    const ToolJson& properties = member(parameters, "properties");
+    types = argument_types(properties.contains(key) ? properties[key] : member(parameters, "additionalProperties"),
+                           parameters);
   }
+  // Qwen3-Coder's template writes these as Python does.
+  if (!types.empty() && !types.contains("string") && (text == "True" || text == "False" || text == "None"))
+    return text == "None" ? ToolJson() : ToolJson(text == "True");
   if (!fault_in_tool_json(text).empty()) return text;
   ToolJson value = ToolJson::parse(text);
   const bool fits = !value.is_string() && (!types.contains("string") || types.contains(type_of(value)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <set>
 #include <string>
 
 namespace gloam {
@@ -18,6 +19,15 @@ ToolJson parse_tool_json(std::string_view text, std::string_view what);
 
 // Empty text is no tools. Throws unless each has a name.
 ToolJson parse_tools(std::string_view text);
+
+// Null if there is none, or if `object` is not one.
+const ToolJson& member(const ToolJson& object, const std::string& key);
+
+// What a $ref points to within its own schema. Null if nothing.
+const ToolJson* referenced(const ToolJson& root, const ToolJson& reference);
+
+// The JSON types that a part of a schema names, with "number" for integers. None if it does not say.
+std::set<std::string> argument_types(const ToolJson& schema, const ToolJson& root);
 
 // A tool without OpenAI's wrapper, if it has one.
 const ToolJson& function_of(const ToolJson& tool);

@@ -12,10 +12,12 @@ from safetensors.torch import save as safetensors_bytes
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from packages import export
+from random_schemas import Schemas
 from reference.checkpoints import glm_asr_config, save_glm_tokenizer
 from reference.gguf_files import Type, save_glm_gguf, save_llama_gguf
 from test_glm_chat import TOOLS
 from test_spoken_text import CHINESE, ENGLISH
+from test_templates import SNIPPETS
 from tiny import DECODER, ENCODER, LLAMA3_ROPE, TinyGlmAsr, TinyLlama
 from tiny_glm5 import TINY, flash_config, random_tensors
 
@@ -93,9 +95,20 @@ def tool_calls(_folder):
     yield json.dumps(TOOLS) + '\0Hm\2 Yes \3weather\5days\6\0073\10\5city\6\7["黄"]\10\4\3time\4'
 
 
+def chat_template(_folder):
+    return [
+        *SNIPPETS,
+        "{% for m in messages %}{{ m | tojson }}{{ m.content.split('<')[0] + eos_token }}{% endfor %}{{ tools }}",
+    ]
+
+
+def schema(_folder):
+    return (json.dumps(Schemas(seed).root()[0]) for seed in range(12))
+
+
 def normaliser(_folder):
     return [*ENGLISH, *CHINESE, "银行{hang2}，不行(xíng)。\n\n- [a link](x) 🌇\n1. Next"]
 
 
 SEEDS = {seeds.__name__: seeds for seeds in (safetensors, pickle, tokenizer, config, package, tool_calls, normaliser)}
-SEEDS["gguf"] = gguf_headers
+SEEDS |= {"gguf": gguf_headers, "chat_template": chat_template, "schema": schema}

@@ -75,11 +75,15 @@ def trace(model, ids, *arguments, precision="f32", **options):
         return load_file(f"{folder}/t")
 
 
+def probes(requests):
+    lines = "\n".join(map(json.dumps, requests)).encode()
+    result = subprocess.run(GLOAM.with_name("probe"), input=lines, capture_output=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return list(map(json.loads, result.stdout.splitlines()))
+
+
 def probe(request):
-    program = GLOAM.with_name("probe")
-    return json.loads(
-        subprocess.run(program, input=json.dumps(request).encode(), capture_output=True, check=True).stdout
-    )
+    return probes([request])[0]
 
 
 def plain_words(text):

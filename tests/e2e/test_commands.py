@@ -50,10 +50,6 @@ def test_a_paste_is_one_turn_and_is_never_cut(smollm2, pasted, turns):
     assert (err.count("and reused"), err.count("cut a line")) == (turns, 1 - turns)
 
 
-def test_piped_text_beside_a_prompt_gets_a_warning(smollm2):
-    assert "piped text is not read" in run("chat", "-m", smollm2, "--max-tokens", 1, "Hi", stdin=b"text").stderr
-
-
 def test_an_unknown_template_is_refused_with_the_known_ones(llama):
     assert "--chat-format with one of: " in failure("chat", "-m", llama.folder, "Hello")
 

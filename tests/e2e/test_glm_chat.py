@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from harness import edit_json, failure, linked_copy, probe, run, typed_into
+from harness import probe, run, typed_into
 from reference.gguf_files import Type, save_glm_gguf
 from tiny_glm5 import ID, TINY, TOKENS, flash_config, random_tensors, save
 
@@ -75,12 +75,8 @@ def test_glm_53_always_thinks_and_keeps_its_reasoning():
     )
 
 
-def test_the_format_follows_the_checkpoints_template(shared, glm5, tmp_path):
-    folder = linked_copy(glm5, tmp_path / "model")
-    assert re.search("chat format +glm-5.2", run("info", folder).stdout), "a container has no template"
-    for file, shown in {"GLM-5.2": "glm-5.2", "GLM-4.7-Flash": "glm-4.7", "GLM-4.6": "unusable"}.items():
-        (folder / "chat_template.jinja").write_text((shared / f"glm/templates/{file}.jinja").read_text())
-        assert re.search(f"chat format +{shown}", run("info", folder).stdout)
+def test_a_container_without_a_template_is_taken_for_glm_52(glm5):
+    assert re.search("chat format +glm-5.2", run("info", glm5).stdout)
 
 
 def test_only_the_frame_becomes_control_tokens(glm5):
@@ -187,11 +183,23 @@ def test_an_answer_of_one_token_keeps_its_prompt_for_the_next_turn(predictable):
     assert int(reused[1]) >= 200
 
 
-def test_a_format_without_tools_refuses_them(smollm2, tmp_path):
-    edit_json(tmp_path / "tools.json")
-    assert "no reasoning and no tools" in failure(
-        "chat", "-m", smollm2, "--tools", tmp_path / "tools.json", "Hi", status=2
+def test_a_template_without_tools_gets_the_general_form():
+    prompt = rendered("chatml", HISTORY[3:7], tools=json.dumps(TOOLS[:1]))
+    assert prompt.startswith(
+        f"<|im_start|>system\nYou can call these tools:\n{json.dumps(TOOLS[0]['function'], ensure_ascii=False)}"
     )
+    calls = "\n".join(f"<tool_call>\n{json.dumps(call, ensure_ascii=False)}\n</tool_call>" for call in CALLS)
+    results = "<tool_response>\nrain\n</tool_response>\n<tool_response>\n{}\n</tool_response>"
+    assert prompt.endswith(
+        f"assistant\n{calls}<|im_end|>\n<|im_start|>user\n{results}<|im_end|>\n<|im_start|>assistant\n"
+    )
+
+
+def test_a_real_model_without_tools_can_be_made_to_call_one(smollm2, tmp_path):
+    tool = {"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}, "required": ["city"]}}
+    (tmp_path / "tools.json").write_text(json.dumps([tool]))
+    call = ["--tools", tmp_path / "tools.json", "--tool-choice", "weather", "What is the weather in Oslo?"]
+    assert json.loads(run("chat", "-m", smollm2, *call).stdout) == {"name": "weather", "arguments": {"city": "Oslo"}}
 
 
 def test_flash_samples_with_its_advised_top_p_where_its_files_give_none(tmp_path):

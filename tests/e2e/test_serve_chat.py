@@ -124,6 +124,29 @@ def test_the_seed_decides(server):
     assert texts[0] == texts[1] != texts[2]
 
 
+@both_ways
+def test_each_choice_is_the_answer_of_its_own_seed(server, ask):
+    options = {"temperature": 1.5, "max_tokens": 12}
+    together = ask(server, n=3, seed=5, **options)
+    alone = [chat(server, seed=seed, **options) for seed in (5, 6, 7)]
+    assert [choice.message.content for choice in together.choices] == [one.choices[0].message.content for one in alone]
+    assert together.usage.completion_tokens == sum(one.usage.completion_tokens for one in alone)
+
+
+def test_min_p_keeps_the_tokens_that_transformers_keeps(server, reference):
+    model, tokenizer = reference
+    logits = model(tokenizer.encode(STORY, return_tensors="pt")).logits[:, -1] / 2
+    kept = transformers.MinPLogitsWarper(0.4)(None, logits)[0].isfinite().nonzero()
+    options = {"temperature": 2, "max_tokens": 1, "n": 16, "extra_body": {"min_p": 0.4}}
+    drawn = {choice.text for seed in (0, 16, 32) for choice in complete(server, seed=seed, **options).choices}
+    assert drawn == set(tokenizer.batch_decode(kept))
+
+
+def test_reasoning_that_a_model_lacks_is_only_a_warning(server):
+    response = server.ask("POST", CHAT, {"messages": QUESTION, "reasoning_effort": "high", "max_tokens": -1})
+    assert "does not reason" in response.getheader("Gloam-Warning")
+
+
 def test_bias_and_penalties(server, reference):
     model, tokenizer = reference
     ids = tokenizer.encode("1 1 1 1 1 1")
@@ -140,17 +163,12 @@ def test_bias_and_penalties(server, reference):
 @pytest.mark.parametrize(
     ("change", "param"),
     [
-        ({"n": 2}, "n"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"tools": [WEATHER]}, "tools"),
-        ({"reasoning_effort": "high"}, "reasoning_effort"),
+        ({"n": 17}, "n"),
+        ({"response_format": {"type": "yaml"}}, "response_format.type"),
         ({"mirostat": 1}, "mirostat"),
-        ({"chat_template_kwargs": {"enable_thinking": True}}, "chat_template_kwargs.enable_thinking"),
+        ({"grammar": "root ::= 'a'"}, "grammar"),
+        ({"functions": [{"name": "f"}]}, "functions"),
         ({"messages": [{"role": "assistant", "content": "I", "prefix": True}]}, "messages[0].prefix"),
-        (
-            {"messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{,"}}]}]},
-            "messages[0].tool_calls[0].function.arguments",
-        ),
         ({"temperature": "hot"}, "temperature"),
         ({"top_p": 2}, "top_p"),
         ({"max_tokens": 0}, "max_tokens"),
@@ -277,4 +295,3 @@ def test_tool_results_are_put_in_the_order_of_their_calls(glm, glm5):
     results = [HISTORY[6] | {"tool_call_id": "bare"}, HISTORY[5] | {"tool_call_id": "weather"}]
     ids = rendered("glm-5.2", HISTORY[:7], tokenizer=str(glm5), tools=json.dumps(tools))
     assert prompt_is(glm, ids, messages=[*HISTORY[:4], HISTORY[4] | {"tool_calls": calls}, *results], tools=tools)
-    assert "strict" in glm.refusal(400, "POST", CHAT, {"messages": QUESTION, "tools": TOOLS[:1]})["param"]

@@ -9,8 +9,9 @@
 #include "runtime/package/package.h"
 #include "tasks/model_tokenizer.h"
 #include "text/base64.h"
-#include "text/chat_format.h"
-#include "text/reply_parser.h"
+#include "text/chat/chat_format.h"
+#include "text/chat/named_templates.h"
+#include "text/chat/reply_grammar.h"
 #include "text/spoken/pieces.h"
 #include "text/tools.h"
 #include "weights/safetensors.h"
@@ -123,11 +124,11 @@ void package(std::string_view input, const fs::path& folder) {
 }
 
 // The bytes 1 to 8 stand for the tags. Text comes `step` bytes at a time.
-Message parse_reply(const std::string& tools, std::string_view reply, std::size_t step) {
-  ReplyParser parser(reply.size() % 2 == 1, tools, {});
+Message parse_reply(const ReplySyntax& syntax, const ReplyShape& shape, std::string_view reply, std::size_t step) {
+  ReplyParser parser(syntax, shape, {});
   while (!reply.empty()) {
     const std::size_t length = std::min({reply.find_first_of("\1\2\3\4\5\6\7\10"), reply.size(), step});
-    length == 0 ? parser.add_tag(kReplyTags.at(reply[0] - 1)) : parser.add_text(reply.substr(0, length));
+    length == 0 ? parser.add_tag(reply[0] - 1) : parser.add_text(reply.substr(0, length));
     reply.remove_prefix(std::max<std::size_t>(length, 1));
   }
   parser.finish();
@@ -136,13 +137,48 @@ Message parse_reply(const std::string& tools, std::string_view reply, std::size_
 
 // The tools, a zero byte, and a reply; or the tools alone.
 void tool_calls(std::string_view input, const fs::path& /*folder*/) {
+  static const ChatFormat kGlm(template_named("glm-5.2").source, {});
   const std::string tools(input.substr(0, input.find('\0')));
   const std::string_view reply = tools.size() < input.size() ? input.substr(tools.size() + 1) : "\2\3f\5a\6\0077\10\4";
-  parse_tools(tools);
-  const Message whole = parse_reply(tools, reply, reply.size());
-  const Message split = parse_reply(tools, reply, 1);
-  require(whole.content == split.content && whole.reasoning == split.reasoning && whole.tool_calls == split.tool_calls);
-  for (const char* format : {"glm-5.2", "glm-4.7"}) chat_format_named(format).render({&whole, 1}, {.tools = tools});
+  const ReplyShape shape{
+      .reasoning = static_cast<ReplyShape::Reasoning>(reply.size() % 3), .may_call = true, .tools = tools};
+  for (const CallSyntax& calls : call_syntaxes()) {
+    std::array<bool, kReplyTags.size()> has_token{};
+    has_token.fill(reply.size() % 2 == 0);
+    const ReplySyntax syntax(calls, /*reasons=*/true, has_token);
+    const Message whole = parse_reply(syntax, shape, reply, reply.size());
+    const Message split = parse_reply(syntax, shape, reply, 1);
+    require(whole.content == split.content && whole.reasoning == split.reasoning &&
+            whole.tool_calls == split.tool_calls);
+    kGlm.render({&whole, 1}, {.tools = tools});
+  }
+}
+
+void chat_template(std::string_view input, const fs::path& /*folder*/) {
+  const ChatFormat format(input, {"<s>", "</s>"});
+  const std::array messages = {Message{"user", std::string(kText)},
+                               Message{"assistant", "", "Hm", {{"f", R"({"a": [1.5]})"}}}, Message{"tool", "1"}};
+  format.render(messages, {.tools = R"([{"name": "f"}])", .effort = Effort::kLow});
+}
+
+// A schema, both as an answer's and as a tool's. Whatever a grammar allows so far, it must be able to go on or to end.
+void schema(std::string_view input, const fs::path& /*folder*/) {
+  const ToolJson tool = {{"name", "f"}, {"parameters", parse_tool_json(input, "the schema")}};
+  const ReplySyntax syntax(call_syntaxes()[input.size() % call_syntaxes().size()], /*reasons=*/false, {});
+  Grammar grammar;
+  Watcher nobody;
+  const ReplyRules rules{.schema = std::string(input), .schema_is_strict = false};
+  Term place = reply_grammar(grammar, syntax, {.may_call = true, .tools = "[" + tool.dump() + "]"}, rules, nobody)
+                   .value_or(Term::kNothing);
+  for (std::size_t step = 0; step < 300; ++step) {
+    std::vector<Term> ways;
+    for (int byte = 0; byte < 256; ++byte) {
+      if (const Term next = grammar.after(place, static_cast<std::uint8_t>(byte)); next != Term::kNothing)
+        ways.push_back(next);
+    }
+    if (ways.empty()) return require(grammar.can_end(place));
+    place = ways[(step * 31 + static_cast<unsigned char>(input[step % input.size()])) % ways.size()];
+  }
 }
 
 void normaliser(std::string_view input, const fs::path& /*folder*/) {
@@ -154,9 +190,16 @@ void normaliser(std::string_view input, const fs::path& /*folder*/) {
 }  // namespace
 
 const std::map<std::string_view, Target>& targets() {
-  static const std::map<std::string_view, Target> kTargets = {
-      {"safetensors", safetensors}, {"gguf", gguf},       {"pickle", pickle},         {"tokenizer", tokenizer},
-      {"config", config},           {"package", package}, {"tool_calls", tool_calls}, {"normaliser", normaliser}};
+  static const std::map<std::string_view, Target> kTargets = {{"safetensors", safetensors},
+                                                              {"gguf", gguf},
+                                                              {"pickle", pickle},
+                                                              {"tokenizer", tokenizer},
+                                                              {"config", config},
+                                                              {"package", package},
+                                                              {"tool_calls", tool_calls},
+                                                              {"normaliser", normaliser},
+                                                              {"chat_template", chat_template},
+                                                              {"schema", schema}};
   return kTargets;
 }
 

@@ -29,7 +29,7 @@ void Channel::open() {
 
 void Channel::send(std::string_view bytes) {
   const std::scoped_lock guard(mutex_);
-  update_.bytes += bytes;
+  if (!update_.closed) update_.bytes += bytes;
   changed_.notify_one();
 }
 

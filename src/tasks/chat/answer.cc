@@ -9,16 +9,14 @@ Answer::Answer(const ChatModel& model, AnswerOptions options, AnswerSink sink)
       options_(std::move(options)),
       sink_(std::move(sink)),
       stops_(options_.completion.stops),
-      parser_(options_.starts_in_reasoning, options_.tools,
+      parser_(model.syntax(), options_.shape,
               {sink_.reply.on_reasoning, [this](std::string_view text) { show(stops_.add(text)); },
                [this](const ToolCall& call) {
                  show(stops_.finish());
                  sink_.reply.on_tool_call(call);
                }}),
-      repetition_penalty_(options_.completion.repetition_penalty.value_or(model.repetition_penalty())) {
-  if (!options_.must_call.empty())
-    forced_call_.emplace(model.tokenizer(), options_.must_call, options_.starts_in_reasoning);
-}
+      place_(options_.start),
+      repetition_penalty_(options_.completion.repetition_penalty.value_or(model.repetition_penalty())) {}
 
 Request Answer::request(Tokens prompt) {
   if (repetition_penalty_ != 1) seen_.insert(prompt.begin(), prompt.end());
@@ -31,13 +29,15 @@ Request Answer::request(Tokens prompt) {
                              Logits& logits) { return take(generated.back(), logits); }};
 }
 
-bool Answer::finish(const Generation& generation) {
+Ending Answer::finish(const Generation& generation) {
   parser_.finish();
   show(stops_.finish());
-  return generation.finish != Finish::kLength || stops_.stopped();
+  const bool is_unfinished = options_.masks && !options_.masks->can_end(place_);
+  const bool is_cut_off = generation.finish == Finish::kLength || is_unfinished;
+  return {!is_cut_off || stops_.stopped(), stops_.found(), reasoning_tokens_};
 }
 
-void Answer::process_logits(Logits& logits) const {
+void Answer::process_logits(Logits& logits) {
   // The head is padded with rows that stand for no token.
   logits.forbid(model_.tokenizer().size(), logits.size());
   for (const TokenId token : seen_) logits.penalize(token, repetition_penalty_);
@@ -45,22 +45,32 @@ void Answer::process_logits(Logits& logits) const {
   for (const auto& [token, bias] : asked.logit_bias) logits.add(token, bias);
   for (const auto& [token, uses] : uses_)
     logits.add(token, -asked.presence_penalty - asked.frequency_penalty * static_cast<float>(uses));
-  if (options_.most_calls == 0 && !model_.tags().empty()) logits.forbid(model_.tokenizer().require("<tool_call>"));
-  if (forced_call_) forced_call_->process_logits(logits, options_.ends);
+  for (const auto [token, tag] : model_.tags()) {
+    if (options_.forbids_calls && kReplyTags.at(tag) == "<tool_call>") logits.forbid(token);
+  }
+  if (options_.masks) constrain(*options_.masks, logits);
+}
+
+// A failure here must end only this answer, and not the batch that it is in.
+void Answer::constrain(TokenMasks& masks, Logits& logits) try {
+  const std::span<const std::uint8_t> allowed = masks.allowed(place_);
+  const Tokens ends = masks.can_end(place_) ? options_.ends : Tokens();
+  is_stuck_ = allowed.empty() && ends.empty();
+  if (!is_stuck_) logits.mask(allowed, ends);
+} catch (const GrammarTooLarge&) {
+  is_stuck_ = true;
 }
 
 bool Answer::take(TokenId token, Logits& logits) {
+  if (is_stuck_) return false;
   if (options_.completion.presence_penalty != 0 || options_.completion.frequency_penalty != 0) ++uses_[token];
   if (repetition_penalty_ != 1) seen_.insert(token);
-  if (forced_call_) forced_call_->take(token);
+  if (options_.masks) place_ = options_.masks->after(place_, token);
   if (options_.alternatives) report_odds(token, logits);
+  if (parser_.is_reasoning()) ++reasoning_tokens_;
   const auto tag = model_.tags().find(token);
-  if (tag == model_.tags().end()) {
-    parser_.add_text(model_.tokenizer().bytes_of(token));
-  } else {
-    options_.reads_tags ? parser_.add_tag(tag->second) : parser_.add_text(tag->second);
-  }
-  return !stops_.stopped() && std::ssize(message().tool_calls) < std::max<Index>(options_.most_calls, 1);
+  tag == model_.tags().end() ? parser_.add_text(model_.tokenizer().bytes_of(token)) : parser_.add_tag(tag->second);
+  return !stops_.stopped() && std::ssize(message().tool_calls) < options_.most_calls;
 }
 
 void Answer::report_odds(TokenId token, Logits& logits) const {

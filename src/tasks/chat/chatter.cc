@@ -34,11 +34,13 @@ class PromptWatcher : public Watcher {
 }  // namespace
 
 Chatter::Chatter(const OpenModel& opened, const ChatModel& model, const LoadOptions& load, Watcher& watcher)
-    : model_(model), engine_(opened, load.runtime, watcher, load_draft_model(opened, load, watcher)) {}
+    : model_(model),
+      engine_(opened, load.runtime, watcher, load_draft_model(opened, load, watcher)),
+      store_(open_prompt_store(opened, engine_, load, watcher)) {}
 
 TurnReport Chatter::reply(std::span<const Message> messages, const ChatOptions& options, const ReplySink& sink,
                           Message& said, Watcher& watcher) {
-  ChatRequest request = assemble_chat(model_, messages, options, model_.facts().context);
+  ChatRequest request = assemble_chat(model_, messages, options, model_.facts().context, watcher);
   Answer answer(model_, std::move(request.answer), {sink});
   try {
     const TurnReport report = generate(std::move(request.prompt), answer, watcher);
@@ -58,10 +60,10 @@ TurnReport Chatter::generate(Tokens prompt, Answer& answer, Watcher& watcher) {
     report.answer_tokens = std::ssize(generation.tokens);
     report.drafted = generation.drafted;
     report.accepted = generation.accepted;
-    report.is_whole = answer.finish(generation);
+    report.is_whole = answer.finish(generation).is_whole;
   };
   const Index block = engine_.model().plan().prompt_rows(report.prompt_tokens);
-  Scheduler scheduler(engine_.decoder(), {.prompt_rows = block});
+  Scheduler scheduler(engine_.decoder(), {.prompt_rows = block}, store_.get());
   scheduler.submit(std::move(request));
   report.reused_tokens = prefix_.cache->length();
 

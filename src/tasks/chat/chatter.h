@@ -1,8 +1,8 @@
 // A language model that answers one conversation at a time.
 #pragma once
 
+#include "tasks/chat/prompt_cache.h"
 #include "tasks/chat/request.h"
-#include "tasks/engine.h"
 
 namespace gloam {
 
@@ -34,6 +34,7 @@ class Chatter {
 
   const ChatModel& model_;
   Engine engine_;
+  std::unique_ptr<PromptStore> store_;
   Prefix prefix_;
 };
 

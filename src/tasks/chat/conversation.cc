@@ -6,9 +6,11 @@
 namespace gloam {
 namespace {
 
+bool is_system(const Message& message) { return message.role == "system"; }
+
 // A fault in them should not wait for the weights.
-ChatOptions checked(const ChatOptions& options, const ChatModel& model, Watcher& watcher) {
-  check_chat_options(model, options, watcher);
+ChatOptions checked(const ChatOptions& options, const ChatModel& model) {
+  check_chat_options(model, options);
   return options;
 }
 
@@ -17,11 +19,18 @@ ChatOptions checked(const ChatOptions& options, const ChatModel& model, Watcher&
 Conversation::Conversation(const OpenModel& model, const LoadOptions& load, const std::string& system,
                            const ChatOptions& options, Watcher& watcher)
     : model_(model, load.chat_format, watcher),
-      options_(checked(options, model_, watcher)),
+      options_(checked(options, model_)),
       chatter_(model, model_, load, watcher) {
-  expect_utf8(system, "the system message");
-  if (!system.empty()) messages_.push_back({"system", system});
+  set_system(system);
 }
+
+void Conversation::set_system(const std::string& system) {
+  expect_utf8(system, "the system message");
+  std::erase_if(messages_, is_system);
+  if (!system.empty()) messages_.insert(messages_.begin(), {"system", system});
+}
+
+void Conversation::clear() { std::erase_if(messages_, std::not_fn(is_system)); }
 
 TurnReport Conversation::ask(std::span<const std::string> texts, const ReplySink& sink, Watcher& watcher) {
   std::vector<Message> messages = messages_;

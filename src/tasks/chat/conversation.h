@@ -12,6 +12,11 @@ class Conversation {
   Conversation(const OpenModel& model, const LoadOptions& load, const std::string& system, const ChatOptions& options,
                Watcher& watcher);
 
+  const std::vector<Message>& messages() const { return messages_; }
+  void set_system(const std::string& system);
+  // Forgets all but the system message.
+  void clear();
+
   // The last answer's. If there are any, what comes next is a result for each, and not a question.
   std::span<const ToolCall> open_calls() const {
     return messages_.empty() ? std::span<const ToolCall>() : messages_.back().tool_calls;

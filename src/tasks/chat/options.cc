@@ -29,13 +29,6 @@ std::map<TokenId, float> biases_in(const Json& object) {
   return biases;
 }
 
-// OpenAI's further levels are taken too. None becomes a higher one than was asked for, where the model has a lower.
-Effort effort_in(const Json& name) {
-  using enum Effort;
-  return std::array{kNone, kLow, kLow, kHigh, kHigh, kMax, kMax}.at(
-      choice_among(name, {"none", "minimal", "low", "medium", "high", "xhigh", "max"}));
-}
-
 // A mode, a function's name, or OpenAI's object that names one.
 ToolChoice tool_choice_in(const Json& choice) {
   using enum ToolChoice::Mode;
@@ -49,19 +42,30 @@ ToolChoice tool_choice_in(const Json& choice) {
 
 }  // namespace
 
+// None becomes a higher one than was asked for, where the model has a lower.
+Effort effort_in(const Json& name) {
+  using enum Effort;
+  return std::array{kNone, kLow, kLow, kHigh, kHigh, kMax, kMax}.at(
+      choice_among(name, {"none", "minimal", "low", "medium", "high", "xhigh", "max"}));
+}
+
 Options options_of(CompletionOptions& options) {
   SamplingChoices& sampling = options.sampling;
   const auto set_stop_tokens = [&options](const Json& list) { options.stop_token_ids = stop_tokens_in(list); };
+  const auto set_most = [&options](const Json& count) {
+    options.max_tokens =
+        count && !count.is_string() && count.number() == -1 ? kMostTokens : count.integer(1, kMostTokens);
+  };
   const auto set_biases = [&options](const Json& object) { options.logit_bias = biases_in(object); };
   return {
-      integer("max_tokens", options.max_tokens, 1, kMostTokens, "For each answer")
-          .by_default("the context")
-          .also({"max_completion_tokens"}),
+      Option{"max_tokens", Kind::kInteger, "For each answer; -1 for no limit", set_most, "the context", "N"}.also(
+          {"max_completion_tokens", "n_predict"}),
       number("temperature", sampling.temperature, 0, 100, "0 is greedy")
           .by_default("the model's own")
           .over_http_at_most(2),
       integer("top_k", sampling.top_k, -1, kMostTokens, "Sample among this many tokens; 0 for all").shown_as("X"),
       number("top_p", sampling.top_p, 0, 1, "Sample within this much probability"),
+      number("min_p", sampling.min_p, 0, 1, "Leave out tokens below this share of the likeliest's probability"),
       seed(sampling.seed, "Makes sampling repeatable"),
       texts("stop", options.stops, "The answer ends before this text; it may be repeated"),
       {"stop_token_ids", Kind::kIntegers, "The tokens that end an answer", set_stop_tokens, "the model's own", "1,2,3"},
@@ -69,7 +73,8 @@ Options options_of(CompletionOptions& options) {
              "Taken from the logit of a token that the answer has"),
       number("frequency_penalty", options.frequency_penalty, -2, 2, "The same, for each time that it has it"),
       number("repetition_penalty", options.repetition_penalty, 0.1, 10, "Divides the logit of any token so far")
-          .by_default("the model's own"),
+          .by_default("the model's own")
+          .also({"repeat_penalty"}),
       {"logit_bias", Kind::kJson, R"(Added to the logits of tokens, such as {"42": -100})", set_biases, "", "JSON"},
   };
 }
@@ -77,19 +82,21 @@ Options options_of(CompletionOptions& options) {
 Options options_of(ChatOptions& options) {
   ChatSettings& settings = options.settings;
   const auto set_effort = [&settings](const Json& name) { settings.effort = effort_in(name); };
-  const auto set_tools = [&settings](const Json& text) { settings.tools = text.string(); };
   const auto set_choice = [&options](const Json& choice) { options.tool_choice = tool_choice_in(choice); };
   Options all = options_of(options.completion);
-  all.insert(all.end(),
-             {
-                 {"reasoning_effort", Kind::kText, "For GLM models", set_effort, "max",
-                  listed({"none", "low", "high", "max"})},
-                 toggle("keep_reasoning", settings.keeps_reasoning, "Show the model its reasoning of earlier turns"),
-                 {"tools", Kind::kDocument, "Functions that it may call, as OpenAI's JSON", set_tools, "", "FILE"},
-                 {"tool_choice", Kind::kJson, "auto, none, required, or the function that it must call", set_choice,
-                  "auto", "NAME"},
-                 toggle("parallel_tool_calls", options.parallel_tool_calls, "=false allows only one call in an answer"),
-             });
+  all.insert(
+      all.end(),
+      {
+          {"reasoning_effort", Kind::kText, "For models that reason", set_effort, "max",
+           listed({"none", "low", "high", "max"})},
+          toggle("keep_reasoning", settings.keeps_reasoning, "Show the model its reasoning of earlier turns"),
+          document("tools", settings.tools, "Functions that it may call, as OpenAI's JSON"),
+          {"tool_choice", Kind::kJson, "auto, none, required, or the function that it must call", set_choice, "auto",
+           "NAME"},
+          toggle("parallel_tool_calls", options.parallel_tool_calls, "=false allows only one call in an answer"),
+          document("schema", options.schema, "A JSON Schema that the answer must fit"),
+          document("chat_template_kwargs", settings.template_variables, "More variables for the template, as JSON"),
+      });
   return all;
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "tasks/option.h"
-#include "text/messages.h"
+#include "text/chat/messages.h"
 
 namespace gloam {
 
@@ -13,6 +13,7 @@ struct SamplingChoices {
   std::optional<float> temperature;
   std::optional<Index> top_k;
   std::optional<float> top_p;
+  std::optional<float> min_p;
   std::optional<std::uint64_t> seed;
 };
 
@@ -43,7 +44,12 @@ struct ChatOptions {
   ChatSettings settings;
   ToolChoice tool_choice;
   bool parallel_tool_calls = true;
+  std::string schema;  // That the content must fit, as JSON; or empty.
+  bool schema_is_strict = true;
 };
+
+// From any of the names of OpenAI's and Anthropic's levels.
+Effort effort_in(const Json& name);
 
 Options options_of(CompletionOptions& options);
 Options options_of(ChatOptions& options);

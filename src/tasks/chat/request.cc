@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/tools.h"
+#include "text/chat/reply_grammar.h"
 
 namespace gloam {
 namespace {
@@ -10,8 +10,8 @@ namespace {
 // No text comes near this many bytes for each token, so a longer one is refused without being tokenized.
 constexpr Index kMostBytesPerToken = 64;
 
-void expect_short_text(std::string_view text, Index context) {
-  if (const Index least = std::ssize(text) / kMostBytesPerToken; least >= context)
+void expect_short_text(Index bytes, Index context) {
+  if (const Index least = bytes / kMostBytesPerToken; least >= context)
     throw PromptTooLong(
         fmt::format("the prompt is far longer than the model's context of {} tokens; shorten it", context), least);
 }
@@ -26,22 +26,51 @@ void expect_known_tokens(const CompletionOptions& options, Index vocabulary) {
     expect(token, fmt::format("stop_token_ids[{}]", index++));
 }
 
-// The tools of which the answer must call one. None if it need not.
-std::vector<std::string> required_tools(const ChatOptions& options) {
-  const ToolChoice& choice = options.tool_choice;
-  if (choice.mode != ToolChoice::Mode::kRequired && choice.mode != ToolChoice::Mode::kNamed) return {};
-  std::vector<std::string> names;
-  for (const ToolJson& tool : parse_tools(options.settings.tools)) names.push_back(function_of(tool)["name"]);
-  if (choice.mode == ToolChoice::Mode::kRequired) {
-    if (names.empty()) throw OptionError("tool_choice is required, but there are no tools", "tool_choice");
-    return names;
-  }
-  if (std::ranges::count(names, choice.name) == 0) {
+void expect_chosen_tool(const ToolChoice& choice, const ToolJson& tools) {
+  if (choice.mode == ToolChoice::Mode::kRequired && tools.empty())
+    throw OptionError("tool_choice is required, but there are no tools", "tool_choice");
+  const auto is_chosen = [&](const ToolJson& tool) { return function_of(tool)["name"] == choice.name; };
+  if (choice.mode == ToolChoice::Mode::kNamed && std::ranges::none_of(tools, is_chosen)) {
     throw OptionError(fmt::format("tool_choice is {:?}, which is not auto, none, required or among the tools",
                                   choice.name.substr(0, 60)),
                       "tool_choice");
   }
-  return {choice.name};
+}
+
+ReplyShape::Reasoning reasoning_after(jinja::TextView prompt, const ChatModel& model) {
+  using enum ReplyShape::Reasoning;
+  prompt = jinja::rstrip(prompt);
+  const auto ends_with = [&](std::string_view tag) {
+    return prompt.ends_with(jinja::own_text(tag)) && (prompt.back() & jinja::kOwnMark) != 0;
+  };
+  return !model.reasons() || ends_with("</think>") ? kNone : ends_with("<think>") ? kHasBegun : kMayBegin;
+}
+
+// Sets all that follows from the tools and the schema. The shape of the reasoning has been set.
+void shape_answer(const ChatModel& model, const ChatOptions& options, AnswerOptions& answer, Watcher& watcher) try {
+  using enum ToolChoice::Mode;
+  const ToolJson tools = parse_tools(options.settings.tools);
+  const auto& [mode, name] = options.tool_choice;
+  expect_chosen_tool(options.tool_choice, tools);
+  answer.forbids_calls = mode == kNone;
+  answer.shape.may_call = mode != kNone && (!tools.empty() || model.syntax().calls.opening.size() == 1);
+  answer.shape.skips_space = model.reasons() || model.syntax().calls.uses_metadata || !options.schema.empty();
+  answer.shape.tools = options.settings.tools;
+  if (!options.parallel_tool_calls || mode == kNamed) answer.most_calls = 1;
+  const ReplyRules rules{.schema = options.schema,
+                         .schema_is_strict = options.schema_is_strict,
+                         .only_tool = mode == kNamed ? name : "",
+                         .must_call = mode == kRequired || mode == kNamed,
+                         .calls_once = answer.most_calls == 1};
+  Grammar grammar;
+  const std::optional<Term> start = reply_grammar(grammar, model.syntax(), answer.shape, rules, watcher);
+  if (!start) return;
+  // A document may quote the mark that opens a call.
+  if (tools.empty()) answer.shape.may_call = false;
+  answer.masks = std::make_shared<TokenMasks>(std::move(grammar), model.trie());
+  answer.start = *start;
+} catch (const UnheldSchema& error) {
+  throw OptionError(error.what(), error.is_of_tool ? "tools" : "schema");
 }
 
 ChatRequest assemble(const ChatModel& model, Tokens prompt, CompletionOptions options, const Tokens& usual_ends,
@@ -61,38 +90,39 @@ ChatRequest assemble(const ChatModel& model, Tokens prompt, CompletionOptions op
 
 }  // namespace
 
-void check_chat_options(const ChatModel& model, const ChatOptions& options, Watcher& watcher) {
-  model.check(options.settings, watcher);
+void check_chat_options(const ChatModel& model, const ChatOptions& options) {
+  Watcher nobody;
+  AnswerOptions unused;
+  model.check(options.settings, nobody);
   expect_known_tokens(options.completion, model.facts().vocabulary);
-  required_tools(options);
+  shape_answer(model, options, unused, nobody);
 }
 
 ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messages, const ChatOptions& options,
-                          Index context) {
-  const Prompt prompt = model.format().render(messages, options.settings);
-  expect_short_text(prompt.spelling(), context);
+                          Index context, Watcher& watcher) {
+  model.check(options.settings, watcher);
+  Index bytes = 0;
+  for (const Message& message : messages) bytes += std::ssize(message.content);
+  expect_short_text(bytes, context);
+  const jinja::Text prompt = model.format().render(messages, options.settings);
+  expect_short_text(std::ssize(prompt), context);
   ChatRequest request =
-      assemble(model, prompt.encode(model.tokenizer()), options.completion, model.ends_of_turn(), context);
-  AnswerOptions& answer = request.answer;
-  answer.starts_in_reasoning = prompt.ends_with("<think>");
-  answer.tools = options.settings.tools;
-  answer.must_call = required_tools(options);
-  if (!options.parallel_tool_calls || options.tool_choice.mode == ToolChoice::Mode::kNamed) answer.most_calls = 1;
-  if (options.tool_choice.mode == ToolChoice::Mode::kNone) answer.most_calls = 0;
+      assemble(model, encode_prompt(prompt, model.tokenizer()), options.completion, model.ends_of_turn(), context);
+  if (request.prompt.empty()) fail<UsageError>("the chat template makes an empty prompt of these messages");
+  request.answer.shape.reasoning = reasoning_after(prompt, model);
+  shape_answer(model, options, request.answer, watcher);
   return request;
 }
 
 ChatRequest assemble_completion(const ChatModel& model, std::string_view text, const CompletionOptions& options,
                                 Index context) {
-  expect_short_text(text, context);
+  expect_short_text(std::ssize(text), context);
   return assemble_completion(model, model.tokenizer().encode_framed(text), options, context);
 }
 
 ChatRequest assemble_completion(const ChatModel& model, Tokens prompt, const CompletionOptions& options,
                                 Index context) {
-  ChatRequest request = assemble(model, std::move(prompt), options, model.facts().tokens.eos, context);
-  request.answer.reads_tags = false;
-  return request;
+  return assemble(model, std::move(prompt), options, model.facts().tokens.eos, context);
 }
 
 }  // namespace gloam

@@ -17,12 +17,12 @@ struct ChatRequest {
   AnswerOptions answer;
 };
 
-// Throws for options that the model cannot honour, and warns of those that it can only come near.
-void check_chat_options(const ChatModel& model, const ChatOptions& options, Watcher& watcher);
+// Throws for options that the model cannot honour. It lets a caller refuse them before the weights are loaded.
+void check_chat_options(const ChatModel& model, const ChatOptions& options);
 
-// The prompt and its answer together have at most `context` tokens.
+// The prompt and its answer together have at most `context` tokens. It warns of options that it can only come near.
 ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messages, const ChatOptions& options,
-                          Index context);
+                          Index context, Watcher& watcher);
 
 // A text or token ids to be continued, with no chat format. Control tokens in the text are read as such.
 ChatRequest assemble_completion(const ChatModel& model, std::string_view text, const CompletionOptions& options,

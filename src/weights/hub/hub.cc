@@ -334,13 +334,19 @@ class Repository {
 
 }  // namespace
 
-std::optional<Origin> snapshot_origin(const fs::path& folder) {
-  const fs::path path = fs::canonical(folder);
-  std::string id = path.parent_path().parent_path().filename();
-  if (!id.starts_with(kFolderPrefix) || !is_hex(path.filename().string(), kCommitDigits)) return std::nullopt;
+std::optional<std::string> repository_id(const fs::path& folder) {
+  std::string id = folder.filename();
+  if (!id.starts_with(kFolderPrefix)) return std::nullopt;
   id.erase(0, kFolderPrefix.size());
   if (const std::size_t dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
-  return Origin{id, path.filename()};
+  return id;
+}
+
+std::optional<Origin> snapshot_origin(const fs::path& folder) {
+  const fs::path path = fs::canonical(folder);
+  const std::optional<std::string> id = repository_id(path.parent_path().parent_path());
+  if (!id || !is_hex(path.filename().string(), kCommitDigits)) return std::nullopt;
+  return Origin{*id, path.filename()};
 }
 
 bool is_hub_id(std::string_view text) {

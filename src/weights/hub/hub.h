@@ -33,6 +33,9 @@ struct Origin {
   std::string commit;
 };
 
+// The id of a model's folder in the cache, from its name.
+std::optional<std::string> repository_id(const fs::path& folder);
+
 // Where a folder of the cache came from. Nothing for any other folder.
 std::optional<Origin> snapshot_origin(const fs::path& folder);
 
