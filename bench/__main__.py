@@ -21,6 +21,8 @@ TABLE: dict[str, Callable[[Setting], str]] = {
     "flash": ggufs.flash,
     "flash-long": ggufs.flash_long,
     "flash-small": ggufs.flash_small,
+    "air": ggufs.air,
+    "air-long": ggufs.air_long,
     "prefill": partial(thinking.against_colibri, "prefill", 512, 2),
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
     "speech": speaking.speech,

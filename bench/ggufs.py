@@ -12,11 +12,12 @@ from reference.processes import measure
 WIDTH = 2048
 FLASH_LAYERS, FLASH_TOKENS = 9, 154880
 LLAMA_LAYERS, LLAMA_TOKENS = 14, 59264
+AIR_LAYERS = 4
 DECODED = 64
 
 
 def header_of(architecture: str, tokens: int, counts: dict[str, int]) -> Header:
-    counts |= {"embedding_length": WIDTH, "context_length": 8192, "vocab_size": tokens}
+    counts = {"embedding_length": WIDTH, "context_length": 8192, "vocab_size": tokens} | counts
     header: Header = {f"{architecture}.{key}": (count, Value.UINT32) for key, count in counts.items()}
     header[f"{architecture}.attention.layer_norm_rms_epsilon"] = (1e-5, Value.FLOAT32)
     header["general.architecture"] = (architecture, Value.STRING)
@@ -32,20 +33,24 @@ def finer_in(layer: int, layers: int) -> str:
     return "Q6_K" if is_finer else "Q4_K"
 
 
-def with_ends(layers: list[dict[str, Listed]], tokens: int) -> dict[str, Listed]:
-    norm = Listed("F32", (WIDTH,))
-    tensors = {"token_embd": Listed("Q4_K", (tokens, WIDTH)), "output": Listed("Q6_K", (tokens, WIDTH))}
+def with_ends(
+    layers: list[dict[str, Listed]], tokens: int, width: int = WIDTH, second_norm: str = "ffn_norm"
+) -> dict[str, Listed]:
+    norm = Listed("F32", (width,))
+    tensors = {"token_embd": Listed("Q4_K", (tokens, width)), "output": Listed("Q6_K", (tokens, width))}
     tensors["output_norm"] = norm
     for index, layer in enumerate(layers):
         tensors |= {
-            f"blk.{index}.{name}": each for name, each in (layer | {"attn_norm": norm, "ffn_norm": norm}).items()
+            f"blk.{index}.{name}": each for name, each in (layer | {"attn_norm": norm, second_norm: norm}).items()
         }
-    return {f"{name}.{'bias' if name.endswith('probs_b') else 'weight'}": each for name, each in tensors.items()}
+    return {name if name.endswith(".bias") else f"{name}.weight": each for name, each in tensors.items()}
 
 
-def feed_forward(ending: str, hidden: int, kinds: tuple[str, str], *experts: int) -> dict[str, Listed]:
-    up = Listed(kinds[0], (*experts, hidden, WIDTH))
-    down = Listed(kinds[1], (*experts, WIDTH, hidden))
+def feed_forward(
+    ending: str, hidden: int, kinds: tuple[str, str], *experts: int, width: int = WIDTH
+) -> dict[str, Listed]:
+    up = Listed(kinds[0], (*experts, hidden, width))
+    down = Listed(kinds[1], (*experts, width, hidden))
     return {f"ffn_gate{ending}": up, f"ffn_up{ending}": up, f"ffn_down{ending}": down}
 
 
@@ -60,7 +65,7 @@ def save_flash(path: Path, expert_kinds: tuple[str, str] | None = None) -> Path:
         tensors |= {"attn_q_a_norm": Listed("F32", (768,)), "attn_kv_a_norm": Listed("F32", (512,))}
         if index == 0:
             return tensors | feed_forward("", 10240, kinds)
-        tensors |= {"ffn_gate_inp": Listed("F32", (64, WIDTH)), "exp_probs_b": Listed("F32", (64,))}
+        tensors |= {"ffn_gate_inp": Listed("F32", (64, WIDTH)), "exp_probs_b.bias": Listed("F32", (64,))}
         return tensors | feed_forward("_exps", 1536, expert_kinds or kinds, 64) | feed_forward("_shexp", 1536, kinds)
 
     attention = {"head_count": 20, "head_count_kv": 1, "q_lora_rank": 768, "kv_lora_rank": 512, "key_length": 576}
@@ -72,6 +77,34 @@ def save_flash(path: Path, expert_kinds: tuple[str, str] | None = None) -> Path:
     header["deepseek2.expert_weights_scale"] = (1.8, Value.FLOAT32)
     header["deepseek2.expert_weights_norm"] = (True, Value.BOOL)
     return save_listed_gguf(path, header, with_ends(list(map(layer, range(FLASH_LAYERS))), FLASH_TOKENS), random=True)
+
+
+def save_air(path: Path) -> Path:
+    """Its down projections are no whole blocks of 256, so they have Q5_0 and Q8_0 in place of Q4_K and Q6_K."""
+    width, tokens = 4096, 151552 * AIR_LAYERS // 46 // 256 * 256  # The head keeps its share of a token's work.
+
+    def layer(index: int) -> dict[str, Listed]:
+        finer = finer_in(index, AIR_LAYERS)
+        network = partial(feed_forward, width=width)
+        kinds = ("Q4_K", "Q8_0" if finer == "Q6_K" else "Q5_0")
+        tensors = {"attn_output": Listed("Q4_K", (width, 12288))}
+        for name, kind, rows in (("q", "Q4_K", 12288), ("k", "Q4_K", 1024), ("v", finer, 1024)):
+            tensors |= {f"attn_{name}": Listed(kind, (rows, width)), f"attn_{name}.bias": Listed("F32", (rows,))}
+        if index == 0:
+            return tensors | network("", 10944, kinds)
+        tensors |= {"ffn_gate_inp": Listed("F32", (128, width)), "exp_probs_b.bias": Listed("F32", (128,))}
+        return tensors | network("_exps", 1408, kinds, 128) | network("_shexp", 1408, kinds)
+
+    attention = {"head_count": 96, "head_count_kv": 8, "key_length": 128, "value_length": 128}
+    experts = {"count": 128, "used_count": 8, "shared_count": 1, "feed_forward_length": 1408, "gating_func": 2}
+    counts = {"block_count": AIR_LAYERS, "embedding_length": width, "leading_dense_block_count": 1}
+    counts |= {f"attention.{key}": count for key, count in attention.items()}
+    counts |= {"feed_forward_length": 10944, "rope.dimension_count": 64}
+    header = header_of("glm4moe", tokens, counts | {f"expert_{key}": count for key, count in experts.items()})
+    header["glm4moe.expert_weights_scale"] = (1.0, Value.FLOAT32)
+    header["glm4moe.expert_weights_norm"] = (True, Value.BOOL)
+    tensors = with_ends(list(map(layer, range(AIR_LAYERS))), tokens, width, "post_attention_norm")
+    return save_listed_gguf(path, header, tensors, random=True)
 
 
 def save_llama(path: Path) -> Path:
@@ -132,3 +165,5 @@ flash_small = partial(
     races, f"{FLASH}, IQ2_XS and IQ3_XXS", "flash-iq", save_small_flash, usual_races(("1x", "1x"), "1x")
 )
 dense = partial(races, "GLM-ASR's Llama, Q4_K_M", "dense", save_llama, usual_races(("1.8x", "1.3x"), "1.2x"))
+air = partial(races, "GLM-4.5-Air's widths, Q4_K_M", "air", save_air, usual_races(("1.8x", "1.3x"), "1.15x"))
+air_long = partial(races, "GLM-4.5-Air's widths, Q4_K_M", "air", save_air, LONG_RACES)

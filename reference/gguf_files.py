@@ -80,9 +80,8 @@ class GgufFile:
         self.writer = writer = gguf.GGUFWriter(path, architecture, **splitting)
         self.path, self.kind = path, kind
         layers = config["num_hidden_layers"] + config.get("num_nextn_predict_layers", 0)
-        self.names = gguf.get_tensor_name_map(
-            gguf.MODEL_ARCH.DEEPSEEK2 if "q_lora_rank" in config else gguf.MODEL_ARCH.LLAMA, layers
-        )
+        kinds = {name: kind for kind, name in gguf.MODEL_ARCH_NAMES.items()}
+        self.names = gguf.get_tensor_name_map(kinds["deepseek2" if "q_lora_rank" in config else architecture], layers)
         writer.add_block_count(layers)
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
@@ -133,6 +132,12 @@ class GgufFile:
         data, values = encode(tensor.contiguous().numpy(), kind)
         self.writer.add_tensor(name, data, raw_dtype=kind)
         return torch.tensor(values)
+
+    def add_experts(self, first: str, tensors: Tensors, count: int) -> Tensors:
+        """Stacks one matrix of each expert."""
+        names = [first.replace("experts.0.", f"experts.{index}.") for index in range(count)]
+        stacked = self.add(first.replace("experts.0.", "experts."), torch.stack([tensors[name] for name in names]))
+        return dict(zip(names, stacked, strict=True))
 
     def close(self) -> Path:
         self.writer.write_header_to_file()
@@ -199,16 +204,42 @@ def save_glm_gguf(
     values: Tensors = {}
     for name, tensor in tensors.items():
         if ".experts.0." in name:
-            names = [name.replace("experts.0.", f"experts.{index}.") for index in range(config["n_routed_experts"])]
-            values |= zip(
-                names,
-                file.add(name.replace("experts.0.", "experts."), torch.stack([tensors[each] for each in names])),
-                strict=True,
-            )
+            values |= file.add_experts(name, tensors, config["n_routed_experts"])
         elif "kv_b_proj" in name:
             by_head = tensor.unflatten(0, (heads, -1))
             keys = file.add(name.replace("kv_b", "k_b"), by_head[:, :plain].mT).mT
             values[name] = torch.cat([keys, file.add(name.replace("kv_b", "v_b"), by_head[:, plain:])], 1).flatten(0, 1)
+        elif ".experts." not in name:
+            values[name] = file.add(name, tensor)
+    return file.close(), values
+
+
+def save_family_gguf(path: Path, folder: Path, config: Config, tensors: Tensors, kind: Type) -> tuple[Path, Tensors]:
+    """For GLM-4, GLM-4.5 and Qwen3, whose rows stay in order."""
+    file = GgufFile(path, config["model_type"].replace("_", ""), config, folder, "glm4", kind)
+    writer, experts = file.writer, config.get("n_routed_experts") or config.get("num_experts", 0)
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_key_length(config["head_dim"])
+    if "partial_rotary_factor" in config:
+        writer.add_rope_dimension_count(int(config["head_dim"] * config["partial_rotary_factor"]))
+    if yarn := config.get("rope_scaling"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+        writer.add_rope_scaling_factor(yarn["factor"])
+        writer.add_rope_scaling_orig_ctx_len(yarn["original_max_position_embeddings"])
+    if experts:
+        writer.add_expert_count(experts)
+        writer.add_expert_used_count(config["num_experts_per_tok"])
+        writer.add_expert_feed_forward_length(config["moe_intermediate_size"])
+    if "n_routed_experts" in config:
+        writer.add_expert_shared_count(1)
+        writer.add_leading_dense_block_count(config["first_k_dense_replace"])
+        writer.add_expert_weights_scale(config["routed_scaling_factor"])
+        writer.add_expert_weights_norm(True)
+        writer.add_nextn_predict_layers(1)
+    values: Tensors = {}
+    for name, tensor in tensors.items():
+        if ".experts.0." in name:
+            values |= file.add_experts(name, tensors, experts)
         elif ".experts." not in name:
             values[name] = file.add(name, tensor)
     return file.close(), values

@@ -64,7 +64,7 @@ struct Conv {
 };
 
 // (x[, scale, shift]) -> LayerNorm if `centred`, else RMSNorm. With the two vectors, the gain is 1 + scale and the bias
-// is shift.
+// is shift. A gain that is shorter than a row serves each head of that size, and they are normalised apart.
 struct Norm {
   Weight gain;
   Weight bias;
@@ -82,6 +82,7 @@ struct ResponseNorm {
 // (x) -> for each row of x, the cosines and then the sines of its position times each frequency.
 struct RotaryAngles {
   std::vector<float> frequencies;
+  float magnitude = 1;  // They are all multiplied by it.
 };
 
 // RoPE: (x, angles) -> x with the leading channels of each head rotated.
@@ -114,7 +115,8 @@ struct LatentAttention {
 };
 
 // An MoE's router: (logits) -> the ids of the `count` experts with the highest sigmoid(logit) + bias, best first and
-// the lower id on a tie; then their weights, which leave the bias out.
+// the lower id on a tie; then their weights, which leave the bias out. Without a bias, a softmax takes the sigmoid's
+// place.
 struct Router {
   Weight bias;
   Index count;

@@ -47,8 +47,8 @@ op::Linear checked_linear(Index inputs, op::Linear linear) {
 }
 
 Value record_norm(Value x, op::Norm norm) {
-  expect_columns(norm.gain, x.channels());
-  if (norm.bias) expect_columns(norm.bias, x.channels());
+  if (x.channels() % norm.gain.columns != 0) expect_columns(norm.gain, x.channels());
+  if (norm.bias) expect_columns(norm.bias, norm.gain.columns);
   return record(std::move(norm), {x}, x.channels());
 }
 
@@ -125,9 +125,9 @@ Value response_norm(Value x, op::ResponseNorm operation) {
   return record(std::move(operation), {x}, x.channels());
 }
 
-Value rotary_angles(Value x, std::vector<float> frequencies) {
+Value rotary_angles(Value x, std::vector<float> frequencies, float magnitude) {
   const Index channels = 2 * std::ssize(frequencies);
-  return record(op::RotaryAngles{std::move(frequencies)}, {x}, channels);
+  return record(op::RotaryAngles{std::move(frequencies), magnitude}, {x}, channels);
 }
 
 Value rope(Value x, Value angles, Index head_size, Pairing pairing) {
@@ -169,7 +169,7 @@ Value latent_attention(Value latent_queries, Value rotated_queries, Value latent
 }
 
 Value route(Value logits, op::Router operation) {
-  expect_columns(operation.bias, logits.channels());
+  if (operation.bias) expect_columns(operation.bias, logits.channels());
   const Index channels = 2 * operation.count;
   return record(std::move(operation), {logits}, channels);
 }

@@ -22,7 +22,7 @@ Value rms_norm(Value x, Weight gain, float epsilon);
 Value modulated_norm(Value x, Value scale, Value shift, float epsilon);
 Value response_norm(Value x, op::ResponseNorm operation);
 
-Value rotary_angles(Value x, std::vector<float> frequencies);
+Value rotary_angles(Value x, std::vector<float> frequencies, float magnitude = 1);
 Value rope(Value x, Value angles, Index head_size, Pairing pairing);
 Value attention(Value queries, Value keys, Value values, Index head_size, CacheMode cache, Value visible = {});
 

@@ -16,4 +16,8 @@ const GraphFacts* ModelFacts::graph(std::string_view name) const {
 
 ModelFacts decoder_only_facts() { return {.task = Task::kChat, .graphs = {{kDecoderGraph, "model.onnx"}}}; }
 
+ChatDefaults glm_chat_defaults() {
+  return {.samples = true, .top_p = 0.95F, .stop_tokens = {"<|endoftext|>", "<|user|>", "<|observation|>"}};
+}
+
 }  // namespace gloam

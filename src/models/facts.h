@@ -42,9 +42,16 @@ struct ChatDefaults {
   std::string_view format;       // Empty if there is no telling.
   bool format_is_guess = false;  // Models of this architecture differ in it.
   bool samples = false;
+  float temperature = 1;
   float top_p = 1;
+  Index top_k = 0;
+  std::optional<std::pair<float, float>>
+      without_reasoning;                      // Another temperature and top-p, even if the files give some.
   std::vector<std::string_view> stop_tokens;  // They end an answer, besides the ids that the files list.
 };
+
+// GLM's makers advise sampling, which their files do not say. Some GGUF files list only the first of the stop tokens.
+ChatDefaults glm_chat_defaults();
 
 // Of a model that continues text with speech codes.
 struct SpeechFacts {

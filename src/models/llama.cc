@@ -3,11 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "models/model.h"
 
 namespace gloam {
 
-LlamaConfig LlamaConfig::read(const Json& config) {
+LlamaConfig LlamaConfig::read(const Json& config, double rotated_share) {
   const bool qwen2 = config["model_type"].string_or("") == "qwen2";
   if (config["use_sliding_window"].boolean_or(false)) {
     config["use_sliding_window"].reject("is true, but gloam has no sliding-window attention");
@@ -18,9 +17,10 @@ LlamaConfig LlamaConfig::read(const Json& config) {
   if (heads.size() % kv_heads != 0) heads.reject("is not a multiple of num_key_value_heads");
   const Index head_size = config["head_dim"] ? config["head_dim"].size() : head_size_of(hidden_size, heads);
   const bool attention_bias = !qwen2 && config["attention_bias"].boolean_or(false);
+  const RopeConfig rope = RopeConfig::read(config, static_cast<Index>(static_cast<double>(head_size) * rotated_share));
   return {
       .vocabulary = config["vocab_size"].size(),
-      .context = config["max_position_embeddings"].size_or(2048),
+      .context = std::max(config["max_position_embeddings"].size_or(2048), rope.stretched_context),
       .hidden_size = hidden_size,
       .feed_forward_size = config["intermediate_size"].size(),
       .layers = layer_count(config["num_hidden_layers"]),
@@ -36,32 +36,66 @@ LlamaConfig LlamaConfig::read(const Json& config) {
                     .cache = CacheMode::kCausal,
                     .rope_pairing =
                         config["rope_interleave"].boolean_or(false) ? Pairing::kAdjacent : Pairing::kHalves},
-      .rope_frequencies = read_rope_frequencies(config, head_size),
+      .rope = rope,
   };
+}
+
+void LlamaConfig::fill(ModelFacts& facts) const {
+  facts.vocabulary = vocabulary;
+  facts.context = context;
+}
+
+Value LlamaConfig::self_attention(const Scope& layer, Value x, Value angles) const {
+  const Value normed = norm(layer / "input_layernorm", x);
+  return attention_block(attention, layer / "self_attn", normed, normed, angles);
+}
+
+Value LlamaConfig::feed_forward(const Scope& layer, Value x) const {
+  return gated_feed_forward(layer / "mlp", norm(layer / "post_attention_layernorm", x), feed_forward_size, activation,
+                            feed_forward_bias);
 }
 
 Weight llama_embedding_table(const LlamaConfig& config, const Scope& model) {
   return (model / "embed_tokens").weight({config.vocabulary, config.hidden_size});
 }
 
-Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds) {
-  const Value angles = rotary_angles(embeds, config.rope_frequencies);
+Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds, const DecoderLayer& layer) {
+  const DecoderLayer own_layer = [&](const Scope& scope, Index /*index*/, Value x, Value angles) {
+    x = x + config.self_attention(scope, x, angles);
+    return x + config.feed_forward(scope, x);
+  };
+  const Value angles = rotary_angles(embeds, config.rope.frequencies, config.rope.magnitude);
   Value x = embeds;
-  for (Index index = 0; index < config.layers; ++index) {
-    const Scope layer = model / "layers" / index;
-    Value normed = rms_norm(layer / "input_layernorm", x, config.norm_epsilon);
-    x = x + attention_block(config.attention, layer / "self_attn", normed, normed, angles);
-    normed = rms_norm(layer / "post_attention_layernorm", x, config.norm_epsilon);
-    x = x + gated_feed_forward(layer / "mlp", normed, config.feed_forward_size, config.activation,
-                               config.feed_forward_bias);
-    x = named(x, fmt::format("decoder.layers.{}", index));
-  }
-  expect_no_more_layers(model / "layers", config.layers);
-  return named(rms_norm(model / "norm", x, config.norm_epsilon), "decoder.norm");
+  for (Index index = 0; index < config.layers; ++index)
+    x = named((layer ? layer : own_layer)(model / "layers" / index, index, x, angles),
+              fmt::format("decoder.layers.{}", index));
+  expect_no_more_layers(model / "layers", config.layers + (config.has_draft_layer ? 1 : 0));
+  return named(config.norm(model / "norm", x), "decoder.norm");
 }
 
 Value llama_logits(const LlamaConfig& config, const Scope& model, const Weight& head, Value embeds) {
   return language_model_head(llama_states(config, model, embeds), head);
+}
+
+void record_decoder(const LlamaConfig& config, const Checkpoint& checkpoint, Model& model, const DecoderLayer& layer) {
+  const Scope scope(checkpoint, "model");
+  const Weight table = llama_embedding_table(config, scope);
+  Graph& graph = model.add_graph(kDecoderGraph);
+  const Value embeds = named(embed(graph.input_ids("input_ids", "tokens"), table), "inputs_embeds");
+  const Value states = llama_states(config, scope, embeds, layer);
+  graph.output("logits", language_model_head(states, head_or_table(checkpoint, table)));
+  if (config.has_draft_layer) graph.output("decoder.norm", states);
+}
+
+void add_attention_gguf_config(const GgufHeader& header, nlohmann::json& config) {
+  const Json heads = header["attention.head_count"];
+  const Index head_size = header["attention.key_length"] ? header["attention.key_length"].size()
+                                                         : head_size_of(header["embedding_length"].size(), heads);
+  config["num_key_value_heads"] = header["attention.head_count_kv"].size_or(heads.size());
+  config["head_dim"] = head_size;
+  config["partial_rotary_factor"] =
+      static_cast<double>(header["rope.dimension_count"].size_or(head_size)) / static_cast<double>(head_size);
+  config["attention_bias"] = header.tensor("blk.0.attn_q.bias") != nullptr;
 }
 
 namespace {
@@ -69,20 +103,12 @@ namespace {
 constexpr Index kMaxDivisors = 2048;
 
 void read_facts(const ModelFiles& files, ModelFacts& facts) {
-  const LlamaConfig config = LlamaConfig::read(files.config());
-  facts.vocabulary = config.vocabulary;
-  facts.context = config.context;
+  LlamaConfig::read(files.config()).fill(facts);
   facts.genai_type = facts.architecture.starts_with("Qwen2") ? "qwen2" : "llama";
 }
 
 void record(ModelFiles& files, Model& model) {
-  const Checkpoint& checkpoint = files.checkpoint();
-  const LlamaConfig config = LlamaConfig::read(checkpoint.config());
-  const Scope scope(checkpoint, "model");
-  const Weight table = llama_embedding_table(config, scope);
-  Graph& graph = model.add_graph(kDecoderGraph);
-  const Value embeds = named(embed(graph.input_ids("input_ids", "tokens"), table), "inputs_embeds");
-  graph.output("logits", llama_logits(config, scope, head_or_table(checkpoint, table), embeds));
+  record_decoder(LlamaConfig::read(files.checkpoint().config()), files.checkpoint(), model);
 }
 
 void add_gguf_config(const GgufHeader& header, nlohmann::json& config) {
@@ -90,9 +116,7 @@ void add_gguf_config(const GgufHeader& header, nlohmann::json& config) {
   config["model_type"] = header.architecture();
   if (header.count_or_zero("expert_count") > 0)
     header["expert_count"].reject("makes it a mixture of Llamas, which gloam does not run");
-  config["num_key_value_heads"] = header["attention.head_count_kv"].size_or(header["attention.head_count"].size());
-  if (header["attention.key_length"]) config["head_dim"] = header["attention.key_length"].size();
-  config["attention_bias"] = header.tensor("blk.0.attn_output.bias") != nullptr;
+  add_attention_gguf_config(header, config);
   config["mlp_bias"] = header.tensor("blk.0.ffn_up.bias") != nullptr;
   // The converter reorders a Llama's query and key rows, so that adjacent channels turn together.
   config["rope_interleave"] = header.architecture() == "llama";

@@ -12,6 +12,9 @@
 // One line for each family. Its own file defines the function.
 #define GLOAM_FAMILIES(FAMILY) \
   FAMILY(glm5_family)          \
+  FAMILY(glm4_moe_family)      \
+  FAMILY(glm4_family)          \
+  FAMILY(qwen3_family)         \
   FAMILY(glm_asr_family)       \
   FAMILY(glm_tts_family)       \
   FAMILY(whisper_family)       \

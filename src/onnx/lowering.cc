@@ -224,9 +224,16 @@ class Lowerer {
       const Name plain = b_.op("LayerNormalization", {in(0), ones}, {{"epsilon", norm.epsilon}});
       return b_.op("Add", {b_.op("Mul", {plain, b_.op("Add", {in(1), ones})}), in(2)});
     }
-    std::vector<Name> inputs = {in(0), weights_.vector(norm.gain)};
+    const bool is_by_heads = norm.gain.columns < channels_in(0);
+    const Name x =
+        is_by_heads
+            ? b_.op("Reshape", {in(0), b_.integers({0, 0, channels_in(0) / norm.gain.columns, norm.gain.columns})})
+            : in(0);
+    std::vector<Name> inputs = {x, weights_.vector(norm.gain)};
     if (norm.bias) inputs.push_back(weights_.vector(norm.bias));
-    return b_.op(norm.centred ? "LayerNormalization" : "RMSNormalization", inputs, {{"epsilon", norm.epsilon}});
+    const Name normed =
+        b_.op(norm.centred ? "LayerNormalization" : "RMSNormalization", inputs, {{"epsilon", norm.epsilon}});
+    return is_by_heads ? b_.op("Reshape", {normed, b_.integers({0, 0, channels_in(0)})}) : normed;
   }
 
   Name number(float value) { return b_.cast(b_.floats({value}), type_); }
@@ -243,8 +250,12 @@ class Lowerer {
   Name lower(const op::RotaryAngles& rotary) {
     const Name positions = b_.unsqueeze(b_.cast(positions_of(in(0)), Type::kF32), {2});
     const Name angles = b_.op("Mul", {positions, b_.floats(rotary.frequencies)});
-    Name cosines = b_.cast(b_.op("Cos", {angles}), type_);
-    sines_[cosines] = b_.cast(b_.op("Sin", {angles}), type_);
+    const auto wave = [&](const char* function) {
+      const Name values = b_.op(function, {angles});
+      return b_.cast(rotary.magnitude == 1 ? values : b_.op("Mul", {values, b_.floats({rotary.magnitude})}), type_);
+    };
+    Name cosines = wave("Cos");
+    sines_[cosines] = wave("Sin");
     return cosines;
   }
 

@@ -65,7 +65,8 @@ void convert_tensor(const Checkpoint& checkpoint, const Conversion& conversion, 
 }  // namespace
 
 std::optional<std::string> container_file_for(const std::string& tensor, Index shard, const Json& config) {
-  if (tensor.ends_with("_scale_inv") || (drafts(tensor, config) && is_end(tensor))) return std::nullopt;
+  if (tensor.ends_with("_scale_inv") || tensor.ends_with("_scale") || (drafts(tensor, config) && is_end(tensor)))
+    return std::nullopt;
   return fmt::format("out-{}{:05}.safetensors", indexes(tensor) ? "idx-" : drafts(tensor, config) ? "mtp-" : "", shard);
 }
 

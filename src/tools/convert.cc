@@ -22,7 +22,7 @@ constexpr std::array kSideFiles = {"tokenizer.json", "tokenizer_config.json", "c
 
 void expect_experts(const ModelFacts& facts) {
   if (!facts.has_experts)
-    fail<UsageError>("convert is for GLM-5 and GLM-4.7-Flash; a {} runs as it is", facts.architecture);
+    fail<UsageError>("convert is for mixtures of experts, such as GLM-5; a {} runs as it is", facts.architecture);
 }
 
 // Returns the bytes that the plan writes.
@@ -109,7 +109,7 @@ class Converter {
         const auto file = container_file_for(name, number, config);
         if (!file || fs::exists(destination_ / *file)) continue;
         files[name] = *file;
-        needed.insert({shard, index[name + "_scale_inv"].string_or(shard)});
+        needed.insert({shard, index[name + "_scale_inv"].otherwise(index[name + "_scale"]).string_or(shard)});
       }
       ++number;
       if (needed.empty()) continue;

@@ -31,6 +31,11 @@ Encoding colibri_encoding(const StoredTensor& codes, const StoredTensor& scales,
                             scales.count, rows, columns));
 }
 
+Encoding fp8_encoding(const StoredTensor& scales, Index rows, Index columns) {
+  const bool is_by_rows = scales.shape == Shape{rows, 1};
+  return {Element::kFp8, columns, is_by_rows ? columns : kFp8Block, is_by_rows ? 1 : kFp8Block, scales.element};
+}
+
 }  // namespace
 
 bool is_container_file(std::string_view name) {
@@ -152,16 +157,14 @@ StoredMatrix Checkpoint::matrix(const std::string& name, Index rows, Index colum
     reject(tensor, fmt::format("has type {}, which gloam does not read", tensor.type_name));
   if (tensor.element != Element::kU8) expect_shape(tensor, {rows, columns});
   if (tensor.element == Element::kU8 || tensor.element == Element::kFp8) {
-    const StoredTensor& scales = require(name + (tensor.element == Element::kU8 ? ".qs" : "_scale_inv"), {});
-    if (scales.element != Element::kF32)
+    const bool is_fp8 = tensor.element == Element::kFp8;
+    const bool is_compressed = tensors_.contains(name + "_scale");  // As compressed-tensors names them.
+    const StoredTensor& scales = require(name + (!is_fp8 ? ".qs" : is_compressed ? "_scale" : "_scale_inv"), {});
+    if (is_fp8 ? !scales.is_float() : scales.element != Element::kF32)
       reject(scales, fmt::format("has type {}, where F32 is needed", scales.type_name));
-    matrix.scales = {scales.file, scales.offset, scales.count * 4};
-    if (tensor.element == Element::kU8) {
-      matrix.encoding = colibri_encoding(tensor, scales, rows, columns);
-    } else {
-      expect_shape(scales, {ceil_div(rows, kFp8Block), ceil_div(columns, kFp8Block)});
-      matrix.encoding.scale_columns = kFp8Block;
-    }
+    matrix.scales = {scales.file, scales.offset, scales.count * block_of(scales.element).bytes};
+    matrix.encoding = is_fp8 ? fp8_encoding(scales, rows, columns) : colibri_encoding(tensor, scales, rows, columns);
+    if (is_fp8) expect_shape(scales, {ceil_div(rows, matrix.encoding.scale_rows), matrix.encoding.scales_per_row()});
   }
   matrix.data = {tensor.file, tensor.offset, rows * matrix.encoding.row_bytes()};
   return matrix;

@@ -61,6 +61,9 @@ struct OliveMatrix {
 void expect_known_quantization(const Json& config) {
   const Json settings = config["quantization_config"];
   if (!settings) return;
+  if (settings["quant_method"].string_or("") == "compressed-tensors" &&
+      settings["format"].string_or("") == "float-quantized")
+    return;
   if (const std::string method = settings["quant_method"].string_or("unnamed"); method != "olive" && method != "fp8") {
     settings["quant_method"].reject(fmt::format(
         "is {:?}, which gloam does not read. Use the model's float or FP8 weights, a GGUF, or Olive's", method));

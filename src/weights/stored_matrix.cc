@@ -48,6 +48,14 @@ Block block_of(Element element) {
   return {element == Element::kInt4 ? 2 : 1, 1};
 }
 
+float Encoding::scale_at(const std::byte* scales, Index row, Index column) const {
+  const std::byte* its = scales + scale_offset(row);
+  const Index index = column / scale_columns;
+  if (scale_element == Element::kF32) return load<float>(its, index);
+  return scale_element == Element::kBf16 ? from_bf16(load<Bf16>(its, index))
+                                         : from_f16(load<std::uint16_t>(its, index));
+}
+
 std::optional<Grouping> Encoding::grouping() const {
   if (const BlockType* type = block_type_of(element)) return type->grouping();
   if (element != Element::kInt4 && element != Element::kInt8) return std::nullopt;
@@ -86,8 +94,11 @@ void decode_floats(const Encoding& encoding, MatrixBytes matrix, Index first, st
     if (encoding.element == Element::kF16) fill([&](Index i) { return from_f16(load<std::uint16_t>(bytes, i)); });
     if (encoding.element == Element::kBf16) fill([&](Index i) { return from_bf16(load<Bf16>(bytes, i)); });
     if (encoding.element != Element::kFp8) continue;
-    const std::byte* scales = matrix.scales + encoding.scale_offset(first + row);
-    fill([&](Index i) { return kFp8Values[load<std::uint8_t>(bytes, i)] * load<float>(scales, i / kFp8Block); });
+    for (Index start = 0; start < columns; start += encoding.scale_columns) {
+      const float scale = encoding.scale_at(matrix.scales, first + row, start);
+      for (Index i = start; i < std::min(columns, start + encoding.scale_columns); ++i)
+        out[row * columns + i] = kFp8Values[load<std::uint8_t>(bytes, i)] * scale;
+    }
   }
 }
 
@@ -95,11 +106,11 @@ Weight weight_from(const StoredMatrix& matrix) {
   // Calls decode(bytes, first row) on a copy of some rows, which starts where their scales do.
   const auto with_rows = [matrix](Index first, Index rows, const auto& decode) {
     const Encoding& encoding = matrix.encoding;
-    const Index skipped = encoding.element == Element::kFp8 ? first % kFp8Block : 0;
+    const Index skipped = first % encoding.scale_rows;
     const auto data = std::make_unique_for_overwrite<std::byte[]>((skipped + rows) * encoding.row_bytes());
     matrix.data.file->read_at(matrix.data.offset + first * encoding.row_bytes(), &data[skipped * encoding.row_bytes()],
                               rows * encoding.row_bytes());
-    std::vector<std::byte> scales(encoding.scale_offset(skipped + rows - 1) + encoding.scales_per_row() * 4);
+    std::vector<std::byte> scales(encoding.scale_offset(round_up(skipped + rows, encoding.scale_rows)));
     if (!scales.empty())
       matrix.scales.file->read_at(matrix.scales.offset + encoding.scale_offset(first), scales.data(),
                                   std::ssize(scales));

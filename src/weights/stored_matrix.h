@@ -9,7 +9,7 @@
 
 namespace gloam {
 
-// FP8 has a scale for each square of this many rows and columns.
+// FP8 has a scale for each row, or for each square of this many rows and columns.
 inline constexpr Index kFp8Block = 128;
 
 // So many columns take so many bytes.
@@ -23,13 +23,15 @@ Block block_of(Element element);
 struct Encoding {
   Element element = Element::kF32;
   Index columns = 0;
-  Index scale_columns = 0;  // For the forms whose F32 scales lie apart: the columns that share one.
+  // For the forms whose scales lie apart: the columns and rows that share one, and its type.
+  Index scale_columns = 0;
+  Index scale_rows = 1;
+  Element scale_element = Element::kF32;
 
   Index row_bytes() const { return ceil_div(columns, block_of(element).columns) * block_of(element).bytes; }
   Index scales_per_row() const { return scale_columns == 0 ? 0 : ceil_div(columns, scale_columns); }
-  Index scale_offset(Index row) const {
-    return (element == Element::kFp8 ? row / kFp8Block : row) * scales_per_row() * 4;
-  }
+  Index scale_offset(Index row) const { return row / scale_rows * scales_per_row() * block_of(scale_element).bytes; }
+  float scale_at(const std::byte* scales, Index row, Index column) const;
   // How its values are held as codes without loss. Nothing for floats.
   std::optional<Grouping> grouping() const;
 };

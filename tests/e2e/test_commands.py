@@ -109,7 +109,7 @@ def test_a_truncated_checkpoint(llama, tmp_path, kept):
         ({"num_hidden_layers": 1}, "the weights go on"),
         ({"num_key_value_heads": 0}, "num_key_value_heads should be"),
         ({"hidden_act": "mish"}, "mish"),
-        ({"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
+        ({"rope_parameters": {"rope_type": "longrope"}}, "longrope"),
     ],
 )
 def test_an_inconsistent_checkpoint(llama, tmp_path, changes, cause):

@@ -193,7 +193,7 @@ def test_gguf_faults_are_named(glm5, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("Glm4MoeForCausalLM", "glm4_moe"), ("Glm5NextForConditionalGeneration", "glm5_next")]
+    ("name", "kind"), [("Glm4vForConditionalGeneration", "glm4v"), ("Glm5NextForConditionalGeneration", "glm5_next")]
 )
 def test_other_glm_architectures_are_refused_by_name(tmp_path, name, kind):
     save(tmp_path, {**TINY, "architectures": [name], "model_type": kind}, {"lm_head.weight": torch.zeros(1)})

@@ -5,6 +5,7 @@ import math
 import re
 import resource
 
+import gguf
 import pytest
 
 from harness import edit_json, failure, run
@@ -19,6 +20,7 @@ from reference.listings import (
     save_sparse_safetensors,
     stand_in_tokenizer,
 )
+from tiny_families import published_shapes
 from tiny_glm5 import TAGS
 
 FLASH_HEADERS = ["glm-4.7-flash.unsloth.partial-header", "glm-4.7-flash.ollama.derived-header"]
@@ -38,6 +40,10 @@ def read_json(path):
     [
         ("glm-5.2/config.json", published.GLM_52, ["indexer_types", "mlp_layer_types"]),
         ("glm-4.7-flash/config.json", published.GLM_47_FLASH, []),
+        ("glm-4-9b-0414/config.json", published.GLM_4_9B, []),
+        ("glm-4.5-air/config.json", published.GLM_45_AIR, []),
+        ("qwen3-0.6b/config.json", published.QWEN3_06B, []),
+        ("qwen3-30b-a3b/config.json", published.QWEN3_30B, []),
         ("glm-tts/llm/config.json", llama_config(FULL), []),
         ("glm-tts/speech_tokenizer/config.json", encoder_config(FULL), ["_name_or_path"]),
         ("glm-tts/speech_tokenizer/preprocessor_config.json", published.TTS_PREPROCESSOR, []),
@@ -57,13 +63,48 @@ def assert_holds(described, tensors):
     assert "no indexer" not in described.stderr
 
 
-@pytest.mark.parametrize(("model", "shards"), [("glm-5.2", 282), ("glm-4.7-flash", 48)])
+@pytest.mark.parametrize(
+    ("model", "shards"), [("glm-5.2", 282), ("glm-4.7-flash", 48), ("glm-4.5-air", 47), ("qwen3-0.6b", 1)]
+)
 def test_a_full_size_checkpoint(files, tmp_path, model, shards):
     tensors = read_tensor_listing(files / model / "tensors.tsv")
     save_sparse_safetensors(tmp_path, read_json(files / model / "config.json"), tensors, shards)
     described = run("info", tmp_path, within=["prlimit", "--nofile=256"])
     assert_holds(described, tensors)
-    assert re.search("drafting +yes", described.stdout)
+    assert bool(re.search("drafting +yes", described.stdout)) == model.startswith("glm")
+
+
+@pytest.mark.parametrize("model", ["glm-4-9b-0414", "glm-4-32b-0414", "glm-4.5", "qwen3-30b-a3b"])
+def test_a_full_size_checkpoint_as_transformers_lays_it_out(files, tmp_path, model):
+    config = read_json(files / model / "config.json")
+    tensors = {name: Listed("BF16", shape) for name, shape in published_shapes(config).items()}
+    assert_holds(run("info", save_sparse_safetensors(tmp_path, config, tensors, 4)), tensors)
+
+
+@pytest.mark.parametrize("model", ["glm-4.5-air", "glm-4.7", "glm-z1-32b"])
+def test_the_rest_of_the_family_as_full_size_ggufs(files, tmp_path, model):
+    """GLM-4.7 has Air's header with its own sizes, and Z1 has its config's tensors under the gguf package's names."""
+    if model == "glm-z1-32b":
+        header = read_header_listing(files / "gguf/glm-z1-32b-0414.bartowski-iq4_xs.header.tsv")
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GLM4, 61)
+        tensors = {
+            names.get_name(name, [".weight"]): Listed("IQ4_XS" if len(shape) == 2 else "F32", shape)
+            for name, shape in published_shapes(read_json(files / "glm-4-32b-0414/config.json")).items()
+        }
+    else:
+        header = read_header_listing(files / "gguf/glm-4.5-air.thireus.header.tsv")
+        tensors = read_tensor_listing(files / f"gguf/{model}.thireus-q4_k.tensors.tsv")
+    if model == "glm-4.7":
+        sizes = {"block_count": 93, "embedding_length": 5120, "feed_forward_length": 12288, "expert_count": 160}
+        sizes |= {"expert_feed_forward_length": 1536, "leading_dense_block_count": 3}
+        header |= {f"glm4moe.{key}": (size, Value.UINT32) for key, size in sizes.items()}
+    described = run("info", save_listed_gguf(tmp_path / "m.gguf", header | stand_in_tokenizer({}, 151552), tensors))
+    # The draft layer's own table and head are copies, which gloam leaves out.
+    assert_holds(
+        described,
+        {name: each for name, each in tensors.items() if not re.search("nextn.(embed|shared_head_head)", name)},
+    )
+    assert bool(re.search("drafting +yes", described.stdout)) == (model != "glm-z1-32b")
 
 
 def test_the_full_size_fp8_checkpoint(files, tmp_path):

@@ -69,28 +69,31 @@ def save(folder, config, tensors, *, shards=1, container=False):
     return folder
 
 
-def reference_model(config, tensors):
-    derived = ("model_type", "head_dim", "qk_head_dim")
+def new_reference(config):
+    derived = ("model_type", "head_dim", "qk_head_dim") if "q_lora_rank" in config else ("model_type",)
     settings = copy.deepcopy({key: value for key, value in config.items() if key not in derived})
-    settings |= {"experts_implementation": "eager", "dtype": "float32"}
-    model = transformers.AutoModelForCausalLM.from_config(
+    settings |= {"experts_implementation": "eager", "dtype": "float32", "torch_dtype": None}
+    return transformers.AutoModelForCausalLM.from_config(
         transformers.AutoConfig.for_model(config["model_type"], **settings)
     )
-    state = {}
-    for name in model.state_dict():
+
+
+def reference_model(config, tensors):
+    model, state = new_reference(config), {}
+    for name, own in model.state_dict().items():
         if fused := re.fullmatch(r"(.*experts)\.(gate_up|down)_proj", name):
             parts = [
-                [f"{fused[1]}.{index}.{part}_proj.weight" for part in fused[2].split("_")]
-                for index in range(config["n_routed_experts"])
+                [f"{fused[1]}.{index}.{part}_proj.weight" for part in fused[2].split("_")] for index in range(len(own))
             ]
             state[name] = torch.stack([torch.cat([tensors[part] for part in expert]) for expert in parts])
         else:
             state[name] = tensors[name]
     model.load_state_dict(state)
-    for (
-        layer
-    ) in model.model.layers:  # transformers leaves these two at 1e-6, where the serving engines take the config's.
-        layer.self_attn.q_a_layernorm.variance_epsilon = layer.self_attn.kv_a_layernorm.variance_epsilon = 1e-5
+    for name, module in model.named_modules():
+        if name.endswith(
+            "_a_layernorm"
+        ):  # transformers leaves these at 1e-6, where the serving engines take the config's.
+            module.variance_epsilon = 1e-5
     return model.eval().requires_grad_(False)
 
 

@@ -64,8 +64,10 @@ Step make_step(const Node& node, const op::Norm& norm) {
   }
   return for_each_output_row(node, [&, gain = norm.gain.read_all(), bias = norm.bias.read_all()](
                                        const Frame& frame, Index row, float* out, Index channels) {
-    normalize(frame.row(node.inputs[0], row), channels, gain.data(), norm.bias ? bias.data() : nullptr, norm.epsilon,
-              norm.centred, out);
+    for (Index head = 0; head < channels; head += std::ssize(gain)) {
+      normalize(frame.row(node.inputs[0], row) + head, std::ssize(gain), gain.data(), norm.bias ? bias.data() : nullptr,
+                norm.epsilon, norm.centred, out + head);
+    }
   });
 }
 
@@ -97,8 +99,8 @@ Step make_step(const Node& node, const op::RotaryAngles& angles) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
     const auto position = static_cast<float>(frame.position(node.output, row));
     for (Index k = 0; k < channels / 2; ++k) {
-      out[k] = std::cos(position * angles.frequencies[k]);
-      out[channels / 2 + k] = std::sin(position * angles.frequencies[k]);
+      out[k] = angles.magnitude * std::cos(position * angles.frequencies[k]);
+      out[channels / 2 + k] = angles.magnitude * std::sin(position * angles.frequencies[k]);
     }
   });
 }
@@ -115,11 +117,17 @@ Step make_step(const Node& node, const op::Router& route) {
   return for_each_output_row(
       node, [&, bias = route.bias.read_all()](const Frame& frame, Index row, float* ids, Index /*channels*/) {
         const float* logits = frame.row(node.inputs[0], row);
-        const auto gate_of = [&](Index expert) { return 1 / (1 + std::exp(-logits[expert])); };
+        const Index experts = frame.channels(node.inputs[0]);
+        const float highest = *std::max_element(logits, logits + experts);
+        float sum = 0;
+        for (Index expert = 0; bias.empty() && expert < experts; ++expert) sum += std::exp(logits[expert] - highest);
+        const auto gate_of = [&](Index expert) {
+          return bias.empty() ? std::exp(logits[expert] - highest) / sum : 1 / (1 + std::exp(-logits[expert]));
+        };
         // An insertion sort of the best so far. Their scores wait where their weights will go.
         float* weights = ids + route.count;
-        for (Index expert = 0; expert < std::ssize(bias); ++expert) {
-          const float score = gate_of(expert) + bias[expert];
+        for (Index expert = 0; expert < experts; ++expert) {
+          const float score = bias.empty() ? logits[expert] : gate_of(expert) + bias[expert];
           Index place = std::min(expert, route.count);
           for (; place > 0 && score > weights[place - 1]; --place) {
             if (place == route.count) continue;

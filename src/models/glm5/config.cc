@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "models/layers/rope.h"
+
 namespace gloam {
 namespace {
 

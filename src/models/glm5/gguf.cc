@@ -1,5 +1,4 @@
 // GLM-5 and GLM-4.7-Flash as llama.cpp and Ollama store them.
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "models/glm5/config.h"
@@ -7,7 +6,6 @@
 namespace gloam {
 namespace {
 
-constexpr Index kSigmoidGating = 2;
 constexpr Index kSharedIndexerContext = 1'048'576;
 
 void add_config(const GgufHeader& header, nlohmann::json& config) {
@@ -16,8 +14,7 @@ void add_config(const GgufHeader& header, nlohmann::json& config) {
     header.settings()["general.architecture"].reject("is \"deepseek2\", of which gloam runs only GLM-4.7-Flash");
   const bool sparse = header.architecture() == "glm-dsa";
   config["architectures"] = {sparse ? "GlmMoeDsaForCausalLM" : "Glm4MoeLiteForCausalLM"};
-  if (header["expert_gating_func"].size_or(kSigmoidGating) != kSigmoidGating)
-    header["expert_gating_func"].reject("is not the sigmoid of GLM's router");
+  add_moe_gguf_config(header, config);
   const Index rotated = header["rope.dimension_count"].size();
   // Of the two pairs of keys, one gives a head's size and the other the latent's. Ollama has them the other way round.
   const auto head_size = [&](const std::string& key) {
@@ -27,15 +24,7 @@ void add_config(const GgufHeader& header, nlohmann::json& config) {
                  {"kv_lora_rank", header["attention.kv_lora_rank"].size()},
                  {"qk_rope_head_dim", rotated},
                  {"qk_nope_head_dim", head_size("attention.key_length") - rotated},
-                 {"v_head_dim", head_size("attention.value_length")},
-                 {"first_k_dense_replace", header.count_or_zero("leading_dense_block_count")},
-                 {"moe_intermediate_size", header["expert_feed_forward_length"].size()},
-                 {"n_routed_experts", header["expert_count"].size()},
-                 {"num_experts_per_tok", header["expert_used_count"].size()},
-                 {"n_shared_experts", header["expert_shared_count"].size()},
-                 {"n_group", std::max<Index>(header.count_or_zero("expert_group_count"), 1)},
-                 {"routed_scaling_factor", header["expert_weights_scale"].number_or(1)},
-                 {"norm_topk_prob", header["expert_weights_norm"].boolean_or(false)}});
+                 {"v_head_dim", head_size("attention.value_length")}});
   if (!sparse) return;
   config.update({{"index_n_heads", header["attention.indexer.head_count"].size_or(32)},
                  {"index_head_dim", header["attention.indexer.key_length"].size_or(128)},
@@ -67,10 +56,6 @@ GgufDialect glm5_gguf() {
               {"indexer.attn_k", "self_attn.indexer.wk"},
               {"indexer.k_norm", "self_attn.indexer.k_norm"},
               {"indexer.proj", "self_attn.indexer.weights_proj"},
-              {"nextn.eh_proj", "eh_proj"},
-              {"nextn.enorm", "enorm"},
-              {"nextn.hnorm", "hnorm"},
-              {"nextn.shared_head_norm", "shared_head.norm"},
           }};
 }
 

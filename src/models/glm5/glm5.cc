@@ -56,11 +56,7 @@ class Glm5 {
   // Every row fills the cache, but only those that the caller chooses need the rest of the layer.
   void record_draft(Graph& graph) {
     const Scope layer = layers_ / config_.layers;
-    const Value embeds = norm(layer / "enorm", embed(graph.input_ids("input_ids", "tokens"), table_));
-    const Value states = norm(layer / "hnorm", graph.input("states", "tokens", config_.hidden_size));
-    // The embedding's half of this matrix is some 25 times the smaller, and int4 would lose it.
-    const Value e =
-        linear(layer / "eh_proj", concatenate(embeds, states), config_.hidden_size, Bias::kWithout, Precision::kInt8);
+    const Value e = draft_layer_input(graph, layer, table_, config_.norm_epsilon);
     const Rows all{norm(layer / "input_layernorm", e), rotary_angles(e, config_.rope_frequencies)};
     const Rows chosen{chosen_rows(all.x), chosen_rows(all.angles)};
     const Value low_rank = low_rank_queries(layer, chosen.x);
@@ -186,13 +182,10 @@ void record(ModelFiles& files, Model& model) {
 }  // namespace
 
 Family glm5_family() {
-  // Its makers advise sampling, which their files do not say, with a top-p that Flash's leave out. Colibri's containers
-  // come without a template, and some GGUF files list only the first of the stop tokens.
-  const ChatDefaults chat{.format = "glm-5.2",
-                          .format_is_guess = true,
-                          .samples = true,
-                          .top_p = 0.95F,
-                          .stop_tokens = {"<|endoftext|>", "<|user|>", "<|observation|>"}};
+  // Colibri's containers come without a template.
+  ChatDefaults chat = glm_chat_defaults();
+  chat.format = "glm-5.2";
+  chat.format_is_guess = true;
   return {.name = "GLM-5",
           .architectures = {{"GlmMoeDsaForCausalLM", "glm_moe_dsa"}, {kFlash, "glm4_moe_lite"}},
           .facts = {.task = Task::kChat, .graphs = {{kDecoderGraph}, {kDraftGraph}}, .has_experts = true, .chat = chat},

@@ -9,6 +9,10 @@ Value attention_block(const AttentionConfig& config, const Scope& module, Value 
   Value keys = sensitive_linear(module / "k_proj", source, config.kv_heads * head_size, config.key_bias);
   const Value values =
       sensitive_linear(module / "v_proj", source, config.kv_heads * head_size, config.query_value_bias);
+  if (const std::optional<float> epsilon = config.head_norm_epsilon) {
+    queries = rms_norm(queries, (module / "q_norm").weight({head_size}), *epsilon);
+    keys = rms_norm(keys, (module / "k_norm").weight({head_size}), *epsilon);
+  }
   if (angles) {
     queries = rope(queries, angles, head_size, config.rope_pairing);
     keys = rope(keys, angles, head_size, config.rope_pairing);

@@ -14,6 +14,7 @@ struct AttentionConfig {
   Bias output_bias;
   CacheMode cache;
   Pairing rope_pairing = Pairing::kHalves;
+  std::optional<float> head_norm_epsilon;  // If set, each head of the queries and the keys gets an RMS norm.
   const char* output_name = "o_proj";
   std::string traced_as;  // If set, traces show the queries and the keys, under this prefix.
 };

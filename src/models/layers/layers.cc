@@ -1,9 +1,6 @@
 #include "models/layers/layers.h"
 
-#include <algorithm>
-#include <cmath>
 #include <map>
-#include <numbers>
 
 #include "base/error.h"
 
@@ -11,15 +8,6 @@ namespace gloam {
 namespace {
 
 constexpr float kLayerNormEpsilon = 1e-5F;  // PyTorch's default; no config states it.
-constexpr Index kMaxRotatedChannels = 4096;
-
-// Llama 3 slows the waves that are longer than its original context, keeps the short ones, and blends in between.
-float stretched_as_llama3(float frequency, const Json& rope) {
-  const double waves = rope["original_max_position_embeddings"].number() * frequency / (2 * std::numbers::pi);
-  const double low = rope["low_freq_factor"].number();
-  const double kept = std::clamp((waves - low) / (rope["high_freq_factor"].number() - low), 0.0, 1.0);
-  return static_cast<float>(frequency * (kept + (1 - kept) / rope["factor"].number()));
-}
 
 }  // namespace
 
@@ -47,6 +35,13 @@ Value gated_feed_forward(const Scope& module, Value x, Index size, Activation ac
   const Value gate = linear(module / "gate_proj", x, size, bias);
   const Value up = linear(module / "up_proj", x, size, bias);
   return sensitive_linear(module / "down_proj", activate(gate, activation) * up, x.channels(), bias);
+}
+
+Value draft_layer_input(Graph& graph, const Scope& layer, const Weight& table, float norm_epsilon) {
+  const Value embeds = rms_norm(layer / "enorm", embed(graph.input_ids("input_ids", "tokens"), table), norm_epsilon);
+  const Value states = rms_norm(layer / "hnorm", graph.input("states", "tokens", table.columns), norm_epsilon);
+  // The embedding's half of this matrix is some 25 times the smaller, and int4 would lose it.
+  return linear(layer / "eh_proj", concatenate(embeds, states), table.columns, Bias::kWithout, Precision::kInt8);
 }
 
 Weight head_or_table(const Checkpoint& checkpoint, const Weight& table) {
@@ -89,31 +84,6 @@ Activation read_activation(const Json& name, Activation fallback) {
 Index head_size_of(Index hidden_size, const Json& heads) {
   if (hidden_size % heads.size() != 0) heads.reject(fmt::format("does not divide the hidden size, {}", hidden_size));
   return hidden_size / heads.size();
-}
-
-std::vector<float> read_rope_frequencies(const Json& config, Index rotated_channels) {
-  if (rotated_channels < 2 || rotated_channels > kMaxRotatedChannels || rotated_channels % 2 != 0) {
-    config.reject(fmt::format("rotates {} channels of each head, which is not an even number from 2 to {}",
-                              rotated_channels, kMaxRotatedChannels));
-  }
-  const Json rope = config["rope_scaling"].otherwise(config["rope_parameters"]);
-  const auto theta = static_cast<float>(rope["rope_theta"].otherwise(config["rope_theta"]).number_or(10000));
-  const Json type_key = rope["rope_type"].otherwise(rope["type"]);
-  const std::string type = type_key.string_or("default");
-  if (type != "default" && type != "linear" && type != "llama3") {
-    type_key.reject(fmt::format("is {:?}; gloam has default, linear and llama3", type));
-  }
-  const std::vector<Json> divisors = rope["divisors"].items();  // How a GGUF file states Llama 3's stretching.
-  std::vector<float> frequencies;
-  for (Index channel = 0; channel < rotated_channels; channel += 2) {
-    // In single precision, as the reference computes it: the rounding shows at distant positions.
-    float frequency = 1 / std::pow(theta, static_cast<float>(channel) / static_cast<float>(rotated_channels));
-    if (type == "linear") frequency /= static_cast<float>(rope["factor"].number());
-    if (type == "llama3") frequency = stretched_as_llama3(frequency, rope);
-    if (channel / 2 < std::ssize(divisors)) frequency /= static_cast<float>(divisors[channel / 2].number());
-    frequencies.push_back(frequency);
-  }
-  return frequencies;
 }
 
 }  // namespace gloam

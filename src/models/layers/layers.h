@@ -21,6 +21,9 @@ Value rms_norm(const Scope& module, Value x, float epsilon);
 // down(activation(gate x) * (up x))
 Value gated_feed_forward(const Scope& module, Value x, Index size, Activation activation, Bias bias);
 
+// What a multi-token prediction (MTP) layer reads: the ids at t + 1, joined with the model's states at t.
+Value draft_layer_input(Graph& graph, const Scope& layer, const Weight& table, float norm_epsilon);
+
 // A checkpoint's lm_head, or the table if its config ties the two and it stores no head.
 Weight head_or_table(const Checkpoint& checkpoint, const Weight& table);
 
@@ -39,8 +42,5 @@ inline Index layer_count(const Json& layers) { return layers.integer(1, kMaxLaye
 
 // The size of each head, given the config's count of heads.
 Index head_size_of(Index hidden_size, const Json& heads);
-
-// The RoPE frequency of each pair of `rotated_channels`, from either spelling of a config's rope settings.
-std::vector<float> read_rope_frequencies(const Json& config, Index rotated_channels);
 
 }  // namespace gloam

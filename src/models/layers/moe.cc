@@ -1,5 +1,7 @@
 #include "models/layers/moe.h"
 
+#include <nlohmann/json.hpp>
+
 namespace gloam {
 
 MoeConfig MoeConfig::read(const Json& config) {
@@ -16,6 +18,20 @@ MoeConfig MoeConfig::read(const Json& config) {
           .activation = read_activation(config["hidden_act"], Activation::kSilu)};
 }
 
+void add_moe_gguf_config(const GgufHeader& header, nlohmann::json& config) {
+  constexpr Index kSigmoidGating = 2;
+  if (header["expert_gating_func"].size_or(kSigmoidGating) != kSigmoidGating)
+    header["expert_gating_func"].reject("is not the sigmoid of GLM's router");
+  config.update({{"first_k_dense_replace", header.count_or_zero("leading_dense_block_count")},
+                 {"moe_intermediate_size", header["expert_feed_forward_length"].size()},
+                 {"n_routed_experts", header["expert_count"].size()},
+                 {"num_experts_per_tok", header["expert_used_count"].size()},
+                 {"n_shared_experts", header["expert_shared_count"].size()},
+                 {"n_group", std::max<Index>(header.count_or_zero("expert_group_count"), 1)},
+                 {"routed_scaling_factor", header["expert_weights_scale"].number_or(1)},
+                 {"norm_topk_prob", header["expert_weights_norm"].boolean_or(false)}});
+}
+
 Value MoeBlocks::operator()(Index index, Value h, bool next_has_experts) {
   const Scope layer = layers_ / index;
   const Scope next = layers_ / (index + 1);
@@ -26,6 +42,7 @@ Value MoeBlocks::operator()(Index index, Value h, bool next_has_experts) {
   const Value routed = routed_experts(
       y, choice, guess,
       {experts_of(index, h.channels()), config_.activation, guess ? experts_of(index + 1, h.channels()) : nullptr});
+  if (config_.shared_experts == 0) return routed;
   return routed + gated_feed_forward(layer / "mlp.shared_experts", y, config_.shared_experts * config_.expert_size,
                                      config_.activation, Bias::kWithout);
 }
@@ -38,8 +55,9 @@ Value MoeBlocks::norm(const Scope& layer, Value h) const {
 Value MoeBlocks::choose_experts(const Scope& layer, Value y) const {
   const Scope router = layer / "mlp.gate";
   const Value logits = linear(router, y, config_.experts, Bias::kWithout, Precision::kF32);
-  return route(logits, {router.parameter("e_score_correction_bias", {config_.experts}), config_.chosen_experts,
-                        config_.normalizes_choice, config_.routed_scale});
+  const Weight bias =
+      config_.routes_by_softmax ? Weight() : router.parameter("e_score_correction_bias", {config_.experts});
+  return route(logits, {bias, config_.chosen_experts, config_.normalizes_choice, config_.routed_scale});
 }
 
 std::shared_ptr<const ExpertSet> MoeBlocks::experts_of(Index index, Index hidden_size) {

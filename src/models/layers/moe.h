@@ -5,6 +5,7 @@
 #include <map>
 
 #include "models/layers/layers.h"
+#include "weights/gguf/translate.h"
 
 namespace gloam {
 
@@ -16,9 +17,14 @@ struct MoeConfig {
   bool normalizes_choice;
   float routed_scale;
   Activation activation;
+  bool routes_by_softmax = false;  // And not by a sigmoid, with a bias for the choice.
 
+  // As GLM's models state it.
   static MoeConfig read(const Json& config);
 };
+
+// The same from a GGUF file, with the count of dense layers before the first block.
+void add_moe_gguf_config(const GgufHeader& header, nlohmann::json& config);
 
 // The blocks of one model's layers. Each knows the next one's experts, so that those can be fetched ahead.
 class MoeBlocks {

@@ -44,8 +44,8 @@ SpecialTokens special_tokens(const OpenModel& model) {
 
 Sampling advised_sampling(const Json& advice, const ChatDefaults& usual) {
   if (!advice["do_sample"].boolean_or(usual.samples)) return {};
-  return {.temperature = static_cast<float>(advice["temperature"].number_or(1)),
-          .top_k = advice["top_k"] ? advice["top_k"].integer(-1, kMostTokens) : 0,
+  return {.temperature = static_cast<float>(advice["temperature"].number_or(usual.temperature)),
+          .top_k = advice["top_k"] ? advice["top_k"].integer(-1, kMostTokens) : usual.top_k,
           .top_p = static_cast<float>(advice["top_p"].number_or(usual.top_p)),
           .min_p = static_cast<float>(std::clamp(advice["min_p"].number_or(0), 0.0, 1.0))};
 }

@@ -110,6 +110,12 @@ ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messa
       assemble(model, encode_prompt(prompt, model.tokenizer()), options.completion, model.ends_of_turn(), context);
   if (request.prompt.empty()) fail<UsageError>("the chat template makes an empty prompt of these messages");
   request.answer.shape.reasoning = reasoning_after(prompt, model);
+  if (const auto advice = model.facts().chat.without_reasoning;
+      advice && request.answer.shape.reasoning == ReplyShape::Reasoning::kNone) {
+    SamplingChoices& sampling = request.answer.completion.sampling;
+    sampling.temperature = sampling.temperature.value_or(advice->first);
+    sampling.top_p = sampling.top_p.value_or(advice->second);
+  }
   shape_answer(model, options, request.answer, watcher);
   return request;
 }

@@ -11,7 +11,7 @@ namespace {
 using nlohmann::json;
 using ModuleNames = std::map<std::string_view, std::string_view>;
 
-// Those of the shared layers: attention, the feed-forward network and the MoE block.
+// Those of the shared layers: attention, the feed-forward network, the MoE block and the draft layer.
 const ModuleNames kModuleNames = {
     {"token_embd", "model.embed_tokens"},
     {"output_norm", "model.norm"},
@@ -22,6 +22,8 @@ const ModuleNames kModuleNames = {
     {"attn_k", "self_attn.k_proj"},
     {"attn_v", "self_attn.v_proj"},
     {"attn_output", "self_attn.o_proj"},
+    {"attn_q_norm", "self_attn.q_norm"},
+    {"attn_k_norm", "self_attn.k_norm"},
     {"ffn_gate", "mlp.gate_proj"},
     {"ffn_up", "mlp.up_proj"},
     {"ffn_down", "mlp.down_proj"},
@@ -33,6 +35,10 @@ const ModuleNames kModuleNames = {
     {"ffn_gate_shexp", "mlp.shared_experts.gate_proj"},
     {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
     {"ffn_down_shexp", "mlp.shared_experts.down_proj"},
+    {"nextn.eh_proj", "eh_proj"},
+    {"nextn.enorm", "enorm"},
+    {"nextn.hnorm", "hnorm"},
+    {"nextn.shared_head_norm", "shared_head.norm"},
 };
 
 Json config_of(const Gguf& gguf, const GgufDialect& dialect) {
@@ -58,6 +64,13 @@ Json config_of(const Gguf& gguf, const GgufDialect& dialect) {
                   {{"rope_theta", header["rope.freq_base"].number_or(10000)},
                    {"rope_type", scaling == "none" ? "default" : scaling},
                    {"factor", header["rope.scaling.factor"].number_or(1)}}}};
+  for (const auto& [key, name] : {std::pair("original_context_length", "original_max_position_embeddings"),
+                                  {"yarn_beta_fast", "beta_fast"},
+                                  {"yarn_beta_slow", "beta_slow"},
+                                  {"yarn_attn_factor", "attention_factor"}}) {
+    if (const Json value = header[fmt::format("rope.scaling.{}", key)])
+      config["rope_parameters"][name] = value.number();
+  }
   for (const char* role : {"eos", "eot", "eom"}) {
     if (const Json id = gguf.settings[fmt::format("tokenizer.ggml.{}_token_id", role)])
       config["eos_token_id"].push_back(id.token());

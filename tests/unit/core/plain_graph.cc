@@ -96,8 +96,10 @@ struct Twin {
       std::ranges::transform(in(1).values, gain.begin(), [](float scale) { return 1 + scale; });
       bias = in(2).values;
     }
-    return each(
-        [&](Index r, Index c) { return normalize(whole(in(), r), gain, norm.epsilon, norm.centred)[c] + bias[c]; });
+    const Index size = std::ssize(gain);
+    return each([&](Index r, Index c) {
+      return normalize(head(in(), r, c / size, size), gain, norm.epsilon, norm.centred)[c % size] + bias[c % size];
+    });
   }
 
   Matrix operator()(const op::ResponseNorm& norm) const {
@@ -115,7 +117,7 @@ struct Twin {
   Matrix operator()(const op::RotaryAngles& angles) const {
     return each([&](Index r, Index c) {
       const double angle = static_cast<double>(r) * angles.frequencies[c % (channels / 2)];
-      return c < channels / 2 ? std::cos(angle) : std::sin(angle);
+      return angles.magnitude * (c < channels / 2 ? std::cos(angle) : std::sin(angle));
     });
   }
 
@@ -170,9 +172,12 @@ struct Twin {
   }
 
   Matrix operator()(const op::Router& router) const {
-    const std::vector<float> bias = router.bias.read_all();
+    const std::vector<float> bias = values_or(router.bias, in().channels, 0);
     return each_head(channels, [&](Index r, Index /*head*/) {
-      const auto weight = [&](Index expert) { return 1 / (1 + std::exp(-double{at(in(), r, expert)})); };
+      const auto power = [&](Index expert) { return std::exp(double{at(in(), r, expert)}); };
+      double powers = 0;
+      for (Index expert = 0; expert < in().channels; ++expert) powers += power(expert);
+      const auto weight = [&](Index expert) { return power(expert) / (router.bias ? 1 + power(expert) : powers); };
       Row scores;
       for (Index expert = 0; expert < in().channels; ++expert) scores.push_back(weight(expert) + bias[expert]);
       const std::vector<Index> chosen = best(scores, router.count);

@@ -33,7 +33,7 @@ Value attend(Value from, Value to, CacheMode cache, Value visible = {}) {
 }
 
 Value rotated(Value from, Pairing pairing) {
-  return rope(from, rotary_angles(from, {1, 0.1F, 0.01F, 0.001F}), 12, pairing);
+  return rope(from, rotary_angles(from, {1, 0.1F, 0.01F, 0.001F}, /*magnitude=*/1.25F), 12, pairing);
 }
 
 Value attend_latents(Value from, Value selection) {
@@ -79,6 +79,7 @@ std::map<std::string, Recording> all_cases() {
          return conv(x(g), {{.weight = random_weight("w", kWidth, 7), .bias = row("b"), .heads = kWidth}, 7});
        }},
       {"layer_norm", [](Graph& g) { return layer_norm(x(g), row("g"), row("b"), 0.01F); }},
+      {"rms_norm_of_heads", [](Graph& g) { return rms_norm(x(g), row("g", 12), 0.01F); }},
       {"rms_norm", [](Graph& g) { return rms_norm(x(g), row("g"), 0.01F); }},
       {"modulated_norm",
        [](Graph& g) {
@@ -116,6 +117,7 @@ std::map<std::string, Recording> all_cases() {
          return attend_latents(
              from, select_keys(project(from, "iq", 128), project(from, "iw", 16), project(from, "ik", 8), {20, false}));
        }},
+      {"softmax_router", [](Graph& g) { return route(x(g), {{}, 3, /*normalizes=*/false, 1}); }},
       {"router", [](Graph& g) { return route(x(g), {row("b"), 3, /*normalizes=*/false, 1}); }},
       {"experts",
        [](Graph& g) {

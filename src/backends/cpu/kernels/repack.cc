@@ -28,6 +28,7 @@ class Repacker {
         rows_(matrix.data + first * stride_),
         ahead_(rows_ + kLanes * stride_),
         scales_(matrix.scales + encoding.scale_offset(first)),
+        first_scaled_row_(first % encoding.scale_rows),
         out_(strip + lane * 4) {}
 
   void run() {
@@ -76,13 +77,18 @@ class Repacker {
   HWY_INLINE void float_block(Index at) {
     Words words[4];
     read(at, words);
+    if (encoding_.element == Element::kFp8 && at == next_scaled_column_) {
+      for (Index row = 0; row < kLanes; ++row)
+        fp8_scales_[row] = encoding_.scale_at(scales_, first_scaled_row_ + row, at);
+      next_scaled_column_ += encoding_.scale_columns;
+    }
     for (int i = 0; i < 4; ++i) {
       if (encoding_.element == Element::kBf16) {
         put(words[i]);
       } else if (encoding_.element == Element::kF16) {
         put_pair(half_of(words[i]), high_half(words[i]));
       } else if (encoding_.element == Element::kFp8) {
-        put_fp8(words[i], hn::BitCast(kF32, broadcast_word(kU32, scales_ + at / kFp8Block * 4)));
+        put_fp8(words[i], hn::LoadU(kF32, fp8_scales_));
       } else if (i % 2 == 0) {
         put_pair(hn::BitCast(kF32, words[i]), hn::BitCast(kF32, words[i + 1]));
       }
@@ -106,6 +112,9 @@ class Repacker {
   const std::byte* rows_;
   const std::byte* ahead_;
   const std::byte* scales_;
+  Index first_scaled_row_;
+  Index next_scaled_column_ = 0;
+  float fp8_scales_[kLanes] = {};
   std::byte* out_;
 };
 
