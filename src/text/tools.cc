@@ -28,6 +28,23 @@ void collect_types(const ToolJson& schema, const ToolJson& root, int& steps_left
     collect_types(*target, root, steps_left, types);
 }
 
+// Those of one property, wherever the schema of its object lists it.
+void collect_types(const ToolJson& object, const std::string& key, const ToolJson& root, int& steps_left,
+                   std::set<std::string>& types) {
+  if (--steps_left < 0) return;
+  if (member(object, "properties").contains(key)) {
+    collect_types(object["properties"][key], root, steps_left, types);
+  } else {
+    collect_types(member(object, "additionalProperties"), root, steps_left, types);
+    for (const ToolJson& schema : member(object, "patternProperties")) collect_types(schema, root, steps_left, types);
+  }
+  for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+    for (const ToolJson& part : member(object, keyword)) collect_types(part, key, root, steps_left, types);
+  }
+  if (const ToolJson* target = referenced(root, member(object, "$ref")))
+    collect_types(*target, key, root, steps_left, types);
+}
+
 }  // namespace
 
 const ToolJson& member(const ToolJson& object, const std::string& key) {
@@ -85,9 +102,8 @@ ToolJson typed_argument(const ToolJson& tools, const std::string& tool, const st
   for (const ToolJson& entry : tools) {
     if (member(function_of(entry), "name") != tool) continue;
     const ToolJson& parameters = member(function_of(entry), "parameters");
-    const ToolJson& properties = member(parameters, "properties");
-    types = argument_types(properties.contains(key) ? properties[key] : member(parameters, "additionalProperties"),
-                           parameters);
+    int steps_left = kMaxSchemaSteps;
+    collect_types(parameters, key, parameters, steps_left, types);
   }
   // Qwen3-Coder's template writes these as Python does.
   if (!types.empty() && !types.contains("string") && (text == "True" || text == "False" || text == "None"))

@@ -96,10 +96,12 @@ def test_anthropic(server, streams):
             return stream.get_final_message()
 
     tools = [{"name": "f", "input_schema": NUMBER}]
-    first = ask(messages=user("Go"), tools=tools)
+    assert ask(messages=user("Go")).content[0].type == "text"
+    asked = {"messages": user("Go"), "tools": tools, "thinking": {"type": "adaptive"}}
+    first = ask(**asked)
     thinking, call = first.content
     assert (thinking.thinking, call.name, call.input, first.stop_reason) == (" w1", "f", {"n": 7}, "tool_use")
-    counted = anthropic.Anthropic().messages.count_tokens(model="any", messages=user("Go"), tools=tools)
+    counted = anthropic.Anthropic().messages.count_tokens(model="any", **asked)
     assert counted.input_tokens == first.usage.input_tokens + first.usage.cache_read_input_tokens
     result = {"type": "tool_result", "tool_use_id": call.id, "content": "seven"}
     second = ask(messages=[*user("Go"), {"role": "assistant", "content": first.content}, *user([result])], tools=tools)
@@ -293,3 +295,17 @@ def test_a_long_prefill_is_kept_alive(smollm2):
         assert [next(names[1]).split()[1] for _ in range(3)] == [b"response.created", *[b"response.in_progress"] * 2]
         for connection in connections:
             connection.close()
+
+
+@pytest.mark.parametrize("given", [{"ignore_eos": True}, {"min_tokens": 5}, {"add_generation_prompt": False}])
+def test_what_would_change_the_answer_is_refused(server, given):
+    assert server.refusal(400, "POST", CHAT, {"messages": user("Go"), **given})["param"] == next(iter(given))
+
+
+def test_allowed_tools_are_the_only_ones_shown(server):
+    def prompt_tokens(names, **more):
+        tools = [{"type": "function", "name": name, "parameters": NUMBER} for name in names]
+        return server.client.responses.create(model="any", input="Go", tools=tools, **more).usage.input_tokens
+
+    only_f = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "f"}]}
+    assert prompt_tokens("gf", tool_choice=only_f) == prompt_tokens("f") < prompt_tokens("gf")

@@ -41,3 +41,10 @@ def test_it_stays_within_its_size_and_keeps_the_start_of_the_latest(glm5, tmp_pa
     ask(glm5, tmp_path, size=f"{3 * block}B")
     assert sum(path.stat().st_size for path in (tmp_path / "prompts").iterdir()) == 3 * block
     assert ask(glm5, tmp_path, size=f"{3 * block}B")[0] == 3 * 128
+
+
+def test_it_deletes_no_file_of_the_users(glm5, tmp_path):
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/mine.txt").write_bytes(bytes(2_000_000))
+    ask(glm5, tmp_path, size="1M")
+    assert (tmp_path / "prompts/mine.txt").exists()

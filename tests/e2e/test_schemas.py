@@ -17,7 +17,7 @@ from random_schemas import Schemas
 from serving import CHAT, serving, user
 from tiny_glm5 import ID
 
-FORMATS = jsonschema.FormatChecker(["date", "uuid", "ipv4"])
+FORMATS = jsonschema.FormatChecker(["date", "uuid", "ipv4", "ipv6"])
 CAPITAL = {
     "type": "object",
     "properties": {"capital": {"enum": ["Rome", "Paris", "Oslo"]}, "letters": {"type": "integer", "maximum": 9}},
@@ -159,6 +159,7 @@ def test_what_pydantic_emits(glm, wildly):
     [
         ({"type": "array", "uniqueItems": True}, "uniqueItems"),
         ({"not": {"type": "null"}}, "not"),
+        ({"type": "string", "format": "ipv4network"}, "ipv4network"),
         ({"type": "string", "pattern": r"(a)\1"}, "the pattern"),
         ({"type": "number", "multipleOf": 0.1}, "multipleOf"),
         ({"oneOf": [{"type": "number"}, {"type": "integer"}]}, "oneOf"),
@@ -205,5 +206,40 @@ def test_a_real_model_at_the_command_line_and_in_python(smollm2, gloam, tmp_path
     assert is_valid(CAPITAL, json.loads(printed))
     assert json.loads(printed)["capital"] == "Paris"
     assert "".join(delta.text for delta in gloam.load(smollm2).chat(question, schema=CAPITAL)) + "\n" == printed
-    (tmp_path / "schema.json").write_text('{"not": {}}')
+    (tmp_path / "schema.json").write_text('{"not": {"type": "null"}}')
     assert "not" in failure("chat", "-m", smollm2, "--schema", tmp_path / "schema.json", question, status=2)
+
+
+@pytest.mark.parametrize(
+    ("schema", "documents"),
+    [
+        ({"format": "ipv6"}, ["::", "::1", "fe80::1:2", "1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7::", "1::2::3", "1:2", "x"]),
+        ({"anyOf": [{"not": {}}, {"type": "null"}]}, [None, 1]),
+        (
+            {"propertyNames": {"enum": ["a", "b"]}, "required": ["a"], "additionalProperties": True},
+            [{"a": 1, "b": 2}, {"a": 1, "c": 2}],
+        ),
+        ({"propertyNames": {"maxLength": 1}, "properties": {"a": {}, "bb": {}}}, [{"a": 1}, {"bb": 1}]),
+    ],
+)
+def test_what_zod_and_pydantic_also_emit(schema, documents):
+    (answer,) = probes([{"schema": json.dumps(schema), "documents": [json.dumps(each) for each in documents]}])
+    assert (answer["unheld"], answer["accepted"]) == ([], [is_valid(schema, each) for each in documents])
+
+
+def test_an_argument_keeps_its_type_behind_a_reference(glm, wildly):
+    place = {"properties": {"zip": {"type": "string", "pattern": "^[1-9]$"}}, "required": ["zip"]}
+    tool = {"name": "f", "strict": True, "parameters": {"$defs": {"N": place}, "$ref": "#/$defs/N"}}
+    request = {"tools": [{"type": "function", "function": tool}], "tool_choice": "f", "seed": 0}
+    (choice,) = glm.client.chat.completions.create(model="any", messages=user("Go"), **request, **wildly).choices
+    assert is_valid(place, json.loads(choice.message.tool_calls[0].function.arguments))
+
+
+def test_the_model_sees_its_schema_and_a_stop_string_cuts_it_off(glm):
+    def ask(schema):
+        request = {"response_format": as_format(schema), "stop": ['"'], "reasoning_effort": "none"}
+        return glm.client.chat.completions.create(model="any", messages=user("Go"), **request)
+
+    plain, described = ask(CAPITAL), ask(CAPITAL | {"description": "A seat of government"})
+    assert described.usage.prompt_tokens > plain.usage.prompt_tokens
+    assert plain.choices[0].finish_reason == "length"

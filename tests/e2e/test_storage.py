@@ -55,3 +55,15 @@ def test_a_shared_blob_goes_with_its_last_user(tmp_path):
 )
 def test_a_mistyped_command(typed, meant):
     assert f"did you mean gloam {meant}?" in failure(typed, "-m", "x", status=2)
+
+
+def test_removing_a_tag_on_another_disk_spares_a_download_under_way(tmp_path):
+    env, moved = {"HF_HUB_CACHE": tmp_path / "hub"}, tmp_path / "other disk"
+    for folder in (tmp_path / "hub", moved / "blobs", moved / "snapshots/1"):
+        folder.mkdir(parents=True)
+    (tmp_path / "hub/models--a--one").symlink_to(moved)
+    for name in ("whole", "half.incomplete"):
+        (moved / "blobs" / name).write_bytes(bytes(5000))
+    (moved / "snapshots/1/m-Q4_K_M.gguf").symlink_to("../../blobs/whole")
+    run("remove", "a/one:Q4_K_M", env=env)
+    assert [blob.name for blob in (tmp_path / "hub/models--a--one/blobs").iterdir()] == ["half.incomplete"]

@@ -24,7 +24,11 @@ void read_sampling(Parameters& given, CompletionOptions& options) {
         .otherwise(given["stop_sequences"])
         .reject(fmt::format("may have at most {} strings of {} bytes", kMostStops, kMostStopBytes));
   given.only("typical_p", "1");
-  for (const char* name : {"top_a", "mirostat", "dry_multiplier", "xtc_probability"}) given.only(name, "0");
+  for (const char* name : {"top_a", "mirostat", "dry_multiplier", "xtc_probability", "min_tokens"})
+    given.only(name, "0");
+  given.only("add_generation_prompt", "true");
+  given.refuse({"ignore_eos"}, "an empty stop_token_ids does that");
+  given.refuse({"bad_words", "allowed_token_ids", "continue_final_message"}, "");
   given.ignore({"mirostat_tau", "mirostat_eta", "dry_base", "dry_allowed_length", "dry_penalty_last_n",
                 "dry_sequence_breakers", "xtc_threshold", "cache_prompt", "id_slot", "keep_alive", "timings_per_token",
                 "usage", "promptCacheKey", "chat_id"});

@@ -71,6 +71,8 @@ Exchange read_message(std::string_view body, const Served& served) {
   given.read(options_of(options.completion));
   read_sampling(given, options.completion);
   read_reasoning(given, options.settings);
+  // Anthropic's models think only when asked to, and clients take the first block for the text.
+  if (!given["thinking"] && !options.settings.effort) options.settings.effort = Effort::kNone;
   read_tools(given, options, served.channel);
   if (const Json format = given["output_config"]["format"].otherwise(given["output_format"])) {
     const ToolJson& nested = member(given.ordered("output_config"), "format");

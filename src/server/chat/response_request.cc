@@ -1,4 +1,6 @@
 // The body of /v1/responses. Nothing is stored, so each request brings its whole conversation.
+#include <algorithm>
+
 #include "server/chat/common_parameters.h"
 #include "server/chat/response_writer.h"
 
@@ -67,8 +69,16 @@ ToolChoice tool_choice_in(const Json& choice) {
   if (!choice) return {};
   if (choice.is_string())
     return {std::array{kAuto, kNone, kRequired}.at(option::choice_among(choice, {"auto", "none", "required"}))};
-  choice_of(choice["type"], {"function", "custom"});
+  if (choice_of(choice["type"], {"function", "custom", "allowed_tools"}) == "allowed_tools")
+    return {choice_of(choice["mode"], {"auto", "required"}) == "auto" ? kAuto : kRequired};
   return {kNamed, choice["name"].string()};
+}
+
+bool is_allowed(const Json& tool, const Json& choice) {
+  if (!choice || choice.is_string() || choice["type"].string() != "allowed_tools") return true;
+  return std::ranges::any_of(choice["tools"].items(), [&](const Json& allowed) {
+    return allowed["name"].string_or("") == tool["name"].string_or("");
+  });
 }
 
 }  // namespace
@@ -93,8 +103,10 @@ Exchange read_response(std::string_view body, const Served& served) {
   if (const Json format = given["text"]["format"])
     read_format(format["type"], given.ordered("text")["format"], options);
   ToolList tools;
-  for (std::size_t index = 0; const Json& tool : given["tools"].items())
-    tools.add(tool, given.ordered("tools")[index++], "", served.channel);
+  for (std::size_t index = 0; const Json& tool : given["tools"].items()) {
+    if (is_allowed(tool, given["tool_choice"])) tools.add(tool, given.ordered("tools")[index], "", served.channel);
+    ++index;
+  }
   options.settings.tools = tools.listed.dump();
 
   History history;

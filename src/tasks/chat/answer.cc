@@ -34,7 +34,8 @@ Ending Answer::finish(const Generation& generation) {
   show(stops_.finish());
   const bool is_unfinished = options_.masks && !options_.masks->can_end(place_);
   const bool is_cut_off = generation.finish == Finish::kLength || is_unfinished;
-  return {!is_cut_off || stops_.stopped(), stops_.found(), reasoning_tokens_};
+  // A stop string that falls inside a document or a call leaves it cut off too.
+  return {!is_cut_off || (stops_.stopped() && !is_unfinished), stops_.found(), reasoning_tokens_};
 }
 
 void Answer::process_logits(Logits& logits) {
@@ -65,7 +66,11 @@ bool Answer::take(TokenId token, Logits& logits) {
   if (is_stuck_) return false;
   if (options_.completion.presence_penalty != 0 || options_.completion.frequency_penalty != 0) ++uses_[token];
   if (repetition_penalty_ != 1) seen_.insert(token);
-  if (options_.masks) place_ = options_.masks->after(place_, token);
+  try {
+    if (options_.masks) place_ = options_.masks->after(place_, token);
+  } catch (const GrammarTooLarge&) {
+    return false;
+  }
   if (options_.alternatives) report_odds(token, logits);
   if (parser_.is_reasoning()) ++reasoning_tokens_;
   const auto tag = model_.tags().find(token);

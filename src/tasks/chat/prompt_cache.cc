@@ -13,6 +13,8 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "runtime/device.h"
+#include "text/pattern.h"
+#include "text/unicode.h"
 
 namespace gloam {
 namespace {
@@ -25,6 +27,12 @@ std::string digest_of(std::string_view bytes) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
   return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+// The user may keep other files in a folder of this name.
+bool is_ours(const fs::path& file) {
+  static const Pattern kName(R"(^([0-9a-f]{64}|[0-9]+\.partial)$)");
+  return kName.occurs_in(repair_utf8(file.filename().string()));
 }
 
 struct Header {
@@ -136,7 +144,7 @@ class DiskPromptStore : public PromptStore {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
       std::error_code gone;
       const auto size = static_cast<Index>(entry.file_size(gone));
-      if (gone) continue;
+      if (gone || !is_ours(entry.path())) continue;
       total += size;
       if (!spared.contains(entry.path())) files.emplace(entry.last_write_time(gone), std::pair(entry.path(), size));
     }

@@ -73,6 +73,19 @@ void shape_answer(const ChatModel& model, const ChatOptions& options, AnswerOpti
   throw OptionError(error.what(), error.is_of_tool ? "tools" : "schema");
 }
 
+// Clients such as `openai.parse` put a schema's descriptions and choices nowhere else, so the model is shown it.
+std::vector<Message> with_schema(std::span<const Message> given, const std::string& schema) {
+  std::vector<Message> messages(given.begin(), given.end());
+  if (schema.empty()) return messages;
+  const ToolJson parsed = parse_tool_json(schema, "the schema");
+  if (parsed == ToolJson{{"type", "object"}}) return messages;
+  if (messages.empty() || messages.front().role != "system") messages.insert(messages.begin(), {"system"});
+  std::string& system = messages.front().content;
+  system +=
+      fmt::format("{}Answer in JSON that fits this schema: {}", system.empty() ? "" : "\n\n", spaced_json(parsed));
+  return messages;
+}
+
 ChatRequest assemble(const ChatModel& model, Tokens prompt, CompletionOptions options, const Tokens& usual_ends,
                      Index context) {
   const Index length = std::ssize(prompt);
@@ -104,7 +117,7 @@ ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messa
   Index bytes = 0;
   for (const Message& message : messages) bytes += std::ssize(message.content);
   expect_short_text(bytes, context);
-  const jinja::Text prompt = model.format().render(messages, options.settings);
+  const jinja::Text prompt = model.format().render(with_schema(messages, options.schema), options.settings);
   expect_short_text(std::ssize(prompt), context);
   ChatRequest request =
       assemble(model, encode_prompt(prompt, model.tokenizer()), options.completion, model.ends_of_turn(), context);

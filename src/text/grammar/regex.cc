@@ -253,16 +253,29 @@ std::string pattern_of_format(std::string_view format) {
   const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string label = "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
+  const std::string hex = "[0-9a-fA-F]";
+  const std::string host = label + R"((\.)" + label + ")*";
+  const std::string in_uri = R"(([\w.~:/?#@!$&'()*+,;=-]|%[0-9A-Fa-f]{2}))";
+  if (format.size() == 5 && format.starts_with("uuid") && format.back() >= '1' && format.back() <= '8')
+    return fmt::format("^{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89abAB]{0}{{3}}-{0}{{12}}$", hex, format.back());
+  std::string ipv6 = fmt::format("({0}{{1,4}}:){{7}}{0}{{1,4}}", hex);
+  const auto groups = [&](int least, int most) {
+    return most == 0 ? "" : fmt::format("({0}{{1,4}}(:{0}{{1,4}}){{{1},{2}}})", hex, least - 1, most - 1);
+  };
+  for (int before = 0; before < 8; ++before)
+    ipv6 += fmt::format("|{}::{}{}", groups(before, before), groups(1, 7 - before), before < 7 ? "?" : "");
   const std::map<std::string_view, std::string> patterns = {
       {"date", date},
       {"time", time},
       {"date-time", date + "T" + time},
       {"duration", R"(P(?=\d|T\d)(\d+Y)?(\d+M)?(\d+W)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?)"},
       {"uuid", "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"},
-      {"hostname", label + R"((\.)" + label + ")*"},
+      {"hostname", host},
+      {"ipv6", "(" + ipv6 + ")"},
       {"email", R"([\w+'-]+(\.[\w+'-]+)*@()" + label + R"(\.)+[A-Za-z]{2,63})"},
       {"ipv4", octet + R"((\.)" + octet + "){3}"},
-      {"uri", R"([A-Za-z][A-Za-z0-9+.-]*:([\w.~:/?#@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})+)"},
+      // pydantic gives this format to its HttpUrl too, so only the kind of URI that has a host is written.
+      {"uri", "[A-Za-z][A-Za-z0-9+.-]*://" + host + "(:[0-9]{1,4})?([/?#]" + in_uri + "*)?"},
   };
   return patterns.contains(format) ? "^" + patterns.at(format) + "$" : "";
 }

@@ -14,6 +14,8 @@ namespace {
 using enum Term;
 
 constexpr Index kWidestIndent = 40;
+// Any string has these formats.
+constexpr std::array kPlainFormats = {"", "text", "password", "path", "binary"};
 
 Index count_of(const ToolJson& schema, const char* keyword, Index absent) {
   const ToolJson& count = member(schema, keyword);
@@ -141,6 +143,10 @@ Term SchemaCompiler::string_content(const ToolJson& schema, Quoting quoting) {
     if (!given.is_string()) continue;
     const std::string pattern =
         keyword == "format" ? pattern_of_format(given.get<std::string>()) : given.get<std::string>();
+    // zod gives the pattern of each of its formats beside it.
+    if (pattern.empty() && keyword == "format" && !schema.contains("pattern") &&
+        std::ranges::count(kPlainFormats, given.get<std::string>()) == 0)
+      reader_.cannot_hold(fmt::format("the format {:.60}", given.dump(-1, ' ', /*ensure_ascii=*/true)));
     if (pattern.empty()) continue;
     const std::optional<Term> matching = texts_with_pattern(grammar_, pattern, quoting);
     if (!matching) reader_.cannot_hold(fmt::format("the pattern {:?}", repair_utf8(pattern.substr(0, 100))));
@@ -209,9 +215,13 @@ Term SchemaCompiler::members(const ToolJson& schema, const MemberForm& form) {
     if (!listed.contains(name.get<std::string>()))
       listed[name.get<std::string>()] = member(schema, "additionalProperties");
   }
-  for (const char* keyword : {"propertyNames", "patternProperties"}) {
-    if (!listed.empty() && schema.contains(keyword) && schema[keyword] != ToolJson{{"type", "string"}})
-      reader_.cannot_hold(fmt::format("{} beside properties", keyword));
+  if (!listed.empty() && schema.contains("patternProperties"))
+    reader_.cannot_hold("patternProperties beside properties");
+  if (schema.contains("propertyNames")) {
+    const Term names = value(schema["propertyNames"], Quoting::kJson);
+    for (const auto& [name, its_schema] : listed.items()) {
+      if (!grammar_.can_end(grammar_.after(names, ToolJson(name).dump()))) its_schema = false;
+    }
   }
   // Two keys could be the same, so only a first can be counted on.
   const Index least = count_of(schema, "minProperties", 0) - std::ssize(required);

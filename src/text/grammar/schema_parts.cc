@@ -71,6 +71,7 @@ ToolJson SchemaReader::flattened(const ToolJson& schema, int depth) {
   if (schema.is_boolean() || schema.is_null())
     return schema == false ? ToolJson{{"type", ToolJson::array()}} : ToolJson::object();
   if (!schema.is_object()) fail<SchemaError>("has a {} where a schema should be", schema.type_name());
+  if (member(schema, "not") == ToolJson::object()) return flattened(false);
   if (depth > kMostReferences) fail<SchemaError>("has a $ref that leads only back to itself");
   ToolJson whole = ToolJson::object();
   for (const auto& [key, value] : schema.items()) {

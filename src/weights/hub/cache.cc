@@ -79,10 +79,16 @@ Index remove_cached(const CachedModel& model) {
       if (fs::is_symlink(file)) blobs.erase(fs::weakly_canonical(file));
     }
   }
-  std::erase_if(blobs, [&](const fs::path& blob) { return !stays_inside(blob.lexically_relative(cache)); });
+  // The repository's folder may be a link to another disk.
+  const fs::path own = fs::canonical(model.repository);
+  std::erase_if(blobs, [&](const fs::path& blob) {
+    return !stays_inside(blob.lexically_relative(cache)) && !stays_inside(blob.lexically_relative(own));
+  });
   const Index freed = size_of(blobs);
   for (const fs::path& blob : blobs) fs::remove(blob);
-  if (files_under(model.repository / "snapshots").empty()) fs::remove_all(model.repository);
+  const auto is_partial = [](const fs::path& blob) { return blob.extension() == ".incomplete"; };
+  if (files_under(own / "snapshots").empty() && std::ranges::none_of(files_under(own / "blobs"), is_partial))
+    fs::remove_all(model.repository);
   return freed;
 }
 
