@@ -5,7 +5,20 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench import accuracy, drafting, ggufs, hearing, llama, recordings, report, serving, speaking, thinking, whisper
+from bench import (
+    accuracy,
+    drafting,
+    ggufs,
+    hearing,
+    llama,
+    recordings,
+    report,
+    serving,
+    speaking,
+    talking,
+    thinking,
+    whisper,
+)
 from bench.contest import Setting, describe_machine
 from reference.speech import ROOT
 
@@ -25,6 +38,7 @@ TABLE: dict[str, Callable[[Setting], str]] = {
     "air-long": ggufs.air_long,
     "prefill": partial(thinking.against_colibri, "prefill", 512, 2),
     "decode": partial(thinking.against_colibri, "decode", thinking.DECODED, 2),
+    "piper": talking.piper,
     "speech": speaking.speech,
 }
 OTHERS: dict[str, Callable[[Setting], str]] = {
@@ -42,6 +56,7 @@ OTHERS: dict[str, Callable[[Setting], str]] = {
     "long-context": thinking.long_context,
     "batching": serving.batching,
     "schemas": serving.schemas,
+    "first-sound": talking.first_sound,
     "kept-prompt": serving.kept_prompt,
 }
 ONLY_AVX2 = {

@@ -44,26 +44,28 @@ SCHEMAS = {
 
 
 @contextlib.contextmanager
+def server(setting: Setting, *flags: str, cache: str = "") -> Iterator[str]:
+    """Gives its address."""
+    call = [str(GLOAM), "serve", "--port=0", f"--threads={setting.threads}", *flags]
+    variables = os.environ | ({"GLOAM_CACHE": cache} if cache else {})
+    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True, env=variables) as process:
+        try:
+            yield next(found[0] for line in process.stderr or [] if (found := re.search(r"http://\S+", line)))
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
 def chat_server(setting: Setting, model: Path, *flags: str, cache: str = "") -> Iterator[Callable[..., Any]]:
     """Gives a function from a question, and further parameters, to the message that answers it."""
-    call = [str(GLOAM), "serve", f"--chat={model}", "--port=0", f"--threads={setting.threads}", *flags]
-    variables = os.environ | ({"GLOAM_CACHE": cache} if cache else {})
-    with subprocess.Popen(call, stderr=subprocess.PIPE, text=True, env=variables) as server:
-        try:
-            url = next(found[0] for line in server.stderr or [] if (found := re.search(r"http://\S+", line)))
+    with server(setting, f"--chat={model}", *flags, cache=cache) as url:
 
-            def ask(question: str, **more: object) -> Any:
-                body = {
-                    "messages": [{"role": "user", "content": question}],
-                    "temperature": 0,
-                    "stop_token_ids": [],
-                } | more
-                with urllib.request.urlopen(f"{url}/v1/chat/completions", json.dumps(body).encode()) as reply:
-                    return json.load(reply)["choices"][0]["message"]
+        def ask(question: str, **more: object) -> Any:
+            body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "stop_token_ids": []} | more
+            with urllib.request.urlopen(f"{url}/v1/chat/completions", json.dumps(body).encode()) as reply:
+                return json.load(reply)["choices"][0]["message"]
 
-            yield ask
-        finally:
-            server.terminate()
+        yield ask
 
 
 def batching(setting: Setting) -> str:

@@ -17,6 +17,7 @@ dependencies:
   - libutf8proc=2.11
   - icu=78
   - libedit=3.1
+  - cmark-gfm=0.29
   - cli11=2.7
   - fmt=12
   - onnxruntime-cpp=1.24.2=*cpu

@@ -57,11 +57,12 @@ ensure_weights() (
   cp "$root/env/weights.txt" "$folder/stamp"
 )
 
-# conda-forge has no Chromium, and Debian's takes root. Without one, the tests of the web page are skipped.
-ensure_chromium() {
-  if type -P chromium >/dev/null || [ "$EUID" != 0 ] || ! type -P apt-get >/dev/null; then return; fi
-  say "installing Debian's chromium (once)"
-  { quietly apt-get update && quietly apt-get install --yes --no-install-recommends chromium; } || say "that failed"
+# ensure_debian PROGRAM: conda-forge has neither Chromium nor espeak-ng, and Debian's take root. The tests that need
+# one are skipped without it.
+ensure_debian() {
+  if type -P "$1" >/dev/null || [ "$EUID" != 0 ] || ! type -P apt-get >/dev/null; then return; fi
+  say "installing Debian's $1 (once)"
+  { quietly apt-get update && quietly apt-get install --yes --no-install-recommends "$1"; } || say "that failed"
 }
 
 # use_tools NAME: puts that environment's programs first.

@@ -31,5 +31,8 @@ dependencies:
       - openai-agents==0.30.*
       - pydantic-ai-slim[openai]==2.*
       - langchain-openai==1.*
+      - piper-tts==1.8.0
+      - wyoming==1.11.0
+      - websockets==17.*
       - playwright==1.*
       - ray[data]==2.*

@@ -46,7 +46,8 @@ gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/transcribe/o
   PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB OpenSSL::Crypto)
 gloam_library(tools FOLDERS tools tools/package tools/bench PUBLIC gloam_tasks PRIVATE gloam_onnx gloam_hub)
 
-gloam_library(server FOLDERS server server/chat PUBLIC gloam_tasks gloam_work PRIVATE gloam_media httplib::httplib OpenSSL::Crypto)
+gloam_library(server FOLDERS server server/chat server/realtime PUBLIC gloam_tasks gloam_work
+  PRIVATE gloam_media httplib::httplib OpenSSL::Crypto PkgConfig::Markdown)
 
 # Rebuilds a source when a file that it embeds changes.
 function(gloam_embeds source pattern)

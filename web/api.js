@@ -32,6 +32,17 @@ export async function call(path, body, signal) {
   throw new Error(failure.error?.message ?? `the server answered ${response.status}`);
 }
 
+/** A browser can give a WebSocket the key only as a subprotocol. */
+export function socketProtocols() {
+  const key = sessionStorage.getItem(KEY)?.trim();
+  const hex = Array.from(key ?? "", (character) => character.charCodeAt(0).toString(16)).join("");
+  return key ? ["realtime", `gloam-key.${hex}`] : ["realtime"];
+}
+
+export function samplesIn(base64) {
+  return new Int16Array(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)).buffer);
+}
+
 async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
@@ -47,8 +58,9 @@ async function* events(response) {
 }
 
 /** An event for each segment, and then one with the whole text and its subtitles. */
-export async function* transcription(file, signal) {
+export async function* transcription(file, settings, signal) {
   const form = new FormData();
+  for (const [name, value] of Object.entries(settings)) form.append(name, value);
   form.append("stream", "true");
   form.append("include[]", "subtitles");
   form.append("file", file);
@@ -65,6 +77,6 @@ export async function* completion(request, signal) {
 export async function* speech(input, voice, signal) {
   const request = { input, voice, response_format: "pcm", stream_format: "sse" };
   for await (const event of events(await call("audio/speech", request, signal))) {
-    if (event.audio) yield new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
+    if (event.audio) yield samplesIn(event.audio);
   }
 }

@@ -1,9 +1,29 @@
-// What the panels are made of. Text only ever enters the page as text.
+// What the panels are made of. Text enters the page only as text, or as the HTML that the server makes of Markdown.
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
+}
+
+export function button(label, onClick, properties = {}) {
+  const made = element("button", { type: "button", className: "quiet", ...properties }, label);
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+export function download(name, blob) {
+  const link = element("a", { download: name, href: URL.createObjectURL(blob) });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** Changes a log, and follows its text down unless the reader has scrolled away from the end. */
+export function following(log, change) {
+  const page = document.documentElement;
+  const follows = log.checkVisibility() && page.scrollHeight - page.scrollTop - page.clientHeight < 80;
+  change();
+  if (follows) page.scrollTop = page.scrollHeight;
 }
 
 /** Points a link or a player at a blob, and frees the one before. */

@@ -1,11 +1,16 @@
 // The microphone and the loudspeaker.
 
-const SPEECH_RATE = 24000;
+export const SPEECH_RATE = 24000;
+
+/** The browser cancels the echo of what the page itself plays. */
+export function openMicrophone() {
+  if (!navigator.mediaDevices) throw new Error("a browser allows the microphone only on localhost or over HTTPS");
+  return navigator.mediaDevices.getUserMedia({ audio: { echoCancellation: true } });
+}
 
 /** Starts recording, and gives a function that stops it and resolves to the file. */
-export async function record() {
-  if (!navigator.mediaDevices) throw new Error("a browser allows the microphone only on localhost or over HTTPS");
-  const stream = await navigator.mediaDevices.getUserMedia({ audio: true });
+async function record() {
+  const stream = await openMicrophone();
   const recorder = new MediaRecorder(stream);
   const recorded = new Promise((resolve) => recorder.addEventListener("dataavailable", (event) => resolve(event.data)));
   recorder.start();
@@ -17,14 +22,23 @@ export async function record() {
   };
 }
 
-/** Makes a button start and stop a recording. */
-export function recordWith(button, activity, onFile) {
+/** Makes a button start and finish a recording. `onFile` gets it even after Stop, and is told whether that ended it. */
+export function recordWith(button, activity, onFile, meanwhile = () => {}) {
   button.addEventListener("click", () => {
     if (button.ariaPressed === "true") return;
     button.ariaPressed = "true";
     activity.run(async (signal) => {
       try {
-        onFile(await recordUntilClick(button, activity, signal));
+        const stop = await record();
+        button.textContent = "Finish";
+        activity.say("Listening…");
+        meanwhile(signal);
+        await new Promise((resolve) => {
+          if (signal.aborted) resolve();
+          signal.addEventListener("abort", resolve);
+          button.addEventListener("click", resolve, { once: true, signal });
+        });
+        onFile(await stop(), signal.aborted);
       } finally {
         button.ariaPressed = "false";
         button.textContent = "Record";
@@ -33,25 +47,12 @@ export function recordWith(button, activity, onFile) {
   });
 }
 
-export async function recordUntilClick(button, activity, signal) {
-  const stop = await record();
-  button.textContent = "Finish";
-  activity.say("Listening…");
-  await new Promise((resolve) => {
-    if (signal.aborted) resolve();
-    signal.addEventListener("abort", resolve);
-    button.addEventListener("click", resolve, { once: true, signal });
-  });
-  const file = await stop();
-  signal.throwIfAborted();
-  return file;
-}
-
 /** Plays speech without gaps as it arrives, and tells when it starts and when it has run dry. */
 export class Player {
   #context = new AudioContext({ sampleRate: SPEECH_RATE });
   #end = 0;
-  #last;
+  #seconds = 0;
+  #sources = new Set();
   #ended = Promise.resolve();
 
   constructor(signal, onChange) {
@@ -60,7 +61,7 @@ export class Player {
   }
 
   get playing() {
-    return Boolean(this.#last);
+    return this.#sources.size > 0;
   }
 
   add(samples) {
@@ -74,13 +75,23 @@ export class Player {
     const start = Math.max(this.#end, this.#context.currentTime);
     source.start(start);
     this.#end = start + buffer.duration;
-    this.#last = source;
+    this.#seconds += buffer.duration;
+    this.#sources.add(source);
     this.#ended = new Promise((resolve) => source.addEventListener("ended", resolve)).then(() => {
-      if (this.#last !== source) return;
-      this.#last = undefined;
-      this.onChange(false);
+      if (this.#sources.delete(source) && !this.playing) this.onChange(false);
     });
     this.onChange(true);
+  }
+
+  /** Drops what has not been heard, and returns the milliseconds that were, since the last stop. */
+  stop() {
+    const heard = this.#seconds - Math.max(this.#end - this.#context.currentTime, 0);
+    for (const source of this.#sources) source.stop();
+    this.#sources.clear();
+    this.#end = 0;
+    this.#seconds = 0;
+    this.onChange(false);
+    return Math.max(Math.round(1000 * heard), 0);
   }
 
   finish() {

@@ -49,6 +49,7 @@ export async function setUp(panel, models) {
     take.hidden = false;
     await player.finish();
   });
+  panel.querySelector("details").hidden = !models.tts.clones;
   setUpNewVoice(panel.querySelector(".new-voice"), Boolean(models.asr));
   await listVoices("default");
 }

@@ -1,35 +1,15 @@
-import { speech, transcription } from "./api.js";
-import { Conversation } from "./conversation.js";
-import { Activity } from "./parts.js";
-import { Player, recordUntilClick } from "./sound.js";
+import { samplesIn } from "./api.js";
+import { Activity, element, following } from "./parts.js";
+import { listen } from "./realtime.js";
+import { Player } from "./sound.js";
 
-const MANNER = { role: "system", content: "Your answers are read aloud. Keep them short, in plain sentences." };
-const SENTENCES = new Intl.Segmenter(undefined, { granularity: "sentence" });
-const ABBREVIATION = /\b(?:Mrs?|Ms|Dr|Prof|St|\p{Lu}|\d{1,2})\.\s*$/u;
+const MANNER = "Your answers are read aloud. Keep them short, in plain sentences.";
 
-/** Each sentence, once the next has begun. */
-async function* sentencesOf(texts) {
-  let rest = "";
-  for await (const text of texts) {
-    const parts = Array.from(SENTENCES.segment(rest + text), ({ segment }) => segment);
-    rest = "";
-    for (const [index, part] of parts.entries()) {
-      rest += part;
-      if (index === parts.length - 1 || ABBREVIATION.test(rest)) continue;
-      yield rest;
-      rest = "";
-    }
-  }
-  yield rest;
-}
-
-export function setUp(panel, models) {
-  const orb = panel.querySelector(".orb");
-  const conversation = new Conversation(panel.querySelector(".log"), MANNER);
-  const settings = models.chat.reasons ? { reasoning_effort: "none" } : {};
+export function setUp(panel) {
+  const [orb, log, voices] = [".orb", ".log", ".voices"].map((selector) => panel.querySelector(selector));
   const activity = new Activity(panel.querySelector(".status"), (busy) => {
     orb.textContent = busy ? "Stop" : "Start talking";
-    orb.dataset.state = busy ? "listening" : "idle";
+    orb.dataset.state = busy ? "waiting" : "idle";
   });
 
   function show(state, text) {
@@ -37,49 +17,68 @@ export function setUp(panel, models) {
     activity.say(text);
   }
 
-  /** Sentences are synthesised in turn, while later ones are written and earlier ones play. */
-  async function answer(question, signal) {
-    let unspoken = 0;
+  function converse(signal) {
+    const lines = new Map();
+    const line = (id, className) => {
+      if (!lines.has(id)) lines.set(id, log.appendChild(element("p", { className, dir: "auto" })));
+      return lines.get(id);
+    };
+    let isAnswering = false;
+    let spokenItem;
     const tell = () => {
       if (player.playing) return show("speaking", "Speaking…");
-      show("waiting", unspoken ? "Waiting for the voice…" : "Thinking…");
+      isAnswering ? show("waiting", "Thinking…") : show("listening", "Listening…");
     };
     const player = new Player(signal, tell);
-    let spoken = Promise.resolve();
-    let failure;
-    tell();
-    for await (const sentence of sentencesOf(conversation.ask(question, settings, signal))) {
-      if (failure) break;
-      if (!/[\p{L}0-9]/u.test(sentence)) continue;
-      unspoken++;
-      tell();
-      spoken = spoken
-        .then(async () => {
-          for await (const samples of speech(sentence, panel.querySelector(".voices").value, signal))
-            player.add(samples);
-          unspoken--;
-        })
-        .catch((error) => {
-          failure ??= error;
+    const configure = (send) =>
+      send({ type: "session.update", session: { instructions: MANNER, audio: { output: { voice: voices.value } } } });
+
+    return listen("", signal, {
+      onOpen(send) {
+        configure(send);
+        voices.addEventListener("change", () => configure(send), { signal });
+        // A new socket is told what was said before Stop.
+        for (const { className: role, textContent: text } of log.children)
+          send({
+            type: "conversation.item.create",
+            item: { type: "message", role, content: [{ type: "text", text }] },
+          });
+        tell();
+      },
+      "input_audio_buffer.speech_started"(_, send) {
+        if (!player.playing) return;
+        send({
+          type: "conversation.item.truncate",
+          item_id: spokenItem,
+          content_index: 0,
+          audio_end_ms: player.stop(),
         });
-    }
-    await spoken;
-    if (failure) throw failure;
-    await player.finish();
+      },
+      "conversation.item.truncated": ({ item_id }, send) => send({ type: "conversation.item.retrieve", item_id }),
+      "conversation.item.retrieved"({ item }) {
+        line(item.id, "assistant").textContent = `${item.content[0].transcript}…`;
+      },
+      "conversation.item.input_audio_transcription.delta": ({ item_id, delta }) =>
+        following(log, () => line(item_id, "user").append(delta)),
+      "response.output_audio_transcript.delta": ({ item_id, delta }) =>
+        following(log, () => line(item_id, "assistant").append(delta)),
+      "response.output_audio.delta"({ item_id, delta }) {
+        if (item_id !== spokenItem) player.stop();
+        spokenItem = item_id;
+        player.add(samplesIn(delta));
+      },
+      "response.created"() {
+        isAnswering = true;
+        tell();
+      },
+      "response.done"({ response }) {
+        isAnswering = false;
+        if (response.status !== "failed") tell();
+      },
+      error: ({ error }) => activity.say(error.message, "error"),
+    });
   }
 
-  async function takeTurn(signal) {
-    const recording = await recordUntilClick(orb, activity, signal);
-    orb.textContent = "Stop";
-    show("waiting", "Transcribing…");
-    let question;
-    for await (const { text } of transcription(recording, signal)) question = text;
-    return question ? answer(question, signal) : "No speech was heard";
-  }
-
-  orb.addEventListener("click", () => {
-    if (orb.textContent === "Finish") return;
-    activity.busy ? activity.stop() : activity.run(takeTurn);
-  });
+  orb.addEventListener("click", () => (activity.busy ? activity.stop() : activity.run(converse)));
   panel.addEventListener("keydown", (event) => event.key === "Escape" && activity.stop());
 }

@@ -1,114 +1,102 @@
 import { transcription } from "./api.js";
-import { element, pointAt, stoppable } from "./parts.js";
-import { outlineOf, recordWith } from "./sound.js";
+import { element, stoppable } from "./parts.js";
+import { listen } from "./realtime.js";
+import { recordWith } from "./sound.js";
+import { Take } from "./take.js";
 
-const BARS = 96;
-
-function clock(seconds) {
-  return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
-}
-
-/** Bars are strongest where they have been played, and faintest where they have yet to be transcribed. */
-function draw(canvas, { levels, seconds }, played, transcribed) {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
-  const pen = canvas.getContext("2d");
-  const step = canvas.width / BARS;
-  pen.fillStyle = getComputedStyle(canvas).color;
-  levels.forEach((level, index) => {
-    const time = (index / BARS) * seconds;
-    const height = Math.max(level * canvas.height, 2);
-    pen.globalAlpha = time < played ? 1 : time < transcribed ? 0.55 : 0.2;
-    pen.fillRect(index * step, (canvas.height - height) / 2, step * 0.6, height);
-  });
-}
-
-export function setUp(panel) {
-  const [drop, input, result, canvas, audio, list, downloads] = [
-    ".drop",
-    "input",
-    ".result",
-    "canvas",
-    "audio",
-    ".segments",
-    ".downloads",
-  ].map((selector) => panel.querySelector(selector));
+export function setUp(panel, models) {
+  const [drop, input, list, captions, settings] = [".drop", "[type=file]", ".takes", ".captions", ".settings"].map(
+    (selector) => panel.querySelector(selector),
+  );
+  const { language, translate, speakers, live } = settings.elements;
   const activity = stoppable(panel, panel.querySelector(".choose"));
-  let take = { segments: [] };
+  const waiting = new Set();
+  let running;
 
-  function refresh() {
-    const now = audio.currentTime + 0.01;
-    canvas.hidden = !take.outline;
-    if (take.outline)
-      draw(canvas, take.outline, audio.currentTime, take.done ? Infinity : (take.segments.at(-1)?.end ?? 0));
-    for (const { start, end, button } of take.segments) button.ariaCurrent = String(start <= now && now < end);
-  }
+  const names = new Intl.DisplayNames(["en"], { type: "language" });
+  const choices = models.asr.languages.map((code) => element("option", { value: code }, names.of(code)));
+  language.append(...choices.sort((a, b) => a.text.localeCompare(b.text)));
+  translate.parentElement.hidden = !models.asr.translates;
 
-  function playFrom(seconds) {
-    audio.currentTime = seconds;
-    audio.play().catch(() => activity.say("This browser cannot play the file", "error"));
-  }
-
-  function offer(name, files) {
-    for (const [extension, text] of Object.entries(files)) {
-      const link = element("a", { className: "button", download: `${name}.${extension}` }, extension.toUpperCase());
-      pointAt(link, "href", new Blob([text]));
-      downloads.append(link);
+  async function transcribe(take, signal) {
+    const chosen = { language: language.value, translate: translate.checked, speakers: speakers.checked ? "auto" : "" };
+    activity.say(`Transcribing ${take.file.name}…`);
+    take.setState("running");
+    try {
+      for await (const event of transcription(take.file, chosen, signal)) {
+        if (event.words) take.add(event);
+        if (event.subtitles)
+          take.setState("done", event.text ? (event.warnings ?? []).join(" — ") : "No speech was found");
+      }
+    } catch (error) {
+      take.setState("stopped", signal.aborted ? "Stopped" : error.message);
+      return `${take.file.name}: ${error.message}`;
     }
   }
 
-  function transcribe(file) {
-    const mine = { segments: [] };
-    take = mine;
-    list.replaceChildren();
-    downloads.replaceChildren();
-    pointAt(audio, "src", file);
-    // The server reads formats that the browser does not, and those go without a waveform.
-    outlineOf(file, BARS)
-      .then(
-        (outline) => Object.assign(mine, { outline }),
-        () => {},
-      )
-      .then(refresh);
-    activity.run(async (signal) => {
-      activity.say(`Transcribing ${file.name}…`);
-      result.hidden = false;
-      for await (const { delta, start, end, text, subtitles } of transcription(file, signal)) {
-        if (subtitles) {
-          mine.done = true;
-          if (text) offer(file.name.replace(/\.\w+$/, ""), { ...subtitles, txt: `${text}\n` });
-        } else {
-          const button = element(
-            "button",
-            { type: "button" },
-            element("time", {}, clock(start)),
-            element("span", { dir: "auto" }, delta.trim()),
-          );
-          button.addEventListener("click", () => playFrom(start));
-          mine.segments.push({ start, end, button });
-          list.append(element("li", {}, button));
-        }
-        refresh();
-      }
-      return mine.segments.length ? file.name : `No speech was found in ${file.name}`;
+  /** One at a time. A file that fails holds up no other. */
+  async function transcribeWaiting(signal) {
+    signal.addEventListener("abort", () => {
+      for (const take of waiting) take.setState("stopped", "Stopped");
+      waiting.clear();
+      running = undefined;
+    });
+    let failure;
+    for (const take of waiting) {
+      waiting.delete(take);
+      running = take;
+      failure = (await transcribe(take, signal)) ?? failure;
+      signal.throwIfAborted();
+    }
+    if (failure) throw new Error(failure);
+  }
+
+  function enqueue(take) {
+    take.setState("waiting", "Waiting");
+    if (running) return waiting.add(take);
+    activity.run((signal) => {
+      waiting.add(take);
+      return transcribeWaiting(signal);
     });
   }
 
+  function addTake(file) {
+    const take = new Take(file, {
+      onTranscribe: enqueue,
+      onRemove: () => waiting.delete(take),
+      onError: (message) => activity.say(message, "error"),
+    });
+    list.append(take.view);
+    return take;
+  }
+
+  function showCaptions(signal) {
+    if (!live.checked) return;
+    signal.addEventListener("abort", () => captions.replaceChildren());
+    listen("intent=transcription", signal, {
+      onOpen: (send) =>
+        send({
+          type: "session.update",
+          session: { audio: { input: { transcription: { language: language.value } } } },
+        }),
+      "conversation.item.input_audio_transcription.delta": ({ delta }) => captions.append(`${delta} `),
+    }).catch((error) => signal.aborted || captions.append(`(No captions: ${error.message})`));
+  }
+
+  const addFiles = (files) => Array.from(files, addTake).forEach(enqueue);
   panel.querySelector(".choose").addEventListener("click", () => input.click());
   input.addEventListener("change", () => {
-    if (input.files.length) transcribe(input.files[0]);
+    addFiles(input.files);
     input.value = "";
   });
   for (const name of ["dragover", "dragleave", "drop"]) {
     panel.addEventListener(name, (event) => {
       event.preventDefault();
       drop.classList.toggle("over", name === "dragover");
-      if (name === "drop" && event.dataTransfer.files.length) transcribe(event.dataTransfer.files[0]);
+      if (name === "drop") addFiles(event.dataTransfer.files);
     });
   }
-  recordWith(panel.querySelector(".record"), activity, transcribe);
-  canvas.addEventListener("click", (event) => playFrom((event.offsetX / canvas.clientWidth) * take.outline.seconds));
-  audio.addEventListener("timeupdate", refresh);
-  new ResizeObserver(refresh).observe(result);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
+  const onRecording = (file, wasStopped) =>
+    wasStopped ? addTake(file).setState("stopped", "Stopped; the recording is kept") : enqueue(addTake(file));
+  recordWith(panel.querySelector(".record"), activity, onRecording, showCaptions);
 }

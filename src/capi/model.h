@@ -5,7 +5,7 @@
 #include "capi/arguments.h"
 #include "tasks/chat/chatter.h"
 #include "tasks/load_options.h"
-#include "tasks/speak/speaker.h"
+#include "tasks/speak/synthesizer.h"
 #include "tasks/transcribe/transcriber.h"
 
 struct gloam_model {
@@ -45,10 +45,11 @@ struct LoadedChatter : gloam_model {
 struct LoadedSpeaker : gloam_model {
   static constexpr Task kTask = Task::kSpeak;
   LoadedSpeaker(std::unique_ptr<OpenModel> files, const LoadOptions& load, Watcher& watcher)
-      : gloam_model(std::move(files), load), model(*opened, load.runtime, watcher), speaker(model, watcher) {}
+      : gloam_model(std::move(files), load), synthesizer(open_synthesizer(*opened, load, watcher)) {
+    synthesizer->warm_up(nullptr, watcher);
+  }
 
-  LoadedModel model;
-  Speaker speaker;
+  std::unique_ptr<Synthesizer> synthesizer;
 };
 
 // Runs work(Loaded&, ApiCall&), if the model is of that kind.

@@ -2,9 +2,7 @@
 #include "base/input.h"
 #include "capi/model.h"
 #include "tasks/speak/hearing.h"
-#include "tasks/speak/narration.h"
 #include "tasks/speak/voice_store.h"
-#include "text/spoken/pieces.h"
 
 namespace gloam::capi {
 namespace {
@@ -36,8 +34,11 @@ Hearing hearing_for(const LoadOptions& options, ApiCall& call) {
 Voice choose_voice(const LoadedSpeaker& loaded, const gloam_speak_options& given, ApiCall& call) {
   if (given.voice_file == nullptr) {
     if (given.voice_text != nullptr) fail<UsageError>("voice_text goes with voice_file");
-    return VoiceStore().load(given.voice != nullptr ? given.voice : "default");
+    const char* name = given.voice != nullptr ? given.voice : "default";
+    return loaded.synthesizer->facts().clones ? VoiceStore().load(name) : Voice{name};
   }
+  if (!loaded.synthesizer->facts().clones)
+    fail<UsageError>("this model cannot clone a voice, so it takes no voice_file");
   if (given.voice != nullptr) fail<UsageError>("give voice or voice_file, not both");
   return make_voice(read_input(given.voice_file, kMaxRecordingBytes, call), given.voice_file,
                     text_or_empty(given.voice_text), hearing_for(loaded.options, call), call);
@@ -45,16 +46,14 @@ Voice choose_voice(const LoadedSpeaker& loaded, const gloam_speak_options& given
 
 void speak(LoadedSpeaker& loaded, const char* text, const gloam_speak_options& given, ApiCall& call) {
   const SpeakOptions options = read_options(given);
-  std::vector<std::string> pieces = spoken_pieces(text, call);
+  std::vector<std::string> pieces = loaded.synthesizer->pieces_of(text, call);
   const Voice voice = choose_voice(loaded, given, call);
   std::size_t count = 0;
   const auto on_sound = [&](std::span<const float> samples) {
     count += samples.size();
     call.tell(&gloam_callbacks::on_sound, samples.data(), samples.size());
   };
-  Narration(loaded.speaker, voice_features(voice, loaded.model, loaded.options.source.offline, call), voice.transcript,
-            std::move(pieces), options, on_sound)
-      .run(call);
+  loaded.synthesizer->narrate(std::move(pieces), voice, options, kSpeechRate, on_sound, call)->run(call);
   call.end({.seconds = static_cast<double>(count) / kSpeechRate});
 }
 

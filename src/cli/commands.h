@@ -8,7 +8,7 @@
 #include "cli/terminal.h"
 #include "server/server.h"
 #include "tasks/chat/conversation.h"
-#include "tasks/speak/narration.h"
+#include "tasks/speak/synthesizer.h"
 #include "tasks/transcribe/transcriber.h"
 #include "tools/bench/benchmark.h"
 #include "tools/export.h"
@@ -43,8 +43,16 @@ struct SpeakFlags {
   std::string output;
   std::string format;  // Empty to follow the output's extension.
   bool dry_run = false;
+  bool plays = false;
   VoiceFlags voice;
   SpeakOptions options;
+};
+
+struct TalkFlags {
+  std::string system = "Your answers are read aloud. Keep them short, in plain sentences.";
+  std::string voice = "default";
+  std::string language;
+  bool has_headphones = false;
 };
 
 struct ExportFlags {
@@ -67,6 +75,7 @@ int transcribe_command(const LoadOptions& model, const TranscribeFlags& flags, T
 int align_command(const LoadOptions& model, TranscribeFlags flags, const std::string& text, Terminal& terminal);
 int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& terminal);
 int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& terminal);
+int talk_command(const server::Settings& settings, const TalkFlags& flags, Terminal& terminal);
 int add_voice_command(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal);
 int list_voices_command(Terminal& terminal);
 int remove_voice_command(const std::string& name, Terminal& terminal);

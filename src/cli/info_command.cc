@@ -136,6 +136,16 @@ void describe_opened(const OpenModel& model, const RuntimeOptions& options, Term
                      : describe_memory(model, options, terminal);
 }
 
+void describe_voice(const OpenModel& model, const LoadOptions& load, Terminal& terminal) {
+  const SpeakerFacts facts = open_synthesizer(model, {.source = load.source}, terminal)->facts();
+  terminal.print_row("path", model.path().string());
+  terminal.print_row("architecture", model.facts().architecture);
+  terminal.print_row("command", name_of(model.facts().task));
+  terminal.print_row("language", facts.languages.front());
+  terminal.print_row("sample rate", fmt::format("{} Hz", facts.rate));
+  if (!facts.names.empty()) terminal.print_row("voices", fmt::format("{}", fmt::join(facts.names, ", ")));
+}
+
 // Ends a download once it is known to be of a model with experts, which nobody fetches just to look at.
 struct ConfigOnly {
   Json config;
@@ -153,6 +163,7 @@ int info_command(const LoadOptions& model, bool lists_tensors, Terminal& termina
     ModelSource source = model.source;
     source.leaves_shards = true;
     const fs::path path = locate_model(source, terminal, Task::kNone, stop_at_config);
+    if (is_network_file(path)) return describe_voice(OpenModel(path), model, terminal), 0;
     const bool in_parts = fs::is_directory(path) && family_of_parts(StoredFiles(path)) != nullptr;
     if (!in_parts && is_package(path)) return describe_package(path, terminal), 0;
     const auto is_weights = [](const fs::path& file) { return file.extension() == ".safetensors"; };

@@ -28,6 +28,7 @@ class CommandLine {
     add_chat();
     add_speak();
     add_voices();
+    add_talk();
     add_serve();
     add_export();
     add_model_commands();
@@ -155,6 +156,7 @@ class CommandLine {
   void add_speak() {
     CLI::App* command = add_command("speak", "Turn text into speech",
                                     "gloam speak \"Good evening.\" -o hello.wav\n"
+                                    "gloam speak -m piper --play \"Good evening.\"\n"
                                     "gloam speak --file book.txt --voice me.m4a -o book.mp3\n"
                                     "echo Hello | gloam speak --stream chunks | ffplay -autoexit -",
                                     [this] { return speak_command(model_or(kDefaultSpeechModel), speak_, terminal_); });
@@ -167,6 +169,7 @@ class CommandLine {
     command->add_option("--voice", speak_.voice.voice, "A saved voice, or a recording of 3 to 10 s")
         ->type_name("NAME|FILE");
     add_transcript_flags(command);
+    command->add_flag("--play", speak_.plays, "Play it through the speakers");
     command->add_flag("--dry-run", speak_.dry_run, "Print the pieces as they would be read, and stop");
     add_flags(command, options_of(speak_.options), terminal_);
     add_model_flags(command, Task::kSpeak)
@@ -196,6 +199,30 @@ class CommandLine {
         ->type_name("");
   }
 
+  int talk() {
+    for (const auto& [model, usual] :
+         {std::pair(&serve_.asr, "whisper-base"), {&serve_.chat, "smollm2-360m"}, {&serve_.tts, "piper"}}) {
+      if (model->empty()) *model = usual;
+    }
+    expect_device(model_.runtime);
+    serve_.load = model_;
+    return talk_command(serve_, talk_, terminal_);
+  }
+
+  void add_talk() {
+    CLI::App* command =
+        add_command("talk", "Hold a spoken conversation, with the microphone and the speakers",
+                    "gloam talk\ngloam talk --chat glm-4.7-flash --headphones", [this] { return talk(); });
+    add_model(command, "--asr", serve_.asr, "The recogniser (default: whisper-base)");
+    add_model(command, "--chat", serve_.chat, "The language model (default: smollm2-360m)");
+    add_model(command, "--tts", serve_.tts, "The voice's model (default: piper)");
+    add_text(command, "--system", talk_.system, "The system message (default: asks for short answers)");
+    add_text(command, "--voice", talk_.voice, "A saved voice, or one of the model's own");
+    add_text(command, "--language", talk_.language, "That you speak (default: detect)");
+    command->add_flag("--headphones", talk_.has_headphones, "Listen during answers too, so that you can interrupt");
+    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "chat_format"});
+  }
+
   int serve() {
     if ((serve_.asr + serve_.chat + serve_.tts).empty())
       fail<UsageError>("give at least one of --asr, --chat and --tts");
@@ -212,13 +239,19 @@ class CommandLine {
                                     [this] { return serve(); });
     add_model(command, "--asr", serve_.asr, "The recogniser");
     add_model(command, "--chat", serve_.chat, "The language model");
-    add_model(command, "--tts", serve_.tts, "GLM-TTS");
+    add_model(command, "--tts", serve_.tts, "GLM-TTS, or a Piper voice");
     server::AccessPolicy& access = serve_.access;
     const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "it is empty" : ""; }, "");
     command->add_option("--host", access.host, "The address to listen on (default: 127.0.0.1)")
         ->check(not_empty)
         ->type_name("H");
     add_number(command, "--port", serve_.port, 0, 65535, "0 for any that is free (default: 8000)");
+    add_number(command, "--wyoming", serve_.wyoming_port, 0, 65535,
+               "Also serve Home Assistant on this port, with no key");
+    command->add_option("--wyoming-host", serve_.wyoming_host, "The address of that port (default: 127.0.0.1)")
+        ->check(not_empty)
+        ->needs("--wyoming")
+        ->type_name("H");
     command->add_option("--api-key", access.api_key, "What clients must send")
         ->envname("GLOAM_API_KEY")
         ->transform([](const std::string& key) { return std::string(trim(key)); })
@@ -322,6 +355,7 @@ class CommandLine {
   std::string script_;
   ChatFlags chat_;
   SpeakFlags speak_;
+  TalkFlags talk_;
   ExportFlags export_;
   std::string container_;
   bool lists_tensors_ = false;

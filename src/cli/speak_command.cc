@@ -2,13 +2,16 @@
 #include <unistd.h>
 
 #include "audio/ffmpeg/sound_writer.h"
+#include "audio/pcm.h"
 #include "audio/voice_spectra.h"
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/overwrite_guard.h"
+#include "cli/sound_card.h"
 #include "tasks/speak/hearing.h"
+#include "tasks/speak/voice_features.h"
 #include "tasks/speak/voice_store.h"
 #include "text/spoken/pieces.h"
 #include "text/unicode.h"
@@ -78,14 +81,15 @@ Voice choose_voice(const LoadOptions& model, const VoiceFlags& flags, const Over
 }  // namespace
 
 int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& terminal) {
-  std::vector<std::string> pieces = spoken_pieces(text_to_speak(flags, terminal), terminal);
+  std::vector<std::string> pieces = pieces_for(model.source, text_to_speak(flags, terminal), terminal);
   if (flags.dry_run) {
     for (const std::string& piece : pieces) terminal.print(piece + "\n");
     return 0;
   }
   const bool to_stdout = flags.output.empty() || flags.output == "-";
-  if (to_stdout ? isatty(STDOUT_FILENO) != 0 : is_terminal(flags.output))
-    fail<UsageError>("give -o FILE, or pipe the sound into a player");
+  const bool only_plays = flags.plays && flags.output.empty();
+  if (!only_plays && (to_stdout ? isatty(STDOUT_FILENO) != 0 : is_terminal(flags.output)))
+    fail<UsageError>("give -o FILE or --play, or pipe the sound into a player");
   flags.options.check();
   const SoundFormat& format = choose_format(flags);
   const OverwriteGuard guard({to_stdout ? "" : flags.output});
@@ -94,24 +98,32 @@ int speak_command(const LoadOptions& model, const SpeakFlags& flags, Terminal& t
   ByteSink sink{[&](std::string_view bytes) { file ? file->write(bytes) : terminal.print(bytes); }};
   if (!to_stdout && file.emplace(flags.output).is_draft())
     sink.overwrite = [&](Index offset, std::string_view bytes) { file->write_at(offset, bytes); };
-  SoundWriter writer(format, kSpeechRate, sink);
 
-  const Voice voice = choose_voice(model, flags.voice, guard, terminal);
+  const Voice voice =
+      names_a_network(model.source) ? Voice{flags.voice.voice} : choose_voice(model, flags.voice, guard, terminal);
   const OpenModel opened(locate_model(model.source, terminal, Task::kSpeak));
   guard.protect_model(opened.path());
-  LoadedModel loaded(opened.for_task(Task::kSpeak), model.runtime, terminal);
-  VoiceFeatures features = voice_features(voice, loaded, model.source.offline, terminal);
-  Speaker speaker(loaded, terminal);
-  Narration(speaker, std::move(features), voice.transcript, std::move(pieces), flags.options,
-            [&](std::span<const float> samples) { writer.add(samples); })
-      .run(terminal);
-  writer.finish();
+  if (is_network_file(opened.path())) guard.protect(opened.path().string() + ".json", "the voice's settings");
+  const std::unique_ptr<Synthesizer> synthesizer = open_synthesizer(opened, model, terminal);
+  // These two state their rate and take any, so they need no resampling.
+  const Index rate = format.name == "wav" || format.name == "flac" ? synthesizer->facts().rate : kSpeechRate;
+  SoundWriter writer(format, rate, sink);
+  std::optional<Speakers> speakers;
+  if (flags.plays) speakers.emplace(rate, "--play");
+  const auto on_sound = [&](std::span<const float> samples) {
+    if (!only_plays) writer.add(samples);
+    if (speakers) speakers->play(to_pcm(samples), terminal);
+  };
+  synthesizer->narrate(std::move(pieces), voice, flags.options, rate, on_sound, terminal)->run(terminal);
+  if (!only_plays) writer.finish();
   if (file) file->commit();
+  if (speakers) speakers->finish(terminal);
   return 0;
 }
 
 int add_voice_command(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal) {
   VoiceStore::expect_name(flags.name);
+  if (names_a_network(model.source)) fail<UsageError>("a Piper model cannot clone a voice; GLM-TTS can");
   const VoiceStore store;
   Voice voice = voice_from_file(model, flags, terminal);
   std::optional<OpenModel> opened;

@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
-#include "cli/microphone.h"
 #include "cli/overwrite_guard.h"
 #include "cli/recordings.h"
+#include "cli/sound_card.h"
 #include "tasks/transcribe/output/transcript_writer.h"
 #include "tasks/transcribe/words.h"
 #include "text/pattern.h"
@@ -206,11 +206,11 @@ class Batch {
 
 int transcribe_microphone(const LoadOptions& model, TranscribeFlags flags, Terminal& terminal) {
   locate_model(model.source, terminal, Task::kTranscribe);  // Nothing should be recorded during a download.
-  Microphone microphone;
+  Microphone microphone(kSampleRate, "--microphone");
   flags.files = {microphone.path()};
   flags.options.sound = {.raw_rate = kSampleRate, .live = true};
   const int status = Batch(model, flags, terminal).run();
-  if (Terminal::signal_received() == 0 && status == 0) microphone.expect_no_failure();
+  if (Terminal::signal_received() == 0 && status == 0) microphone.expect_no_failure(terminal);
   return status;
 }
 

@@ -17,6 +17,7 @@
   FAMILY(qwen3_family)         \
   FAMILY(glm_asr_family)       \
   FAMILY(glm_tts_family)       \
+  FAMILY(piper_family)         \
   FAMILY(whisper_family)       \
   FAMILY(llama_family)
 
@@ -96,7 +97,7 @@ ModelFacts read_facts(const ModelFiles& files) {
   const auto [family, architecture] = match_of(files);
   ModelFacts facts = family.facts;
   facts.architecture = architecture;
-  if (family.parts.empty()) {
+  if (family.landmarks.empty()) {
     expect_known_quantization(files.config());
     facts.tokens = read_token_facts(files.config(), files.settings_if_present("generation_config.json"));
   }

@@ -39,6 +39,8 @@ HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& 
   for (const Family& family : families()) {
     if (!family.parts.empty()) request.parts = family.parts;
   }
+  if (name == kDefaultSpeechModel)
+    request.advice = "For a voice of 60 MB that is quick on any processor, give -m piper";
   if (task == Task::kSpeak)
     request.needed_kind = fmt::format("a text-to-speech model, such as {}", kDefaultSpeechModel);
   return request;
@@ -52,14 +54,23 @@ fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task, co
       fail<UsageError>("--revision is for Hugging Face ids, but {} is on this machine", source.model);
     return source.model;
   }
-  if (id_of(source).ends_with(".gguf")) fail("there is no file {:?}", source.model);
+  if (id_of(source).ends_with(".gguf") || id_of(source).ends_with(".onnx")) fail("there is no file {:?}", source.model);
   if (!is_hub_id(id_of(source)))
     fail("{:?} is not a folder, a GGUF file or a Hugging Face id, such as openai/whisper-base. The short names are: {}",
          source.model, short_model_names());
   const HubRequest request = hub_request(source, task, check);
-  if (!request.tag.empty() && task != Task::kChat && task != Task::kNone)
-    fail<UsageError>("gloam reads only chat models from GGUF files, so {} cannot serve here", source.model);
+  if (is_voice_name(request.tag)) {
+    if (task != Task::kNone) expect_task({.task = Task::kSpeak}, task, source.model);
+  } else if (!request.tag.empty() && task != Task::kChat && task != Task::kNone) {
+    fail<UsageError>("gloam reads only chat models from GGUF files, so {} cannot serve here{}", source.model,
+                     task == Task::kSpeak ? ". A Piper voice has a name such as en_US-john-medium" : "");
+  }
   return fetch_model(request, watcher);
+}
+
+bool names_a_network(const ModelSource& source) {
+  return fs::exists(source.model) ? is_network_file(source.model)
+                                  : is_voice_name(hub_request(source, Task::kNone, {}).tag);
 }
 
 fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher) {

@@ -26,6 +26,9 @@ using ConfigCheck = std::function<void(const Json& config)>;
 fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task = Task::kNone,
                       const ConfigCheck& check = {});
 
+// True if the model is one ONNX file, as a Piper voice is. Nothing is downloaded to find that out.
+bool names_a_network(const ModelSource& source);
+
 // One of a model's companions, from its folder or else from the hub.
 fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher);
 

@@ -14,7 +14,10 @@ namespace gloam {
 OpenModel::OpenModel(const fs::path& path) : files_(path) {
   const Family* in_parts = family_of_parts(files_);
   const auto has_file = [&](const GraphFacts& graph) { return files_.has(graph.file); };
-  if (in_parts != nullptr && !files_.has(in_parts->parts[0]) && std::ranges::any_of(in_parts->facts.graphs, has_file)) {
+  if (is_network_file(path)) {
+    model_.facts = read_facts(files_);
+  } else if (in_parts != nullptr && !files_.has(in_parts->parts[0]) &&
+             std::ranges::any_of(in_parts->facts.graphs, has_file)) {
     model_.facts = read_facts(files_);
     PackageFiles package(path);
     for (const GraphFacts& graph : facts().graphs) {

@@ -14,6 +14,7 @@ const std::map<std::string, std::string> kShortNames = {
     {"whisper-large-v3-turbo", "openai/whisper-large-v3-turbo"},
     {"glm-asr", "zai-org/GLM-ASR-Nano-2512"},
     {"glm-tts", "zai-org/GLM-TTS"},
+    {"piper", "rhasspy/piper-voices:en_US-john-medium"},
     {"glm-4-9b", "unsloth/GLM-4-9B-0414-GGUF:Q4_K_M"},
     {"glm-4.5-air", "unsloth/GLM-4.5-Air-GGUF:Q4_K_M"},
     {"qwen3-0.6b", "Qwen/Qwen3-0.6B"},

@@ -7,8 +7,15 @@
 
 namespace gloam {
 
+bool is_network_file(const fs::path& path) { return path.extension() == ".onnx" && !fs::is_directory(path); }
+
 StoredFiles::StoredFiles(fs::path path) : path_(std::move(path)) {
   if (fs::is_directory(path_)) return;
+  if (is_network_file(path_)) {
+    if (!fs::exists(path_.string() + ".json"))
+      fail("{0} has no {0}.json beside it, as a Piper voice has. For an ONNX package, give its folder", path_.string());
+    return;
+  }
   const Gguf gguf = read_gguf(path_);
   checkpoints_.emplace("", translate_gguf(path_, gguf, dialect_of(gguf)));
 }
@@ -16,12 +23,14 @@ StoredFiles::StoredFiles(fs::path path) : path_(std::move(path)) {
 StoredFiles::StoredFiles(const Json& config) { checkpoints_.emplace("", Checkpoint(config)); }
 
 bool StoredFiles::has(const fs::path& name) const {
+  if (is_network_file(path_)) return name == ".onnx.json";
   if (name == "config.json" && whole() != nullptr) return true;
   if (name == "generation_config.json" && whole() != nullptr && whole()->gguf_settings()) return true;
   return !path_.empty() && fs::exists(path_ / name);
 }
 
 Json StoredFiles::settings(const fs::path& name) const {
+  if (is_network_file(path_)) return Json::read(path_.string() + ".json");
   if (name == "config.json" && whole() != nullptr) return whole()->config();
   if (name == "generation_config.json" && whole() != nullptr && whole()->gguf_settings())
     return gguf_generation_config(whole()->gguf_settings(), path_);

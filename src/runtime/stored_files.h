@@ -5,6 +5,9 @@
 
 namespace gloam {
 
+// A model that is one ONNX file. Its settings lie beside it, and are asked for as ".onnx.json".
+bool is_network_file(const fs::path& path);
+
 class StoredFiles : public ModelFiles {
  public:
   explicit StoredFiles(fs::path path);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 #include "base/ascii.h"
 #include "text/unicode.h"
@@ -42,6 +43,10 @@ auto digest_of(std::string_view text) {
   return digest;
 }
 
+bool is_same(std::string_view given, std::string_view secret) {
+  return CRYPTO_memcmp(digest_of(trim(given)).data(), digest_of(secret).data(), SHA256_DIGEST_LENGTH) == 0;
+}
+
 }  // namespace
 
 bool AccessPolicy::is_local() const { return is_loopback(ascii_lower(host)); }
@@ -69,12 +74,17 @@ void AccessPolicy::check_host_and_origin(const HttpRequest& request) const {
 void AccessPolicy::check_api_key(const HttpRequest& request) const {
   if (api_key.empty()) return;
   constexpr std::string_view kScheme = "bearer ";
-  const auto is_key = [&](std::string_view given) {
-    return CRYPTO_memcmp(digest_of(trim(given)).data(), digest_of(api_key).data(), SHA256_DIGEST_LENGTH) == 0;
-  };
+  const auto is_key = [&](std::string_view given) { return is_same(given, api_key); };
   const std::string given = request.header("Authorization");
   if (ascii_lower(given).starts_with(kScheme) && is_key(given.substr(kScheme.size()))) return;
   if (is_key(request.header("x-api-key"))) return;
+  // A browser can set no header of a WebSocket but its subprotocols. In hexadecimal, any key is fit for one.
+  std::string hex = "gloam-key.";
+  for (const unsigned char byte : api_key) hex += fmt::format("{:02x}", byte);
+  std::istringstream offered(request.header("Sec-WebSocket-Protocol"));
+  for (std::string protocol; std::getline(offered, protocol, ',');) {
+    if (is_same(protocol, hex) || is_same(protocol, "openai-insecure-api-key." + api_key)) return;
+  }
   throw ApiError(401, "the API key is missing or wrong; send it as Authorization: Bearer KEY", "", "invalid_api_key");
 }
 

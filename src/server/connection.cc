@@ -81,6 +81,15 @@ Index Connection::read(std::span<char> out) {
   return static_cast<Index>(count);
 }
 
+std::optional<Index> Connection::read_within(std::span<char> out, std::chrono::milliseconds time) {
+  if (taken_ < buffer_.size()) return read(out);
+  pollfd wanted{.fd = socket_, .events = POLLIN};
+  poll(&wanted, 1, static_cast<int>(time.count()));
+  const ssize_t count = recv(socket_, out.data(), out.size(), MSG_DONTWAIT);
+  if (count > 0) return count;
+  return count < 0 && should_retry() ? std::optional<Index>(0) : std::nullopt;
+}
+
 bool Connection::write(std::string_view bytes) {
   for (auto last_progress = Clock::now(); !bytes.empty();) {
     if (const ssize_t count = send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL); count >= 0) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -34,6 +35,10 @@ class Connection {
   // Some of the body. Returns how many bytes: 0 if the client has stopped sending, or is late.
   Index read(std::span<char> out);
   bool is_late() const { return late_; }
+
+  // For a protocol that sets its own deadlines: whatever comes within the time. Nothing once the client has closed.
+  std::optional<Index> read_within(std::span<char> out, std::chrono::milliseconds time);
+  const Pressure& pressure() const { return pressure_; }
 
   // False if the client is gone, or has stopped reading.
   bool write(std::string_view bytes);

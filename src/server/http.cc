@@ -2,12 +2,15 @@
 
 // Its own five would make a burst of clients wait a second to connect.
 #define CPPHTTPLIB_LISTEN_BACKLOG 512
+// Realtime's largest event holds 15 MiB of sound, in base64.
+#define CPPHTTPLIB_WEBSOCKET_MAX_PAYLOAD_LENGTH 21'000'000
 #include <httplib.h>
 
 #include "base/ascii.h"
 #include "base/json.h"
 #include "base/system.h"
 #include "server/connection_threads.h"
+#include "server/socket_reader.h"
 
 namespace gloam::server {
 namespace {
@@ -17,7 +20,7 @@ constexpr std::size_t kMostFormParts = 256;
 constexpr Index kMostFramingBytes = 1'000'000;
 
 // We act on none of these, but the library would, and it refuses some values before a handler can see the request.
-constexpr std::array kIgnoredHeaders = {"range", "accept", "upgrade"};
+constexpr std::array kIgnoredHeaders = {"range", "accept"};
 
 std::string without_ignored_headers(std::string_view head) {
   std::string kept;
@@ -56,10 +59,25 @@ class RequestStream : public httplib::Stream {
     keeps_alive_ ? response.set_header("Keep-Alive", "timeout=5") : response.set_header("Connection", "close");
   }
 
+  // From here on, the library reads frames.
+  void serve_socket(httplib::ws::WebSocket& socket) {
+    bool is_heard = true;
+    const auto send = [&](const std::string& message) { is_heard = is_heard && socket.send(message); };
+    const std::unique_ptr<SocketPeer> peer = upgrade(send);
+    SocketReader reader(connection_, *peer, is_heard,
+                        [&](const char* reason) { socket.close(httplib::ws::CloseStatus::GoingAway, reason); });
+    frames_ = &reader;
+    for (std::string message; socket.read(message) != httplib::ws::Fail; reader.end_message()) peer->receive(message);
+    frames_ = nullptr;
+  }
+
+  decltype(HttpResponse::upgrade) upgrade;
+
   bool keeps_alive() const { return keeps_alive_; }
   bool is_late() const { return connection_.is_late(); }
 
   ssize_t read(char* bytes, std::size_t count) override {
+    if (frames_ != nullptr) return frames_->fill({bytes, count}) ? static_cast<ssize_t>(count) : -1;
     if (!head_is_parsed_) {
       count = head_.copy(bytes, count, head_taken_);
       head_taken_ += count;
@@ -87,6 +105,7 @@ class RequestStream : public httplib::Stream {
 
  private:
   Connection& connection_;
+  SocketReader* frames_ = nullptr;
   std::string head_;
   std::size_t head_taken_ = 0;
   Index framing_bytes_ = 0;
@@ -108,6 +127,7 @@ class HttplibRequest : public HttpRequest {
   const std::string& method() const override { return request_.method; }
   const std::string& path() const override { return request_.path; }
   std::string header(const std::string& name) const override { return request_.get_header_value(name); }
+  std::string query(const std::string& name) const override { return request_.get_param_value(name); }
   bool client_disconnected() const override { return request_.is_connection_closed(); }
 
   std::string read_body(Index limit) override {
@@ -287,14 +307,27 @@ void HttpServer::start(Index connections, Handler handler) {
   const auto respond = [handler = std::move(handler)](const httplib::Request& request, httplib::Response& response,
                                                       const httplib::ContentReader* reader) {
     HttplibRequest http(request, reader);
-    set_response(handler(http), request, response);
-  };
-  // Only a POST has a body that matters. The library's routing would read any other's into memory.
-  server.set_pre_routing_handler([respond](const httplib::Request& request, httplib::Response& response) {
-    if (request.method == "POST") return Handled::Unhandled;
-    respond(request, response, nullptr);
+    HttpResponse ours = handler(http);
+    if (ours.upgrade && httplib::detail::is_websocket_upgrade(request)) {
+      current_stream->upgrade = std::move(ours.upgrade);
+      return Handled::Unhandled;
+    }
+    if (ours.upgrade) ours = {.body = ApiError(426, "this route is a WebSocket").response_body(), .status = 426};
+    set_response(std::move(ours), request, response);
     return Handled::Handled;
+  };
+  // Only a POST has a body that matters. The library's routing would read any other's into memory. An upgrade passes
+  // here too, and so meets the same checks as any request.
+  server.set_pre_routing_handler([respond](const httplib::Request& request, httplib::Response& response) {
+    return request.method == "POST" ? Handled::Unhandled : respond(request, response, nullptr);
   });
+  server.set_websocket_ping_interval(0);  // It would take a second thread for each socket.
+  server.WebSocket(
+      R"([\s\S]*)",
+      [](const httplib::Request&, httplib::ws::WebSocket& socket) { current_stream->serve_socket(socket); },
+      [](const std::vector<std::string>& offered) {
+        return std::ranges::count(offered, "realtime") > 0 ? "realtime" : "";
+      });
   server.Post(R"([\s\S]*)", [respond](const httplib::Request& request, httplib::Response& response,
                                       const httplib::ContentReader& reader) { respond(request, response, &reader); });
   server.set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {

@@ -41,6 +41,7 @@ class HttpRequest {
   virtual const std::string& path() const = 0;
   // Empty if it is absent.
   virtual std::string header(const std::string& name) const = 0;
+  virtual std::string query(const std::string& name) const = 0;
 
   virtual std::string read_body(Index limit) = 0;
   virtual std::vector<FormPart> read_form(Index limit) = 0;
@@ -54,6 +55,20 @@ struct ResponseWriter {
   std::function<bool()> client_disconnected;
 };
 
+// The server's end of a WebSocket. All its calls come on the connection's thread.
+class SocketPeer {
+ public:
+  using Send = std::function<void(const std::string& message)>;
+
+  virtual ~SocketPeer() = default;
+
+  virtual void receive(std::string_view message) = 0;
+  // Called after each message, and often between them.
+  virtual void advance() = 0;
+  // Whether advance() may soon have something to send.
+  virtual bool is_busy() const = 0;
+};
+
 struct HttpResponse {
   std::string body;
   std::string type = "application/json";
@@ -61,6 +76,8 @@ struct HttpResponse {
   std::multimap<std::string, std::string> headers;
   // If set, it writes the body. Returning false breaks the connection, so that a part cannot pass for the whole.
   std::function<bool(const ResponseWriter&)> stream;
+  // If set, the connection becomes a WebSocket. It is kept until that closes.
+  std::function<std::unique_ptr<SocketPeer>(SocketPeer::Send)> upgrade;
 };
 
 class HttpServer {

@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "base/json.h"
+#include "tasks/option.h"
 #include "text/unicode.h"
 
 namespace gloam::server {
@@ -46,11 +48,31 @@ class PlainEvents : public EventStream {
 
 }  // namespace
 
+ApiError current_failure() try { throw; } catch (const ApiError& error) {
+  return error;
+} catch (const JsonError& error) {
+  return {400, error.what(), error.key};
+} catch (const OptionError& error) {
+  return {400, error.what(), error.key};
+} catch (const Error& error) {
+  return {400, error.what()};
+} catch (const Cancelled&) {
+  return {kClientClosedRequest, "the client left"};
+} catch (const std::exception& error) {
+  return {500, error.what()};
+}
+
 JobHandle::JobHandle(Worker& worker) : state_(std::make_shared<State>(worker, worker.reserve())) {
   if (!state_->slot) throw ApiError(429, "the server's queue is full; try again shortly", "", "rate_limit_exceeded");
 }
 
 void JobHandle::submit(Work work) const { state_->worker.submit(state_->channel, std::move(work)); }
+
+Channel::Update JobHandle::receive(std::chrono::milliseconds time) const {
+  Channel::Update update = channel().receive(time);
+  if (update.failure) rethrow_for_client(update.failure);
+  return update;
+}
 
 HttpResponse JobHandle::full_response(const HttpRequest& http, std::string type) const {
   HttpResponse response{.type = std::move(type)};

@@ -17,6 +17,11 @@ class EventStream {
   virtual std::string failure_event(const ApiError& error) = 0;
 };
 
+inline constexpr int kClientClosedRequest = 499;  // As nginx logs it.
+
+// What is being thrown, as a client should see it. On a request's own thread, an Error comes from what it sent.
+ApiError current_failure();
+
 // Dropping the last copy cancels the work, and frees its slot.
 class JobHandle {
  public:
@@ -27,6 +32,11 @@ class JobHandle {
   Channel& channel() const { return *state_->channel; }
 
   void submit(Work work) const;
+
+  // What the work has sent, waiting at most so long for it. Throws the work's failure.
+  Channel::Update receive(std::chrono::milliseconds time = {}) const;
+  // Hands on all that the work sends, and then throws any failure. False if the client is gone.
+  bool forward(const ResponseWriter& writer, EventStream* events = nullptr) const;
 
   // Each throws if the work fails before anything has been sent, or if the client leaves.
   HttpResponse full_response(const HttpRequest& http, std::string type) const;
@@ -45,8 +55,6 @@ class JobHandle {
   };
 
   HttpResponse begin_response(const HttpRequest& http, std::string type) const;
-  // Throws the work's failure, after all that came before it. False if the client is gone.
-  bool forward(const ResponseWriter& writer, EventStream* events) const;
 
   std::shared_ptr<State> state_;
 };

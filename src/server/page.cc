@@ -11,7 +11,10 @@ GLOAM_EMBED(page_main, "web/main.js")
 GLOAM_EMBED(page_api, "web/api.js")
 GLOAM_EMBED(page_parts, "web/parts.js")
 GLOAM_EMBED(page_sound, "web/sound.js")
-GLOAM_EMBED(page_conversation, "web/conversation.js")
+GLOAM_EMBED(page_capture, "web/capture.js")
+GLOAM_EMBED(page_realtime, "web/realtime.js")
+GLOAM_EMBED(page_messages, "web/messages.js")
+GLOAM_EMBED(page_take, "web/take.js")
 GLOAM_EMBED(page_transcribe, "web/transcribe.js")
 GLOAM_EMBED(page_chat, "web/chat.js")
 GLOAM_EMBED(page_speak, "web/speak.js")
@@ -30,7 +33,10 @@ std::map<std::string, server::HttpResponse> server::page_files() {
           {"/api.js", file(page_api())},
           {"/parts.js", file(page_parts())},
           {"/sound.js", file(page_sound())},
-          {"/conversation.js", file(page_conversation())},
+          {"/capture.js", file(page_capture())},
+          {"/realtime.js", file(page_realtime())},
+          {"/messages.js", file(page_messages())},
+          {"/take.js", file(page_take())},
           {"/transcribe.js", file(page_transcribe())},
           {"/chat.js", file(page_chat())},
           {"/speak.js", file(page_speak())},

@@ -3,25 +3,13 @@
 #include <fmt/ranges.h>
 
 #include "base/system.h"
+#include "server/documents.h"
 #include "server/page.h"
+#include "server/realtime/session.h"
 
 namespace gloam::server {
-namespace {
 
-template <class Service>
-Service& needed(const std::unique_ptr<Service>& service, std::string_view flag) {
-  if (service) return *service;
-  throw ApiError(404, fmt::format("this server has no model for this route; start it with {} MODEL", flag), "model",
-                 "model_not_found");
-}
-
-}  // namespace
-
-Router::Router(ServerState& server, Watcher& watcher) : server_(server) {
-  const Settings& settings = server.settings;
-  if (!settings.asr.empty()) asr_ = std::make_unique<TranscriptionService>(server, watcher);
-  if (!settings.tts.empty()) tts_ = std::make_unique<SpeechService>(server, asr_.get(), watcher);
-  if (!settings.chat.empty()) chat_ = std::make_unique<ChatService>(server, watcher);
+Router::Router(Services& services) : services_(services), server_(services.state) {
   add_model_endpoints();
   add_server_endpoints();
 }
@@ -29,29 +17,44 @@ Router::Router(ServerState& server, Watcher& watcher) : server_(server) {
 void Router::add_model_endpoints() {
   using Id = const std::string&;
   const auto add_voice = [this](HttpRequest& http, Id) {
-    const JobHandle slot(needed(tts_, "--tts").worker());
-    return tts_->voices().add(http);
+    const JobHandle slot(services_.tts().worker());
+    return services_.tts().voices().add(http);
   };
   const auto chat = [this](ChatService::Protocol read, const char* prompt_key) {
-    return [=, this](HttpRequest& http, Id) { return needed(chat_, "--chat").answer(http, read, prompt_key); };
+    return [=, this](HttpRequest& http, Id) { return services_.chat().answer(http, read, prompt_key); };
   };
   endpoints_ = {
-      {"POST", "/v1/audio/transcriptions",
-       [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http); }},
+      {"POST", "/v1/audio/transcriptions", [this](HttpRequest& http, Id) { return services_.asr().transcribe(http); }},
       {"POST", "/v1/audio/translations",
-       [this](HttpRequest& http, Id) { return needed(asr_, "--asr").transcribe(http, /*translates=*/true); }},
+       [this](HttpRequest& http, Id) { return services_.asr().transcribe(http, /*translates=*/true); }},
       {"POST", "/v1/chat/completions", chat(read_chat_completion, "messages")},
       {"POST", "/v1/completions", chat(read_text_completion, "prompt")},
       {"POST", "/v1/responses", chat(read_response, "input")},
       {"POST", "/v1/messages", chat(read_message, "messages")},
       {"POST", "/v1/messages/count_tokens",
-       [this](HttpRequest& http, Id) { return needed(chat_, "--chat").count_tokens(http); }},
-      {"POST", "/v1/audio/speech", [this](HttpRequest& http, Id) { return needed(tts_, "--tts").speak(http); }},
+       [this](HttpRequest& http, Id) { return services_.chat().count_tokens(http); }},
+      {"POST", "/v1/audio/speech", [this](HttpRequest& http, Id) { return services_.tts().speak(http); }},
       {"POST", "/v1/audio/voices", add_voice},
-      {"GET", "/v1/audio/voices", [this](HttpRequest&, Id) { return needed(tts_, "--tts").voices().list(); }},
-      {"DELETE", "/v1/audio/voices/{id}",
-       [this](HttpRequest&, Id id) { return needed(tts_, "--tts").voices().remove(id); }},
+      {"GET", "/v1/audio/voices", [this](HttpRequest&, Id) { return services_.tts().voices().list(); }},
+      {"DELETE", "/v1/audio/voices/{id}", [this](HttpRequest&, Id id) { return services_.tts().voices().remove(id); }},
+      {"GET", "/v1/realtime", [this](HttpRequest& http, Id) { return open_realtime(http); }},
+      {"POST", "/v1/transcripts", [](HttpRequest& http, Id) { return write_transcript(http); }},
+      {"POST", "/v1/markdown", [](HttpRequest& http, Id) { return render_markdown(http); }, true, /*is_quiet=*/true},
   };
+}
+
+HttpResponse Router::open_realtime(const HttpRequest& http) {
+  const bool only_transcribes = http.query("intent") == "transcription" || server_.settings.chat.empty();
+  if (only_transcribes) services_.asr();
+  const WorkLimits& limits = server_.settings.limits;
+  const bool has_room = ++sockets_ <= limits.running + limits.waiting;
+  const std::shared_ptr<void> place(nullptr, [this](void* /*nothing*/) { --sockets_; });
+  if (!has_room)
+    throw ApiError(429, "the server has as many sockets as --batch and --queue allow", "", "rate_limit_exceeded");
+  return {.upgrade = [this, only_transcribes, place](SocketPeer::Send send) {
+    return std::make_unique<RealtimeSession>(
+        services_, only_transcribes, [send = std::move(send)](const ToolJson& event) { send(json_text(event)); });
+  }};
 }
 
 void Router::add_server_endpoints() {
@@ -84,26 +87,32 @@ ToolJson Router::models() const {
                     {"owned_by", "gloam"},
                     {"task", task}});
   };
-  if (chat_) {
+  if (!server_.settings.chat.empty()) {
     add(server_.settings.chat, "chat");
-    list.back().update({{"max_model_len", chat_->context()}, {"reasons", chat_->reasons()}});
+    list.back().update({{"max_model_len", services_.chat().context()}, {"reasons", services_.chat().reasons()}});
   }
-  if (asr_) add(server_.settings.asr, "asr");
-  if (tts_) add(server_.settings.tts, "tts");
+  if (!server_.settings.asr.empty()) {
+    add(server_.settings.asr, "asr");
+    list.back().update({{"languages", services_.asr().languages()}, {"translates", services_.asr().is_prompted()}});
+  }
+  if (!server_.settings.tts.empty()) {
+    add(server_.settings.tts, "tts");
+    list.back()["clones"] = services_.tts().facts().clones;
+  }
   return list;
 }
 
 std::string Router::metrics() {
   Metrics& metrics = server_.metrics;
-  const auto add = [&](const auto& service, std::string_view task) {
-    if (!service) return;
+  const auto add = [&](Worker& worker, std::string_view task) {
     const std::string labels = fmt::format(R"(task="{}")", task);
-    metrics.set("gloam_requests_running", labels, static_cast<double>(service->worker().running()));
-    metrics.set("gloam_requests_waiting", labels, static_cast<double>(service->worker().waiting()));
+    metrics.set("gloam_requests_running", labels, static_cast<double>(worker.running()));
+    metrics.set("gloam_requests_waiting", labels, static_cast<double>(worker.waiting()));
   };
-  add(asr_, "asr");
-  add(chat_, "chat");
-  add(tts_, "tts");
+  if (!server_.settings.asr.empty()) add(services_.asr().worker(), "asr");
+  if (!server_.settings.chat.empty()) add(services_.chat().worker(), "chat");
+  if (!server_.settings.tts.empty()) add(services_.tts().worker(), "tts");
+  metrics.set("gloam_sockets_open", "", static_cast<double>(sockets_));
   metrics.set("process_resident_memory_bytes", "", static_cast<double>(resident_memory()));
   return metrics.text();
 }

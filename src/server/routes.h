@@ -1,8 +1,7 @@
-// The models that are served, and which of them answers what.
+// Which of the models answers what.
 #pragma once
 
-#include "server/chat/chat_service.h"
-#include "server/speech_service.h"
+#include "server/services.h"
 
 namespace gloam::server {
 
@@ -11,12 +10,12 @@ struct Endpoint {
   std::string path;  // One that ends in {id} takes anything there.
   std::function<HttpResponse(HttpRequest& http, const std::string& id)> answer;
   bool needs_key = true;
+  bool is_quiet = false;  // It is logged only when it fails, as a GET is.
 };
 
 class Router {
  public:
-  // Loads the models.
-  Router(ServerState& server, Watcher& watcher);
+  explicit Router(Services& services);
 
   // Throws 404 or 405 if there is none. Sets `id`.
   const Endpoint& find(const HttpRequest& http, std::string& id) const;
@@ -26,12 +25,12 @@ class Router {
   void add_server_endpoints();
   ToolJson models() const;
   std::string metrics();
+  HttpResponse open_realtime(const HttpRequest& http);
 
+  Services& services_;
   ServerState& server_;
   std::time_t started_ = std::time(nullptr);
-  std::unique_ptr<TranscriptionService> asr_;
-  std::unique_ptr<SpeechService> tts_;
-  std::unique_ptr<ChatService> chat_;  // Last, since its experts take what memory is left.
+  std::atomic<Index> sockets_ = 0;
   std::vector<Endpoint> endpoints_;
 };
 

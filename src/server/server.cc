@@ -4,6 +4,7 @@
 
 #include "server/chat/message_writer.h"
 #include "server/routes.h"
+#include "server/wyoming.h"
 
 namespace gloam::server {
 namespace {
@@ -12,23 +13,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::seconds kTrimTime{1};
-constexpr int kClientClosedRequest = 499;  // As nginx logs it.
 constexpr Index kSpareConnections = 128;
-
-// What is being thrown, as a client should see it. On a request's own thread, an Error comes from what it sent.
-ApiError current_failure() try { throw; } catch (const ApiError& error) {
-  return error;
-} catch (const JsonError& error) {
-  return {400, error.what(), error.key};
-} catch (const OptionError& error) {
-  return {400, error.what(), error.key};
-} catch (const Error& error) {
-  return {400, error.what()};
-} catch (const Cancelled&) {
-  return {kClientClosedRequest, "the client left"};
-} catch (const std::exception& error) {
-  return {500, error.what()};
-}
 
 class Dispatcher {
  public:
@@ -47,6 +32,10 @@ class Dispatcher {
                   .status = error.status};
     }
     add_headers(request, response);
+    if (response.upgrade)
+      response.upgrade = [record, upgrade = std::move(response.upgrade)](SocketPeer::Send send) {
+        return upgrade(std::move(send));
+      };
     if (!response.stream) return response;
     response.stream = [record, stream = std::move(response.stream)](const ResponseWriter& writer) {
       try {
@@ -121,7 +110,7 @@ class Dispatcher {
     server_.metrics.count("gloam_http_requests_total", fmt::format(R"({},status="{}")", labels, record.status));
     if (endpoint != nullptr && endpoint->method == "POST" && record.status == 200)
       server_.metrics.observe_seconds("gloam_request_seconds", labels, seconds);
-    if (record.status == 200 && (endpoint == nullptr || endpoint->method == "GET")) return;
+    if (record.status == 200 && (endpoint == nullptr || endpoint->method == "GET" || endpoint->is_quiet)) return;
     log(fmt::format("{} {} {:.2f} s{}", endpoint != nullptr ? endpoint->method + " " + endpoint->path : "(no route)",
                     record.status, seconds, record.cause));
   }
@@ -165,11 +154,15 @@ void serve(const Settings& settings, Watcher& watcher) {
   const AccessPolicy& access = settings.access;
   HttpServer http(access.host, settings.port);  // First, since a port in use should not wait for the weights.
   ServerState server{settings, device_lock(settings.load.runtime.device)};
-  const Router router(server, watcher);
+  std::optional<WyomingServer> wyoming;
+  if (settings.wyoming_port) wyoming.emplace(settings.wyoming_host, static_cast<int>(*settings.wyoming_port));
+  Services services(server, watcher);
+  const Router router(services);
   Dispatcher dispatcher(server, router, watcher);
   if (!access.is_local() && access.api_key.empty())
     watcher.warn("anyone who can reach this machine can use the server; --api-key prevents that");
   const bool is_ipv6 = access.host.find(':') != std::string::npos;
+  const auto stop_wyoming = wyoming ? wyoming->start(services, watcher) : nullptr;
   watcher.note(fmt::format("listening on http://{}:{}", is_ipv6 ? "[" + access.host + "]" : access.host, http.port()));
   http.start(3 * (settings.limits.running + settings.limits.waiting) + kSpareConnections,
              [&](HttpRequest& request) { return dispatcher.dispatch(request); });

@@ -17,6 +17,8 @@ struct Settings {
 
   AccessPolicy access;
   int port = 8000;
+  std::optional<Index> wyoming_port;
+  std::string wyoming_host = "127.0.0.1";
 
   WorkLimits limits;  // For each model.
   std::optional<Index> context;

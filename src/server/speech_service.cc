@@ -3,9 +3,8 @@
 #include "audio/ffmpeg/sound_writer.h"
 #include "audio/voice_spectra.h"
 #include "runtime/model_source.h"
-#include "tasks/speak/narration.h"
 #include "text/base64.h"
-#include "text/spoken/pieces.h"
+#include "text/spoken/clauses.h"
 
 namespace gloam::server {
 namespace {
@@ -15,7 +14,15 @@ constexpr std::size_t kMostInputBytes = 20'000;
 
 enum class Delivery : std::uint8_t { kWhole, kBytes, kEvents };
 
-struct SpeechRequest {
+// So that no request waits for a download, or learns that one is impossible, all is fetched at the start.
+LoadOptions offline(LoadOptions load) {
+  load.source.offline = true;
+  return load;
+}
+
+}  // namespace
+
+struct SpeechService::Request {
   std::vector<std::string> pieces;
   SpeakOptions options;
   const SoundFormat* format = nullptr;
@@ -23,15 +30,13 @@ struct SpeechRequest {
   Voice voice;
 };
 
-// All but the voice.
-SpeechRequest read_request(Parameters& given, const Speaker& speaker, Watcher& watcher) {
+SpeechService::Request SpeechService::read_request(Parameters& given, Watcher& watcher) const {
   const std::string input = given["input"].string();
   if (input.size() > kMostInputBytes)
     given["input"].reject(fmt::format("is longer than {} bytes; send it in parts", kMostInputBytes));
-  SpeechRequest request;
+  Request request;
   try {
-    request.pieces = spoken_pieces(input, watcher);
-    for (const std::string& piece : request.pieces) speaker.encode(piece);
+    request.pieces = synthesizer_->pieces_of(input, watcher);
   } catch (const Error& error) {
     throw ApiError(400, error.what(), "input");
   }
@@ -45,30 +50,29 @@ SpeechRequest read_request(Parameters& given, const Speaker& speaker, Watcher& w
   const bool wants_events = given["stream_format"] ? given.choice("stream_format", {"audio", "sse"}) == "sse"
                                                    : given["stream"].boolean_or(false);
   if (wants_events) request.delivery = Delivery::kEvents;
-  given.only("instructions", R"("")");
+  if (!given["instructions"].string_or("").empty())
+    watcher.warn("ignored the instructions, which this model cannot follow");
   return request;
 }
-
-}  // namespace
 
 // One request on the worker's thread.
 class SpeechService::Speech {
  public:
-  Speech(SpeechService& service, const SpeechRequest& request, Channel& channel)
+  Speech(SpeechService& service, const Request& request, Channel& channel)
       : service_(service),
         delivery_(request.delivery),
         channel_(channel),
         writer_(*request.format, kSpeechRate, byte_sink()),
-        narration_(service.speaker_, voice_features(request.voice, service.model_, /*offline=*/true, channel),
-                   request.voice.transcript, request.pieces, request.options,
-                   [this](std::span<const float> samples) { add(samples); }) {}
+        narration_(service.synthesizer_->narrate(
+            request.pieces, request.voice, request.options, kSpeechRate,
+            [this](std::span<const float> samples) { add(samples); }, channel)) {}
 
   void step() {
-    if (narration_.advance(channel_)) return service_.speaker_.scheduler.step(channel_);
+    if (narration_->advance(channel_)) return;
     writer_.finish();
     flush();
-    const Index in = narration_.text_tokens();
-    const Index out = narration_.codes_made();
+    const Index in = narration_->units_read;
+    const Index out = narration_->units_made;
     channel_.send(delivery_ != Delivery::kEvents
                       ? held_
                       : event({{"type", "speech.audio.done"},
@@ -102,36 +106,48 @@ class SpeechService::Speech {
   Channel& channel_;
   std::string held_;
   SoundWriter writer_;
-  Narration narration_;
+  std::unique_ptr<Narration> narration_;
 };
 
 SpeechService::SpeechService(ServerState& server, TranscriptionService* recogniser, Watcher& watcher)
     : server_(server),
-      voices_(recogniser),
       opened_(server.settings.locate(server.settings.tts, Task::kSpeak, watcher)),
-      model_(opened_.for_task(Task::kSpeak), server.settings.load.runtime, watcher),
-      speaker_(model_, watcher),
+      synthesizer_(open_synthesizer(opened_, offline(server.settings.load), watcher)),
+      voices_(recogniser, synthesizer_->facts()),
       worker_(server.device_lock, server.settings.limits) {
-  // So that no request waits for a download, or learns that one is impossible.
   for (const PinnedFile& companion : opened_.facts().companions)
     locate_companion(opened_.path(), companion, server.settings.load.source.offline, watcher);
-  voice_features(default_voice(), model_, /*offline=*/true, watcher);
+  const Voice sample = default_voice();
+  synthesizer_->warm_up(&sample, watcher);
+}
+
+void SpeechService::submit(const JobHandle& handle, Request request) {
+  handle.submit([this, request = std::move(request)](Channel& channel) -> Step {
+    return [speech = std::make_shared<Speech>(*this, request, channel)] { speech->step(); };
+  });
+}
+
+JobHandle SpeechService::begin(std::string_view text, Voice voice, const SpeakOptions& options) {
+  JobHandle handle(worker_);
+  submit(handle, {synthesizer_->pieces_of(text, handle.channel()), options, find_sound_format("pcm"), Delivery::kBytes,
+                  std::move(voice)});
+  return handle;
 }
 
 HttpResponse SpeechService::speak(HttpRequest& http) {
   const JobHandle handle(worker_);
   Parameters given(http.read_body(kMostBodyBytes), /*ignored=*/{"model", "user"});
-  SpeechRequest request = read_request(given, speaker_, handle.channel());
+  Request request = read_request(given, handle.channel());
   const std::array voice = {given["voice"], given["ref_audio"], given["ref_text"]};
   given.reject_unknown();
   request.voice = voices_.chosen_by(voice[0], voice[1], voice[2], http, handle.channel());
-  speaker_.encode(spoken_form(request.voice.transcript));  // Its pinyin may lack a token.
+  Watcher nobody;
+  if (has_words(request.voice.transcript))
+    synthesizer_->pieces_of(request.voice.transcript, nobody);  // Its pinyin may lack a token.
 
   const Delivery delivery = request.delivery;
   const std::string type(request.format->media_type);
-  handle.submit([this, request = std::move(request)](Channel& channel) -> Step {
-    return [speech = std::make_shared<Speech>(*this, request, channel)] { speech->step(); };
-  });
+  submit(handle, std::move(request));
   if (delivery == Delivery::kEvents) return handle.sse_response(http, "speech.audio.error");
   return delivery == Delivery::kWhole ? handle.full_response(http, type) : handle.streamed_response(http, type);
 }

@@ -1,8 +1,9 @@
 // The endpoint that speaks.
 #pragma once
 
+#include "server/parameters.h"
 #include "server/voice_service.h"
-#include "tasks/speak/speaker.h"
+#include "tasks/speak/synthesizer.h"
 
 namespace gloam::server {
 
@@ -12,17 +13,25 @@ class SpeechService {
 
   HttpResponse speak(HttpRequest& http);
 
+  // For another protocol. The job sends 16-bit samples at 24 kHz.
+  JobHandle begin(std::string_view text, Voice voice, const SpeakOptions& options);
+
+  const SpeakerFacts& facts() const { return synthesizer_->facts(); }
   const VoiceService& voices() const { return voices_; }
   Worker& worker() { return worker_; }
 
  private:
+  struct Request;
   class Speech;
 
+  // All but the voice.
+  Request read_request(Parameters& given, Watcher& watcher) const;
+  void submit(const JobHandle& handle, Request request);
+
   ServerState& server_;
-  VoiceService voices_;
   OpenModel opened_;
-  LoadedModel model_;
-  Speaker speaker_;
+  std::unique_ptr<Synthesizer> synthesizer_;
+  VoiceService voices_;
   Worker worker_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "server/documents.h"
 #include "server/job_handle.h"
 #include "text/unicode.h"
 
@@ -29,10 +30,12 @@ std::string TranscriptReply::add(const Segment& segment) {
   for (Document& document : documents_) document.text += document.writer.add(segment);
   if (!streams_) return "";
   const std::string_view added = std::string_view(json_.whole_text()).substr(before);
-  const std::string delta = event({{"type", "transcript.text.delta"},
-                                   {"delta", before == 0 ? trim(added) : added},
-                                   {"start", segment.start},
-                                   {"end", segment.end}});
+  ToolJson fields = {{"type", "transcript.text.delta"},
+                     {"delta", before == 0 ? trim(added) : added},
+                     {"start", segment.start},
+                     {"end", segment.end}};
+  if (documents_.size() > 1) fields.update(editable_form(segment));
+  const std::string delta = event(fields);
   return has_speakers_ ? delta + event(ToolJson::parse(diarized_segment(segment, count_++))) : delta;
 }
 

@@ -131,12 +131,29 @@ HttpResponse TranscriptionService::transcribe(HttpRequest& http, bool translates
 }
 
 std::string TranscriptionService::words_in(std::span<const float> samples, const HttpRequest& http) {
-  const JobHandle handle(worker_);
-  auto job = std::make_shared<Job>(TranscribeOptions(), TranscriptReply("text", false, false, "", {}),
-                                   std::vector(samples.begin(), samples.end()));
+  return std::string(trim(begin({samples.begin(), samples.end()}, {}).full_response(http, "").body));
+}
+
+JobHandle TranscriptionService::begin(std::vector<float> samples, const TranscribeOptions& options) {
+  JobHandle handle(worker_);
+  auto job = std::make_shared<Job>(options, TranscriptReply("text", false, false, "", {}), std::move(samples));
   job->source = std::make_unique<HeldAudio>(job->samples);
   submit(handle, std::move(job));
-  return std::string(trim(handle.full_response(http, "").body));
+  return handle;
+}
+
+std::vector<std::string_view> TranscriptionService::languages() const {
+  if (!is_prompted()) return {"en", "zh", "yue"};
+  std::vector<std::string_view> codes;
+  for (const Language& language : all_languages()) codes.push_back(language.code);
+  return codes;
+}
+
+// It is too little work to queue, and the workers offer the lock at every poll.
+std::vector<float> TranscriptionService::detect_speech(std::span<const float> samples, SpeechDetector::Memory& memory) {
+  const std::scoped_lock guard(server_.device_lock);
+  Watcher nobody;
+  return (detector_ ? *detector_ : detector_.emplace(/*threads=*/1, nobody)).detect(samples, memory, nobody);
 }
 
 void TranscriptionService::submit(const JobHandle& handle, std::shared_ptr<Job> job) {

@@ -60,18 +60,28 @@ Hearing VoiceService::hearing(const HttpRequest& http, bool checks) const {
   };
 }
 
+void VoiceService::expect_cloning(const char* parameter) const {
+  if (!speaker_.clones) throw ApiError(400, "this server's model cannot clone a voice; GLM-TTS can", parameter);
+}
+
+std::vector<std::string> VoiceService::names() const {
+  Watcher quiet;
+  std::vector<std::string> names = speaker_.names;
+  if (!speaker_.clones || !store_.has("default")) names.insert(names.begin(), "default");
+  if (!speaker_.clones) return names;
+  for (const Voice& voice : in_store([&] { return store_.list(quiet); })) names.push_back(voice.name);
+  return names;
+}
+
 HttpResponse VoiceService::list() const {
   Watcher quiet;
-  ToolJson names = store_.has("default") ? ToolJson::array() : ToolJson::array({"default"});
   ToolJson records = ToolJson::array();
-  for (const Voice& voice : in_store([&] { return store_.list(quiet); })) {
-    names.push_back(voice.name);
-    records.push_back(record_of(voice));
-  }
-  return {json_text({{"voices", names}, {"uploaded_voices", records}})};
+  for (const Voice& voice : in_store([&] { return store_.list(quiet); })) records.push_back(record_of(voice));
+  return {json_text({{"voices", names()}, {"uploaded_voices", records}})};
 }
 
 HttpResponse VoiceService::add(HttpRequest& http) const {
+  expect_cloning("audio_sample");
   std::vector<FormPart> form = http.read_form(kMostFormBytes);
   FormPart sample = take_file(form, "audio_sample");
   Parameters given(form);
@@ -89,7 +99,13 @@ HttpResponse VoiceService::add(HttpRequest& http) const {
   voice.consent = consent;
   voice.description = description;
   const Voice saved = in_store([&] { return store_.save(name, std::move(voice), watcher); });
-  return {json_text({{"success", true}, {"voice", record_of(saved)}, {"warnings", watcher.warnings}})};
+  return {json_text({{"id", saved.name},
+                     {"object", "audio.voice"},
+                     {"name", saved.name},
+                     {"created_at", saved.created_at},
+                     {"success", true},
+                     {"voice", record_of(saved)},
+                     {"warnings", watcher.warnings}})};
 }
 
 HttpResponse VoiceService::remove(const std::string& name) const {
@@ -100,15 +116,21 @@ HttpResponse VoiceService::remove(const std::string& name) const {
 
 Voice VoiceService::chosen_by(const Json& voice, const Json& recording, const Json& transcript, const HttpRequest& http,
                               Watcher& watcher) const {
+  if (recording) expect_cloning("ref_audio");
   if (recording)
     return make_voice(bytes_in(recording), "ref_audio", transcript.string_or(""), hearing(http, /*checks=*/false),
                       watcher);
   if (transcript) transcript.reject("goes with ref_audio; a saved voice has its own");
+  return named_by(voice);
+}
+
+Voice VoiceService::named_by(const Json& voice) const {
   std::string name = !voice || voice.is_string() ? voice.string_or("default") : voice["id"].string();
-  if (!store_.has(name) && std::ranges::count(kOpenAiVoices, ascii_lower(name)) > 0) name = "default";
-  if (!store_.has(name) && ascii_lower(name) != "default")
+  const bool is_known = speaker_.clones ? store_.has(name) : std::ranges::count(speaker_.names, name) > 0;
+  if (!is_known && std::ranges::count(kOpenAiVoices, ascii_lower(name)) > 0) name = "default";
+  if (!is_known && ascii_lower(name) != "default")
     voice.reject("is not a saved voice; GET /v1/audio/voices lists them");
-  return store_.load(name);
+  return speaker_.clones ? store_.load(name) : Voice{name};
 }
 
 }  // namespace gloam::server

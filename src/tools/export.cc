@@ -176,6 +176,7 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
   expect_replaceable(destination);
   const auto check = [&](const Json& config) { expect_exportable(config, options.reader); };
   // One commit's folder, so every file that follows is of one revision.
+  if (names_a_network(source)) fail<UsageError>("{} is ONNX already", source.model);
   const fs::path folder = locate_model(source, watcher, Task::kNone, check);
   const Family* in_parts = fs::is_directory(folder) ? family_of_parts(StoredFiles(folder)) : nullptr;
   const auto expect_checkpoint = [&](bool is_package) {

@@ -94,6 +94,7 @@ std::map<std::string, Matrix> trace_voice(const OpenModel& model, const RuntimeO
 
 std::map<std::string, Matrix> trace(const OpenModel& model, const RuntimeOptions& options, const Tokens& ids,
                                     AudioSource* audio, Watcher& watcher) {
+  if (is_network_file(model.path())) fail<UsageError>("a Piper voice runs whole in ONNX Runtime, so it has no trace");
   return (model.facts().task == Task::kSpeak ? trace_voice : trace_tokens)(model, options, ids, audio, watcher);
 }
 

@@ -1,6 +1,7 @@
 import fcntl
 import importlib
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -11,11 +12,12 @@ import torch
 import transformers
 
 from downloads import downloaded
-from harness import SHARED
+from harness import SHARED, edit_json
 from loopback_hub import loopback_hub
 from reference.checkpoints import download
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
+from reference.piper import PIPER_VOICES, download_piper
 from reference.speech import ROOT, read_audio, write_wav
 from shipped import output_of
 from tiny import TinyGlmAsr, TinyLlama
@@ -58,6 +60,22 @@ def whisper_base(published):
 @pytest.fixture(scope="session")
 def smollm2(published):
     return published("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def piper(pytestconfig):
+    if not shutil.which("espeak-ng"):
+        pytest.skip("needs the espeak-ng program")
+    return downloaded(PIPER_VOICES, download_piper, real=pytestconfig.getoption("--real"))
+
+
+@pytest.fixture(scope="session")
+def steady_piper(piper, tmp_path_factory):
+    """The same voice with its noise turned off, so that what a recogniser hears does not depend on chance."""
+    voice = tmp_path_factory.mktemp("piper") / piper.name
+    voice.symlink_to(piper)
+    edit_json(Path(shutil.copyfile(f"{piper}.json", f"{voice}.json")), inference={"noise_scale": 0, "noise_w": 0})
+    return voice
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,13 @@
 import pytest
 
 # The tests that always run rest on these.
-REQUIRED = ("openai/whisper-tiny", "openai/whisper-base", "HuggingFaceTB/SmolLM2-135M-Instruct")
+REQUIRED = (
+    "openai/whisper-tiny",
+    "openai/whisper-base",
+    "openai/whisper-small",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "rhasspy/piper-voices",
+)
 
 
 def is_refusal(error):

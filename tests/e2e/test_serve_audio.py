@@ -202,7 +202,6 @@ def test_the_recogniser_supplies_a_missing_transcript(server, glm_tts):
         ({"input": "a" * 20_001}, "input"),
         ({"voice": "nobody"}, "voice"),
         ({"voice": "../voices"}, "voice"),
-        ({"instructions": "Whisper it"}, "instructions"),
         ({"speed": 5}, "speed"),
         ({"ref_text": "words"}, "ref_text"),
         ({"ref_audio": "data:audio/wav;base64,???"}, "ref_audio"),

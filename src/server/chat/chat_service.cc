@@ -99,16 +99,20 @@ ChatService::ChatService(ServerState& server, Watcher& watcher)
   }
 }
 
-HttpResponse ChatService::answer(HttpRequest& http, Protocol read, const char* prompt_key) try {
-  const JobHandle handle(worker_);
-  Exchange exchange = read(http.read_body(kMostBodyBytes), {model_, name_, context_, handle.channel()});
-  const std::shared_ptr<EventStream> events = exchange.streams ? exchange.writer : nullptr;
+void ChatService::submit(const JobHandle& handle, Exchange exchange) {
   const Index most_rows = engine_.model().plan().prompt_rows(std::ssize(exchange.request.prompt));
   handle.submit([this, most_rows, exchange = std::move(exchange)](Channel& channel) -> Step {
     return [most_rows, completion = std::make_shared<Completion>(*this, exchange, channel)] {
       completion->step(most_rows);
     };
   });
+}
+
+HttpResponse ChatService::answer(HttpRequest& http, Protocol read, const char* prompt_key) try {
+  const JobHandle handle(worker_);
+  Exchange exchange = read(http.read_body(kMostBodyBytes), served(handle));
+  const std::shared_ptr<EventStream> events = exchange.streams ? exchange.writer : nullptr;
+  submit(handle, std::move(exchange));
   return events ? handle.sse_response(http, events) : handle.full_response(http, "application/json");
 } catch (const PromptTooLong& error) {
   // Anthropic's clients know this failure by its first words, and OpenAI's by its code or by the rest.

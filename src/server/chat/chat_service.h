@@ -18,6 +18,10 @@ class ChatService {
   // Of a request to /v1/messages.
   HttpResponse count_tokens(HttpRequest& http);
 
+  // For a caller that assembles its own request, and reads its writer's output from the handle.
+  Served served(const JobHandle& handle) const { return {model_, name_, context_, handle.channel()}; }
+  void submit(const JobHandle& handle, Exchange exchange);
+
   Worker& worker() { return worker_; }
   Index context() const { return context_; }
   bool reasons() const { return model_.reasons(); }

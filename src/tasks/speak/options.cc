@@ -12,6 +12,7 @@ Options options_of(SpeakOptions& options) {
   Sampling::Repetition& repetition = sampling.repetition ? *sampling.repetition : sampling.repetition.emplace();
   return {
       number("speed", options.speed, 0.25, 4, "From 0.25 to 4"),
+      number("noise", options.noise, 0, 2, "Of a Piper voice: how much its takes vary"),
       choice("stream_by", options.streaming, {"pieces", "chunks"}, "chunks start sooner, for more work")
           .flagged("stream"),
       integer("steps", options.steps, 1, 100, "Of the flow"),

@@ -19,6 +19,7 @@ struct SpeakOptions {
   Index max_codes = 0;  // If set, it replaces the upper bound.
   Index steps = 10;
   double speed = 1;
+  double noise = 1;
   Streaming streaming = Streaming::kPieces;
 
   // Throws for options that contradict each other.

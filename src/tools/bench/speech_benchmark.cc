@@ -6,7 +6,7 @@
 
 #include "audio/voice_spectra.h"
 #include "models/glm_tts/speech_tokenizer.h"
-#include "tasks/speak/narration.h"
+#include "tasks/speak/glm_narration.h"
 
 namespace gloam {
 namespace {
@@ -40,10 +40,27 @@ class Stopwatch {
   std::map<std::string, std::vector<double>> runs_;
 };
 
+std::vector<std::pair<std::string, double>> measure_piper(const OpenModel& opened, const RuntimeOptions& options,
+                                                          int repeats, Watcher& watcher) {
+  Stopwatch watch;
+  const auto piper = open_synthesizer(opened, {.runtime = options}, watcher);
+  watch.time("load", [&] { piper->warm_up(nullptr, watcher); });
+  const Voice sample = default_voice();
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    watch.time("two_sentences", [&] {
+      piper->narrate(
+               piper->pieces_of(sample.transcript, watcher), sample, {}, kSpeechRate, [](auto) {}, watcher)
+          ->run(watcher);
+    });
+  }
+  return watch.medians();
+}
+
 }  // namespace
 
 std::vector<std::pair<std::string, double>> measure_speech(const OpenModel& opened, const RuntimeOptions& options,
                                                            int repeats, Watcher& watcher) {
+  if (is_network_file(opened.path())) return measure_piper(opened, options, repeats, watcher);
   LoadedModel model(opened, options, watcher);
   Stopwatch watch;
   Voice voice = default_voice();

@@ -41,7 +41,13 @@ void add_repository(const fs::path& repository, const std::string& id, std::map<
     snapshots.insert(snapshot);
     std::map<std::string, Index> names;
     for (const fs::path& file : files_under(snapshot)) names[file.lexically_relative(snapshot)] = 0;
-    for (const GgufChoice& choice : gguf_choices(names)) {
+    std::vector<GgufChoice> choices = gguf_choices(names);
+    for (const auto& [name, unused] : names) {
+      const fs::path path = name;
+      if (path.extension() != ".onnx" || !is_voice_name(path.stem().string())) continue;
+      choices.push_back({.tag = path.stem(), .parts = {name, name + ".json", path.parent_path() / "MODEL_CARD"}});
+    }
+    for (const GgufChoice& choice : choices) {
       CachedModel& model = models[id + ":" + choice.tag];
       for (const std::string& part : choice.parts) model.files.insert(rest.extract(snapshot / part));
       model = {id + ":" + choice.tag, repository, model.files, model.files, size_of(model.files)};

@@ -97,9 +97,9 @@ class Repository {
   std::string pull(const std::string& revision) {
     const Json listing = list(revision);
     const std::string commit = commit_of(listing);
-    std::set<std::string> published;
-    for (const Json& file : listing["siblings"].items()) published.insert(file["rfilename"].string());
+    const std::set<std::string> published = names_in(listing);
     const bool in_parts = !request_.parts.empty() && published.contains(request_.parts[0]);
+    if (published.contains("voices.json")) fail_with_voices(published, "holds many voices");
     expect_needed_kind(in_parts);
     in_parts ? pull_parts(commit, published) : pull_checkpoint(commit, published);
     fs::remove(unfinished_mark(commit));
@@ -130,6 +130,39 @@ class Repository {
     fetch_files(commit, choice->parts);
     if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
     return snapshot(commit) / *choice->parts.begin();
+  }
+
+  std::optional<fs::path> cached_voice(const std::string& commit) const {
+    std::error_code absent;
+    for (const fs::path& path : fs::recursive_directory_iterator(snapshot(commit), absent)) {
+      if (path.filename() == request_.tag + ".onnx" && fs::exists(path) && fs::exists(path.string() + ".json"))
+        return path;
+    }
+    return std::nullopt;
+  }
+
+  fs::path pull_voice() {
+    const Json listing = list(request_.revision);
+    const std::string commit = commit_of(listing);
+    const std::set<std::string> published = names_in(listing);
+    const auto voice = std::ranges::find_if(published, [&](const fs::path& name) {
+      return name.filename() == request_.tag + ".onnx" && stays_inside(name);
+    });
+    if (voice == published.end()) fail_with_voices(published, fmt::format("has no voice {:?}", request_.tag));
+    // Each voice has the licence of the recordings that it was trained on, which its card states.
+    const std::string card = fs::path(*voice).replace_filename("MODEL_CARD");
+    std::string licence = "see its card";
+    if (published.contains(card)) {
+      fetch_files(commit, {card});
+      const std::string text = read_file(snapshot(commit) / card, kMaxListingBytes);
+      if (const std::size_t at = text.find("License: "); at != std::string::npos)
+        licence = text.substr(at + 9, text.find('\n', at) - at - 9);
+    }
+    watcher_.note(fmt::format("the licence of {}: {} ({}/{}/blob/main/{})", request_.tag, licence, settings_.endpoint,
+                              request_.id, card));
+    fetch_files(commit, {*voice, *voice + ".json"});
+    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
+    return snapshot(commit) / *voice;
   }
 
   fs::path pull_pinned(const PinnedFile& file) {
@@ -172,6 +205,21 @@ class Repository {
     std::string commit = listing["sha"].string();
     if (!is_hex(commit, kCommitDigits)) listing["sha"].reject("is not a commit");
     return commit;
+  }
+
+  static std::set<std::string> names_in(const Json& listing) {
+    std::set<std::string> names;
+    for (const Json& file : listing["siblings"].items()) names.insert(file["rfilename"].string());
+    return names;
+  }
+
+  [[noreturn]] void fail_with_voices(const std::set<std::string>& published, std::string_view problem) const {
+    std::string voices;
+    for (const fs::path name : published) {
+      if (name.extension() == ".onnx") voices += fmt::format("\n  {}:{}", request_.id, name.stem().string());
+    }
+    if (voices.empty()) fail("{} publishes no Piper voice", request_.id);
+    fail<ChoiceNeeded>("{} {}. Choose one of these:{}", request_.id, problem, voices);
   }
 
   static std::vector<GgufChoice> choices_in(const Json& listing) {
@@ -306,7 +354,8 @@ class Repository {
     }
     if (missing >= 1'000'000) {
       const char* which = std::ranges::all_of(remotes, is_side_file, &RemoteFile::name) ? "the small files of " : "";
-      watcher_.note(fmt::format("downloading {}{} ({})", which, request_.id, format_bytes(missing)));
+      watcher_.note(fmt::format("downloading {}{} ({}){}{}", which, request_.id, format_bytes(missing),
+                                request_.advice.empty() ? "" : ". ", request_.advice));
     }
     for (const RemoteFile& remote : remotes) install(commit, remote);
   }
@@ -358,6 +407,11 @@ bool is_hub_id(std::string_view text) {
   return slash != std::string_view::npos && is_name(text.substr(0, slash)) && is_name(text.substr(slash + 1));
 }
 
+bool is_voice_name(std::string_view tag) {
+  return std::ranges::any_of(std::array{"-x_low", "-low", "-medium", "-high"},
+                             [&](const char* quality) { return tag.ends_with(quality); });
+}
+
 fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
   if (!is_hub_id(request.id))
     fail<UsageError>("{:?} is not a Hugging Face id, such as openai/whisper-base", request.id);
@@ -371,12 +425,15 @@ fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
          request.revision, offline, name);
   };
   if (!request.tag.empty()) {
-    repository.expect_needed_kind(/*in_parts=*/false);
+    const bool is_voice = is_voice_name(request.tag);
+    repository.expect_needed_kind(/*in_parts=*/is_voice);
     // A tag that only nearly matches what is cached may match another file exactly.
-    const auto file = cached ? repository.cached_gguf(*cached, /*exactly=*/offline.empty()) : std::nullopt;
+    const auto file = !cached    ? std::nullopt
+                      : is_voice ? repository.cached_voice(*cached)
+                                 : repository.cached_gguf(*cached, /*exactly=*/offline.empty());
     if (file && (!request.refresh || !offline.empty())) return *file;
     expect_online(request.id + ":" + request.tag);
-    return repository.pull_gguf();
+    return is_voice ? repository.pull_voice() : repository.pull_gguf();
   }
   const bool usable = cached && repository.has_weights(*cached);
   if (usable) repository.expect_needed_kind(repository.is_in_parts(*cached));

@@ -14,7 +14,7 @@ namespace gloam {
 
 struct HubRequest {
   std::string id;                 // "owner/name"
-  std::string tag;                // If not empty, one of its GGUF files is meant, such as Q4_K_M.
+  std::string tag;                // If not empty, one of its GGUF files is meant, such as Q4_K_M, or one of its voices.
   std::string revision = "main";  // A branch, a tag or a commit.
   bool offline = false;           // HF_HUB_OFFLINE has the same effect.
   bool leaves_shards = false;     // Of a sharded checkpoint, fetch only the index, and no GGUF file at all.
@@ -26,6 +26,7 @@ struct HubRequest {
   std::vector<std::string> parts;
   // If no other kind of repository will do, what to call the kind that has the parts: "a text-to-speech model".
   std::string needed_kind;
+  std::string advice;  // Added to the notice of a download.
 };
 
 struct Origin {
@@ -40,6 +41,9 @@ std::optional<std::string> repository_id(const fs::path& folder);
 std::optional<Origin> snapshot_origin(const fs::path& folder);
 
 bool is_hub_id(std::string_view text);
+
+// Piper's voices are named for their language, speaker and quality, as en_US-john-medium is.
+bool is_voice_name(std::string_view tag);
 
 // Returns the folder of one commit's files, whose name is that commit, or the GGUF file in it that a tag means. A
 // cached model needs no network.

@@ -246,3 +246,7 @@ TEST(Network, TakesAndGivesTensorsByName) {
 
 }  // namespace
 }  // namespace gloam
+
+// ONNX Runtime's library loses a few bytes once, when it first asks what the processor has.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer looks for this name.
+extern "C" const char* __lsan_default_suppressions() { return "leak:cpuinfo_x86_linux_init"; }

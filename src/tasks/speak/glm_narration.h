@@ -1,32 +1,22 @@
-// One text on its way to sound.
+// One text on its way through GLM-TTS.
 #pragma once
 
-#include "tasks/speak/options.h"
 #include "tasks/speak/speaker.h"
 #include "tasks/speak/speech_context.h"
+#include "tasks/speak/synthesizer.h"
 
 namespace gloam {
 
-// Receives sound at 24 kHz.
-using SoundSink = std::function<void(std::span<const float> samples)>;
-
-class Narration {
+class GlmNarration : public Narration {
  public:
   // `pieces` are spoken_pieces()'. The speaker must outlive the narration.
-  Narration(Speaker& speaker, VoiceFeatures voice, const std::string& transcript, std::vector<std::string> pieces,
-            const SpeakOptions& options, SoundSink sink);
-  Narration(const Narration&) = delete;
-  Narration& operator=(const Narration&) = delete;
-  ~Narration();
+  GlmNarration(Speaker& speaker, VoiceFeatures voice, const std::string& transcript, std::vector<std::string> pieces,
+               const SpeakOptions& options, SoundSink sink);
+  GlmNarration(const GlmNarration&) = delete;
+  GlmNarration& operator=(const GlmNarration&) = delete;
+  ~GlmNarration() override;
 
-  // Does whatever does not wait for the speaker's scheduler, whose step() should come between calls. False at the end.
-  bool advance(Watcher& watcher);
-
-  // Both in turn, to the end.
-  void run(Watcher& watcher);
-
-  Index text_tokens() const { return text_tokens_; }
-  Index codes_made() const { return codes_made_; }
+  bool advance(Watcher& watcher) override;
 
  private:
   // The piece in hand.
@@ -43,6 +33,8 @@ class Narration {
     FlowHistory history;
   };
 
+  // Does whatever does not wait for the speaker's scheduler. False at the end.
+  bool use_codes(Watcher& watcher);
   void begin_piece();
   void speak(Utterance& utterance, Index codes, Index look_ahead, Watcher& watcher);
 
@@ -56,8 +48,6 @@ class Narration {
   Matrix modulation_;
   std::size_t pieces_done_ = 0;
   std::optional<Utterance> utterance_;
-  Index text_tokens_ = 0;
-  Index codes_made_ = 0;
 };
 
 }  // namespace gloam

@@ -1,4 +1,4 @@
-#include "tasks/speak/narration.h"
+#include "tasks/speak/glm_narration.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,8 +17,8 @@ constexpr Index kFramesPerCode = kFramesPerSecond / kCodesPerSecond;
 
 }  // namespace
 
-Narration::Narration(Speaker& speaker, VoiceFeatures voice, const std::string& transcript,
-                     std::vector<std::string> pieces, const SpeakOptions& options, SoundSink sink)
+GlmNarration::GlmNarration(Speaker& speaker, VoiceFeatures voice, const std::string& transcript,
+                           std::vector<std::string> pieces, const SpeakOptions& options, SoundSink sink)
     : speaker_(speaker),
       voice_(std::move(voice)),
       pieces_(std::move(pieces)),
@@ -26,15 +26,17 @@ Narration::Narration(Speaker& speaker, VoiceFeatures voice, const std::string& t
       sink_(std::move(sink)),
       context_(speaker.facts, speaker.encode(spoken_form(transcript) + " "), voice_.codes) {}
 
-Narration::~Narration() {
+GlmNarration::~GlmNarration() {
   if (utterance_) speaker_.scheduler.cancel(utterance_->ticket);
 }
 
-void Narration::run(Watcher& watcher) {
-  while (advance(watcher)) speaker_.scheduler.step(watcher);
+bool GlmNarration::advance(Watcher& watcher) {
+  if (!use_codes(watcher)) return false;
+  speaker_.scheduler.step(watcher);
+  return true;
 }
 
-bool Narration::advance(Watcher& watcher) {
+bool GlmNarration::use_codes(Watcher& watcher) {
   if (utterance_) {
     Utterance& utterance = *utterance_;
     const Chunking chunk = kChunkings.at(std::min(utterance.chunks_spoken, kChunkings.size() - 1));
@@ -52,7 +54,7 @@ bool Narration::advance(Watcher& watcher) {
           fmt::format("piece {} reached its limit of {} codes, so it may be cut short; try another seed, or check the "
                       "voice's transcript",
                       pieces_done_ + 1, utterance.codes.size()));
-    codes_made_ += std::ssize(utterance.codes);
+    units_made += std::ssize(utterance.codes);
     context_.add(std::move(utterance.text), std::move(utterance.codes));
     utterance_.reset();
     ++pieces_done_;
@@ -63,9 +65,9 @@ bool Narration::advance(Watcher& watcher) {
   return true;
 }
 
-void Narration::begin_piece() {
+void GlmNarration::begin_piece() {
   Utterance& utterance = utterance_.emplace(Utterance{speaker_.encode(pieces_[pieces_done_])});
-  text_tokens_ += std::ssize(utterance.text);
+  units_read += std::ssize(utterance.text);
   const auto bound = [&](double ratio) {
     return std::max<Index>(static_cast<Index>(ratio * static_cast<double>(utterance.text.size())), 1);
   };
@@ -87,7 +89,7 @@ void Narration::begin_piece() {
 }
 
 // Gives the sound that has not been given yet. Unless the piece is finished, that of the last codes is held back.
-void Narration::speak(Utterance& utterance, Index codes, Index look_ahead, Watcher& watcher) {
+void GlmNarration::speak(Utterance& utterance, Index codes, Index look_ahead, Watcher& watcher) {
   if (modulation_.rows == 0) modulation_ = speaker_.flow.modulation(voice_, options_.steps, watcher);
   const std::uint64_t seed = options_.sampling.seed;
   FlowHistory* history = options_.streaming == Streaming::kChunks ? &utterance.history : nullptr;
