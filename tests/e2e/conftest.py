@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import huggingface_hub
@@ -182,3 +183,10 @@ def site(distributed, tmp_path_factory):
 def gloam(site):
     sys.path.insert(0, str(site))
     return importlib.import_module("gloam")
+
+
+@pytest.fixture(autouse=True)
+def _warnings_stay_in_their_worker(request):
+    """xdist's controller would import a warning's module, which only a worker has. pytest.warns still sees them."""
+    if "gloam" in request.fixturenames:
+        warnings.simplefilter("ignore", request.getfixturevalue("gloam").GloamWarning)
