@@ -46,6 +46,12 @@ export function setUp(panel, models) {
     };
     const answer = { role: "assistant", content: "", reasoning: "" };
     const update = add(answer);
+    const restore = () => {
+      if (answer.content || answer.reasoning || messages.at(-1) !== answer) return;
+      keepFirst(from);
+      replaced.forEach(add);
+    };
+    signal.addEventListener("abort", restore);
     activity.say("Thinking…");
     try {
       for await (const { delta, finish_reason } of completion(request, signal)) {
@@ -56,10 +62,7 @@ export function setUp(panel, models) {
         update();
       }
     } finally {
-      if (!answer.content && !answer.reasoning && messages.at(-1) === answer) {
-        keepFirst(from);
-        replaced.forEach(add);
-      }
+      restore();
       save();
     }
   }
@@ -77,7 +80,11 @@ export function setUp(panel, models) {
 
   kept.messages?.forEach(add);
   system.addEventListener("input", save);
-  addEventListener("pagehide", () => activity.busy && save());
+  addEventListener("pagehide", () => {
+    if (!activity.busy) return;
+    activity.stop();
+    save();
+  });
   panel.querySelector(".clear").addEventListener("click", () => {
     activity.stop();
     keepFirst(0);

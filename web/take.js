@@ -51,6 +51,8 @@ export class Take {
   #isDone = false;
   #media;
   #marked = [];
+  /** Whether it holds what exists nowhere else. */
+  unsaved = { recording: false, corrections: false };
 
   constructor(file, { onTranscribe, onRemove, onError }) {
     this.file = file;
@@ -80,13 +82,24 @@ export class Take {
     new ResizeObserver(() => this.#refresh()).observe(this.view);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#refresh());
     this.#part(".export").addEventListener("click", () => this.#export().catch((error) => onError(error.message)));
-    this.#part(".save").addEventListener("click", () => download(file.name, file));
-    this.#part(".again").addEventListener("click", () => onTranscribe(this));
+    this.#part(".save").addEventListener("click", () => {
+      download(file.name, file);
+      this.unsaved.recording = false;
+    });
+    this.#part(".again").addEventListener("click", () => {
+      if (!this.unsaved.corrections || confirm("Replace your corrections with a new transcript?")) onTranscribe(this);
+    });
+    addEventListener("beforeunload", (event) => this.view.isConnected && this.#isUnsaved() && event.preventDefault());
     this.#part(".remove").addEventListener("click", () => {
+      if (this.#isUnsaved() && !confirm("This has not been saved. Remove it?")) return;
       URL.revokeObjectURL(this.#media.src);
       this.view.remove();
       onRemove(this);
     });
+  }
+
+  #isUnsaved() {
+    return this.unsaved.recording || this.unsaved.corrections;
   }
 
   #part(selector) {
@@ -100,6 +113,7 @@ export class Take {
     this.#isDone = state === "done";
     if (state === "running") {
       this.#segments = [];
+      this.unsaved.corrections = false;
       this.#part(".segments").replaceChildren();
       this.#part("progress").removeAttribute("value");
     }
@@ -120,6 +134,7 @@ export class Take {
     let corrected;
     text.addEventListener("input", () => {
       corrected = text.textContent;
+      this.unsaved.corrections = true;
     });
     text.addEventListener("blur", () => {
       if (corrected === undefined) return;
@@ -174,5 +189,6 @@ export class Take {
     const request = { format, segments, file_name: this.file.name, duration: this.#outline?.seconds };
     const name = `${this.file.name.replace(/\.\w+$/, "")}.${dataset.extension ?? format}`;
     download(name, new Blob([await (await call("transcripts", request)).arrayBuffer()]));
+    this.unsaved.corrections = false;
   }
 }

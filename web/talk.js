@@ -75,6 +75,10 @@ export function setUp(panel) {
         isAnswering = false;
         if (response.status !== "failed") tell();
       },
+      "response.output_audio_transcript.done"({ item_id, transcript }) {
+        line(item_id, "assistant").textContent = transcript;
+      },
+      "conversation.item.input_audio_transcription.failed": ({ error }) => activity.say(error.message, "error"),
       error: ({ error }) => activity.say(error.message, "error"),
     });
   }

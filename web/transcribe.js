@@ -80,6 +80,7 @@ export function setUp(panel, models) {
           session: { audio: { input: { transcription: { language: language.value } } } },
         }),
       "conversation.item.input_audio_transcription.delta": ({ delta }) => captions.append(`${delta} `),
+      "conversation.item.input_audio_transcription.failed": ({ error }) => captions.append(`(${error.message}) `),
     }).catch((error) => signal.aborted || captions.append(`(No captions: ${error.message})`));
   }
 
@@ -96,7 +97,10 @@ export function setUp(panel, models) {
       if (name === "drop") addFiles(event.dataTransfer.files);
     });
   }
-  const onRecording = (file, wasStopped) =>
-    wasStopped ? addTake(file).setState("stopped", "Stopped; the recording is kept") : enqueue(addTake(file));
+  function onRecording(file, wasStopped) {
+    const take = addTake(file);
+    take.unsaved.recording = true;
+    wasStopped ? take.setState("stopped", "Stopped; the recording is kept") : enqueue(take);
+  }
   recordWith(panel.querySelector(".record"), activity, onRecording, showCaptions);
 }

@@ -156,7 +156,8 @@ int chat_command(const LoadOptions& model, const ChatFlags& flags, Terminal& ter
   const OpenModel opened(locate_model(model.source, terminal, Task::kChat));
   Conversation conversation(opened, model, flags.system, flags.options, terminal);
   if (!prompt) return Dialogue(conversation, terminal).run(), 0;
-  if (const std::string text = is_piped ? "" : piped_text(terminal); !text.empty()) prompt = text + "\n\n" + *prompt;
+  if (const std::string text = has_read_standard_input() ? "" : piped_text(terminal); !text.empty())
+    prompt = text + "\n\n" + *prompt;
   answer(conversation, std::array{*prompt}, opened.facts().has_experts || isatty(STDERR_FILENO) != 0, terminal);
   return 0;
 }

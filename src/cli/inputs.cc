@@ -42,6 +42,8 @@ bool is_standard_input(const std::string& file) {
           named.st_dev == input.st_dev && named.st_ino == input.st_ino);
 }
 
+bool has_read_standard_input() { return standard_input_was_read; }
+
 std::string input_name(const std::string& file) { return file == "-" ? "standard input" : file; }
 
 void expect_one_standard_input(std::span<const std::string> files) {

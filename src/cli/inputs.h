@@ -12,6 +12,7 @@ namespace gloam::cli {
 
 // True for "-", and for any other name of the pipe, socket or terminal that stdin is, such as /dev/stdin.
 bool is_standard_input(const std::string& file);
+bool has_read_standard_input();
 
 // What messages call the file.
 std::string input_name(const std::string& file);

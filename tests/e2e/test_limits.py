@@ -259,7 +259,8 @@ def test_a_template_as_people_save_it(smollm2, tmp_path):
     model = linked_copy(smollm2, tmp_path / "model")
     template = json.loads((smollm2 / "tokenizer_config.json").read_text())["chat_template"]
     put(model / "chat_template.jinja", as_saved_on_windows(template))
-    assert "smollm2" in run("info", model).stdout.partition("chat format")[2]
+    question = ["--max-tokens", 20, "Who are you?"]
+    assert run("chat", "-m", model, *question).stdout == run("chat", "-m", smollm2, *question).stdout
     put(model / "chat_template.jinja", template.encode("utf-16"))
     assert "chat_template.jinja is not UTF-8" in failure("chat", "-m", model, "Hi")
 

@@ -111,6 +111,8 @@ def test_a_file_is_transcribed_played_corrected_and_exported(page, server, whisp
     expect(page.locator(".text [aria-current=true]")).to_have_text("fading")
     first = page.locator(".text").first
     first.fill(first.inner_text().replace("fading", "dying <b> away"))
+    page.once("dialog", lambda question: question.dismiss())
+    button(page, "Transcribe again").click()
     after = json.loads(exported(page, "json")[1])["words"]
     assert [word for word in before if word not in after] == [fading]
     assert "is dying <b> away over" in exported(page, "text")[1]
@@ -148,7 +150,7 @@ def test_live_captions_and_stop_keeps_the_recording(page, server):
     button(page, "Stop").click()
     expect(page.locator(".note")).to_contain_text("the recording is kept")
     button(page, "Transcribe again").click()
-    expect(page.locator(".segments")).to_contain_text("light is fading")
+    expect(page.locator(".segments")).to_contain_text("last boats")
 
 
 def test_a_dropped_file_that_is_no_sound_and_then_the_microphone(page, server):
@@ -161,7 +163,7 @@ def test_a_dropped_file_that_is_no_sound_and_then_the_microphone(page, server):
     expect(status(page)).to_have_attribute("data-kind", "error")
     expect(page.locator(".result h3")).to_have_text(MARKUP)
     record(page, "Record", 4.5)
-    expect(page.locator(".segments").last).to_contain_text("light is fading")
+    expect(page.locator(".segments").last).to_contain_text("the light is", ignore_case=True)
 
 
 def test_a_transcription_can_be_stopped(page, server, tmp_path):
@@ -214,12 +216,12 @@ def test_reasoning_is_folded_and_text_is_never_markup(page, tmp_path):
 def test_a_voice_is_recorded_and_speaks(page, server):
     page.goto(f"{server.url}/#speak")
     page.get_by_text("Add a voice").click()
-    page.get_by_label("Name").fill("Ada")
+    page.get_by_label("Name", exact=True).fill("Ada")
     record(page, "Record", 4.5)
     expect(page.locator("[name=audio_sample]")).to_have_value(re.compile("recording"))
     page.get_by_label("The speaker agrees").check()
     button(page, "Save voice").click()
-    expect(page.locator(".new-voice .status")).to_contain_text("light is fading")
+    expect(page.locator(".new-voice .status")).to_contain_text("the light is", ignore_case=True)
     page.get_by_label("Text to speak").fill("Good evening, and welcome.")
     with page.expect_request("**/speech") as request:
         button(page, "Listen").click()

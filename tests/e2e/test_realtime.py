@@ -173,6 +173,36 @@ def test_a_long_conversation_forgets_its_start(smollm2):
             assert until(session, "response.done")[-1].response.usage.input_tokens <= 150
 
 
+def test_responses_that_are_cancelled_aside_silent_or_too_long(server):
+    def done():
+        events = until(session, "response.done")
+        return [event.type for event in events], events[-1].response
+
+    with server.client.realtime.connect(model="any") as session:
+        settings = {"type": "realtime", "max_output_tokens": 3, "audio": {"input": {"turn_detection": None}}}
+        session.session.update(session=settings)
+        send_sound(session, bytes(SECOND))
+        session.input_audio_buffer.commit()
+        session.response.create(response={"conversation": "none", "output_modalities": None})
+        assert "status_details" in until(session, "response.created")[-1].response.model_fields_set
+        types, response = done()
+        assert (response.output_modalities, "conversation.item.added" in types) == (["audio"], False)
+
+        ask(session, "Write a very long story.", max_output_tokens=4000)
+        session.response.cancel(response_id="resp_old")
+        until(session, "error")
+        session.response.cancel()
+        response = done()[1]
+        assert (response.status, response.usage.input_token_details.audio_tokens) == ("cancelled", 0)
+
+        rule = {"id": "first", "type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi"}]}
+        session.conversation.item.create(item=rule)
+        ask(session, "word " * 9000)
+        assert "context" in until(session, "error")[-1].error.message
+        session.conversation.item.retrieve(item_id="first")
+        assert until(session, "conversation.item.retrieved")[-1].item.content[0].text == "Hi"
+
+
 @pytest.mark.parametrize(
     ("event", "problem"),
     [

@@ -105,6 +105,7 @@ def test_curls_default_content_type_is_read_as_json(server):
 def test_the_log_and_the_metrics_hold_no_text(server):
     server.ask("POST", CHAT, {"messages": user("private"), "max_tokens": 1})
     server.ask("POST", CHAT, {"messages": user("x"), "private": 1})
+    server.ask("POST", CHAT, {"messages": user("x"), "tool_choice": "private"})
     server.ask("GET", "/v1/models/private?private")
     server.ask("GET", "/private")
     assert f"POST {CHAT} 400" in server.log()

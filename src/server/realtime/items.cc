@@ -18,6 +18,20 @@ std::string name_in(const Json& given, const std::string& usual) {
   return name;
 }
 
+History history_of(const std::string& instructions, const std::list<Item>& items) {
+  History history;
+  // A template needs a turn to answer, so a greeting is asked for in the user's name.
+  const bool is_empty = std::ranges::all_of(items, &std::string::empty, &Item::text);
+  if (is_empty || !instructions.empty()) history.add({is_empty ? "user" : "system", instructions});
+  for (const Item& item : items) {
+    if (item.type == "function_call") history.add_call(item.call_id, {item.name, item.text});
+    if (item.type == "function_call_output") history.add_result(item.call_id, item.text);
+    if (item.type != "message" || item.text.empty()) continue;
+    item.role == "assistant" ? void(history.answer().content += item.text) : history.add({item.role, item.text});
+  }
+  return history;
+}
+
 }  // namespace
 
 Item Item::read(const Json& given) {
@@ -100,25 +114,24 @@ void Items::remove(const std::string& id) {
 }
 
 ChatRequest Items::assemble(const std::string& instructions, const ChatOptions& options, const Served& served) {
-  for (;;) {
-    History history;
-    if (!instructions.empty() || items_.empty()) history.add({items_.empty() ? "user" : "system", instructions});
-    for (const Item& item : items_) {
-      if (item.type == "function_call") history.add_call(item.call_id, {item.name, item.text});
-      if (item.type == "function_call_output") history.add_result(item.call_id, item.text);
-      if (item.type != "message" || item.text.empty()) continue;
-      item.role == "assistant" ? void(history.answer().content += item.text) : history.add({item.role, item.text});
-    }
+  const auto is_turn = [](const Item& item) { return item.role != "system"; };
+  for (std::list<Item> kept = items_;;) {
+    const Index turns = std::ranges::count_if(kept, is_turn);
     try {
-      ChatRequest request = history.assemble(served, options, Json::parse("{}", "the conversation")["items"]);
-      if (items_.size() <= 1 || served.context - std::ssize(request.prompt) >= std::min(kLeastRoom, served.context / 4))
+      ChatRequest request = history_of(instructions, kept).assemble(served, options, Json());
+      if (turns <= 1 || served.context - std::ssize(request.prompt) >= std::min(kLeastRoom, served.context / 4)) {
+        items_ = std::move(kept);
         return request;
+      }
     } catch (const PromptTooLong&) {
-      if (items_.size() <= 1) throw;
+      if (turns <= 1) throw;
     }
-    // Half goes at once, because each cut makes the model read the rest anew.
-    items_.erase(items_.begin(), std::next(items_.begin(), std::ssize(items_) / 2));
-    while (items_.size() > 1 && items_.front().role != "user") items_.pop_front();
+    // Half goes at once, because each cut makes the model read the rest anew. What is left starts with the user.
+    Index dropped = 0;
+    for (auto item = kept.begin(); dropped < turns - 1 && (dropped < turns / 2 || item->role != "user");) {
+      dropped += is_turn(*item) ? 1 : 0;
+      item = is_turn(*item) ? kept.erase(item) : std::next(item);
+    }
   }
 }
 

@@ -11,6 +11,15 @@ namespace {
 
 constexpr std::size_t kMostDeltaSamples = kSpeechRate / 2;
 
+ToolJson counts_of(const Usage& usage) {
+  return {{"total_tokens", usage.prompt_tokens + usage.answer_tokens},
+          {"input_tokens", usage.prompt_tokens},
+          {"output_tokens", usage.answer_tokens},
+          {"input_token_details",
+           {{"text_tokens", usage.prompt_tokens}, {"audio_tokens", 0}, {"cached_tokens", usage.cached_tokens}}},
+          {"output_token_details", {{"text_tokens", usage.answer_tokens}, {"audio_tokens", 0}}}};
+}
+
 // Carries an answer from the worker's thread to the session's, as lines of JSON.
 class LineWriter : public ReplyWriter {
  public:
@@ -22,16 +31,7 @@ class LineWriter : public ReplyWriter {
          .on_tool_call = [this](const ToolCall& call) { send({{"name", call.name}, {"arguments", call.arguments}}); }}};
   }
   void end_choice(Index /*choice*/, const Ending& ending) override { is_whole_ = ending.is_whole; }
-  void finish(const Usage& usage) override {
-    const ToolJson counts = {
-        {"total_tokens", usage.prompt_tokens + usage.answer_tokens},
-        {"input_tokens", usage.prompt_tokens},
-        {"output_tokens", usage.answer_tokens},
-        {"input_token_details",
-         {{"text_tokens", usage.prompt_tokens}, {"audio_tokens", 0}, {"cached_tokens", usage.cached_tokens}}},
-        {"output_token_details", {{"text_tokens", usage.answer_tokens}, {"audio_tokens", 0}}}};
-    send({{"is_whole", is_whole_}, {"usage", counts}});
-  }
+  void finish(const Usage& usage) override { send({{"is_whole", is_whole_}, {"usage", counts_of(usage)}}); }
   void keep_alive() override {}
   std::string failure_event(const ApiError& /*error*/) override { return ""; }
 
@@ -55,12 +55,12 @@ std::size_t next_stretch(std::string_view text, bool is_first, bool is_all) {
 
 }  // namespace
 
-RealtimeResponse::RealtimeResponse(Services& services, SessionSettings settings, Items& conversation, ToolJson metadata,
-                                   Emit emit)
+RealtimeResponse::RealtimeResponse(Services& services, SessionSettings settings, Items& conversation,
+                                   ResponseScope scope, Emit emit)
     : services_(services),
       settings_(std::move(settings)),
       conversation_(conversation),
-      metadata_(std::move(metadata)),
+      scope_(std::move(scope)),
       emit_(std::move(emit)),
       converter_(kSpeechRate, settings_.output.rate) {
   emit_("response.created", {{"response", shown("in_progress")}});
@@ -83,7 +83,8 @@ bool RealtimeResponse::advance() try {
 void RealtimeResponse::ask_model() {
   ChatService& chat = services_.chat();
   const JobHandle& handle = writing_.emplace(chat.worker());
-  chat.submit(handle, {.request = conversation_.assemble(settings_.instructions, settings_.chat, chat.served(handle)),
+  Items& prompt = scope_.input ? *scope_.input : conversation_;
+  chat.submit(handle, {.request = prompt.assemble(settings_.instructions, settings_.chat, chat.served(handle)),
                        .writer = std::make_shared<LineWriter>(handle.channel())});
 }
 
@@ -156,12 +157,13 @@ void RealtimeResponse::begin_item(const Item& item) {
   item.type == "message" ? empty["content"] = ToolJson::array() : empty["arguments"] = "";
   empty["status"] = "in_progress";
   emit_("response.output_item.added", {{"response_id", id_}, {"output_index", output_.size()}, {"item", empty}});
-  emit_("conversation.item.added", {{"previous_item_id", conversation_.add(item)}, {"item", empty}});
+  if (scope_.joins) emit_("conversation.item.added", {{"previous_item_id", conversation_.add(item)}, {"item", empty}});
 }
 
 void RealtimeResponse::end_item(const Item& item) {
   if (Item* kept = conversation_.find(item.id)) *kept = item;
-  emit_("conversation.item.done", {{"previous_item_id", conversation_.id_before(item.id)}, {"item", item.shown()}});
+  if (scope_.joins)
+    emit_("conversation.item.done", {{"previous_item_id", conversation_.id_before(item.id)}, {"item", item.shown()}});
   emit_("response.output_item.done", {{"response_id", id_}, {"output_index", output_.size()}, {"item", item.shown()}});
   output_.push_back(item.shown());
 }
@@ -197,7 +199,8 @@ void RealtimeResponse::finish(const std::string& status, ToolJson details) {
   }
   ToolJson response = shown(status);
   if (!details.is_null()) details["type"] = status;
-  response.update({{"status_details", std::move(details)}, {"usage", member(ending_, "usage")}});
+  response.update({{"status_details", std::move(details)},
+                   {"usage", ending_.contains("usage") ? ending_["usage"] : counts_of({})}});
   emit_("response.done", {{"response", std::move(response)}});
 }
 
@@ -205,9 +208,10 @@ ToolJson RealtimeResponse::shown(const std::string& status) const {
   return {{"object", "realtime.response"},
           {"id", id_},
           {"status", status},
+          {"status_details", nullptr},
           {"output", output_},
           {"output_modalities", ToolJson::array({settings_.speaks ? "audio" : "text"})},
-          {"metadata", metadata_}};
+          {"metadata", scope_.metadata}};
 }
 
 }  // namespace gloam::server

@@ -7,15 +7,22 @@
 
 namespace gloam::server {
 
+struct ResponseScope {
+  std::optional<Items> input;  // What the model sees in place of the conversation.
+  bool joins = true;           // Whether its items go into the conversation.
+  ToolJson metadata;
+};
+
 class RealtimeResponse {
  public:
-  // Its items go into the conversation, which must outlive it. Nothing is asked of the model until advance().
-  RealtimeResponse(Services& services, SessionSettings settings, Items& conversation, ToolJson metadata, Emit emit);
+  // The conversation must outlive it. Nothing is asked of the model until advance().
+  RealtimeResponse(Services& services, SessionSettings settings, Items& conversation, ResponseScope scope, Emit emit);
 
   // Sends whatever is ready. False once the response is done.
   bool advance();
   void cancel(const char* reason) { finish("cancelled", {{"reason", reason}}); }
 
+  const std::string& id() const { return id_; }
   bool has_begun() const { return has_asked_; }
   bool writes(const std::string& item_id) const { return message_ && message_->id == item_id; }
 
@@ -33,7 +40,7 @@ class RealtimeResponse {
   Services& services_;
   SessionSettings settings_;
   Items& conversation_;
-  ToolJson metadata_;
+  ResponseScope scope_;
   Emit emit_;
   std::string id_ = new_id("resp_");
 

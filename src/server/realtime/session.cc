@@ -75,7 +75,10 @@ void RealtimeSession::dispatch(const std::string& type, Parameters& event) {
   } else if (type == "response.create") {
     create_response(event.ordered("response"));
   } else if (type == "response.cancel") {
-    if (!response_) throw ApiError(400, "no response is under way", "", "response_cancel_not_active");
+    const Json id = event["response_id"];
+    if (response_ ? id.string_or(response_->id()) != response_->id() : id || !waive_response())
+      throw ApiError(400, id ? "that response is not under way" : "no response is under way", "",
+                     "response_cancel_not_active");
     cancel_response("client_cancelled");
   } else {
     event["type"].reject(
@@ -119,14 +122,22 @@ void RealtimeSession::create_response(const ToolJson& given) {
   if (response_) throw ApiError(400, "a response is already under way", "", "conversation_already_has_active_response");
   SessionSettings settings = given.is_null() ? settings_ : settings_.updated(given, services_);
   const Json asked = Json::of(given, "the response");
-  const bool is_aside = asked["input"] || asked["conversation"].string_or("auto") == "none";
-  if (is_aside) aside_ = asked["input"] ? Items() : conversation_;
-  for (const Json& item : asked["input"].items())
-    aside_.add(item["type"].string() == "item_reference" ? item_named(item["id"]) : Item::read(item));
-  response_ =
-      std::make_unique<RealtimeResponse>(services_, std::move(settings), is_aside ? aside_ : conversation_,
-                                         member(given, "metadata"), std::bind_front(&RealtimeSession::emit, this));
-  owes_response_ = false;
+  ResponseScope scope{.joins = asked["conversation"].string_or("auto") != "none",
+                      .metadata = member(given, "metadata")};
+  if (asked["input"]) {
+    Items& input = scope.input.emplace();
+    for (const Json& item : asked["input"].items())
+      input.add(item["type"].string() == "item_reference" ? item_named(item["id"]) : Item::read(item));
+  }
+  if (scope.joins) waive_response();
+  response_ = std::make_unique<RealtimeResponse>(services_, std::move(settings), conversation_, std::move(scope),
+                                                 std::bind_front(&RealtimeSession::emit, this));
+}
+
+bool RealtimeSession::waive_response() {
+  bool was_due = std::exchange(owes_response_, false);
+  for (Turn& turn : turns_) was_due |= std::exchange(turn.wants_response, false);
+  return was_due;
 }
 
 void RealtimeSession::cancel_response(const char* reason) {

@@ -33,6 +33,8 @@ class RealtimeSession : public SocketPeer {
   void create_item(Parameters& event);
   void truncate_item(Parameters& event);
   void create_response(const ToolJson& given);
+  // Drops the response that detected turns would get once they are heard. False if there are none.
+  bool waive_response();
   void cancel_response(const char* reason);
   Item& item_named(const Json& id);
 
@@ -51,7 +53,6 @@ class RealtimeSession : public SocketPeer {
   std::deque<Turn> turns_;
   bool owes_response_ = false;
   Items conversation_;
-  Items aside_;  // Of a response that stays out of the conversation.
   std::unique_ptr<RealtimeResponse> response_;
 };
 

@@ -7,11 +7,14 @@ namespace {
 
 constexpr std::size_t kMostSettingsBytes = 1'000'000;
 
-// A null is kept, since it turns a setting off. An object of another type replaces the old one whole.
+// A null turns two settings off, and leaves any other as it is. An object of another type replaces the old one whole.
 void merge(ToolJson& settings, const ToolJson& changes, bool is_top) {
   const bool changes_type = !is_top && changes.contains("type") && member(settings, "type") != changes["type"];
   if (!settings.is_object() || !changes.is_object() || changes_type) return void(settings = changes);
-  for (const auto& [key, value] : changes.items()) merge(settings[key], value, /*is_top=*/false);
+  for (const auto& [key, value] : changes.items()) {
+    if (!value.is_null() || key == "turn_detection" || key == "transcription")
+      merge(settings[key], value, /*is_top=*/false);
+  }
 }
 
 WireFormat format_of(const Json& format) {

@@ -121,7 +121,8 @@ ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messa
   expect_short_text(std::ssize(prompt), context);
   ChatRequest request =
       assemble(model, encode_prompt(prompt, model.tokenizer()), options.completion, model.ends_of_turn(), context);
-  if (request.prompt.empty()) fail<UsageError>("the chat template makes an empty prompt of these messages");
+  if (request.prompt.empty())
+    fail<UsageError>("the chat template makes an empty prompt of these messages; --chat-format can name another");
   request.answer.shape.reasoning = reasoning_after(prompt, model);
   if (const auto advice = model.facts().chat.without_reasoning;
       advice && request.answer.shape.reasoning == ReplyShape::Reasoning::kNone) {
