@@ -46,6 +46,7 @@ OTHERS: dict[str, Callable[[Setting], str]] = {
     "word-error-turbo": partial(accuracy.word_error, size="large-v3-turbo", precisions=("f32", "int8")),
     "lookup": drafting.lookup,
     "timed-words": recordings.timed_words,
+    "live": recordings.live,
     "word-borders": partial(recordings.words_against_truth, size="base"),
     "word-borders-small": partial(recordings.words_against_truth, size="small"),
     "speakers": recordings.speakers_against_truth,

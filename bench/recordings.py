@@ -1,15 +1,20 @@
 """Speech detection, word times and speakers, beside faster-whisper with its own detector and word times."""
 
 import json
+import statistics
+import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from bench.contest import Setting, contest
 from bench.whisper import faster_whisper_model
 from reference.checkpoints import download
-from reference.speech import RATE, read_audio
+from reference.speech import GLOAM, RATE, read_audio
 from reference.timing import Span, border_errors, read_turns, read_words, speaker_times
 
 AS_GLOAM = {"beam_size": 1, "temperature": 0, "condition_on_previous_text": False}
@@ -44,6 +49,35 @@ def timed_words(setting: Setting) -> str:
         seconds(name, setting.clip)
     title = f"Whisper small with detection and word times, {len(read_audio(setting.recording)) / RATE:.0f} s"
     return str(contest(title, {name: partial(seconds, name) for name in hearers}, setting.rounds))
+
+
+def live(setting: Setting) -> str:
+    """The recording is fed in real time, again and again, for ten minutes."""
+    pcm = (np.resize(read_audio(setting.recording), 600 * RATE) * 32767).astype(np.int16).tobytes()
+    call = ["transcribe", "-m", download("openai/whisper-base"), "--live", "--raw", RATE, "--format", "tsv", "-"]
+    start = time.perf_counter() + 2  # Once the model has loaded.
+
+    def feed(pipe: IO[bytes] | None, block: int = RATE // 10) -> None:
+        assert pipe
+        with pipe:
+            for end in range(block, len(pcm) + 1, block):
+                time.sleep(max(start + end / (2 * RATE) - time.perf_counter(), 0))
+                pipe.write(pcm[end - block : end])
+
+    command = list(map(str, [GLOAM, *call, "--threads", setting.threads]))
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(feed, process.stdin)
+        rows = ((time.perf_counter() - start, line.decode().split("\t")) for line in process.stdout or [])
+        delays = [(now, now - int(row[1]) / 1000, row[-1].strip()) for now, row in rows if row[1].isdigit()]
+    lines = ["| Minutes | Sentences | Median delay | Longest | Within 2 s |", "|---|---|---|---|---|"]
+    for first in (0, 5):
+        each = [delay for now, delay, text in delays if (now > 300) == bool(first) and text.endswith((".", "?", "!"))]
+        figures = f"{statistics.median(each):.2f} s | {max(each):.2f} s | {sum(delay <= 2 for delay in each)}"
+        lines.append(f"| {first} to {first + 5} | {len(each)} | {figures} |")
+    return "\n".join(lines)
 
 
 def words_against_truth(setting: Setting, size: str) -> str:

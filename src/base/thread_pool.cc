@@ -109,7 +109,7 @@ void ThreadPool::drain(int thread) {
       run_task(owner + Index{dealt_to(owner) - left} * size(), thread);
       ++done;
     }
-    if (done > 0 && (unfinished_ -= done) == 0) unfinished_.notify_one();
+    if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();
   }
 }
 

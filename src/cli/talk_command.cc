@@ -102,8 +102,8 @@ class Talk {
     const std::string type = event["type"];
     if (type == "input_audio_buffer.speech_started") {
       if (const ToolJson truncation = playback_.interrupt(); !truncation.is_null()) send(truncation);
-    } else if (type == "conversation.item.input_audio_transcription.completed" && event["transcript"] != "") {
-      terminal_.print(fmt::format("> {}\n", event["transcript"].get<std::string>()));
+    } else if (type == "conversation.item.input_audio_transcription.completed") {
+      if (const std::string words = event["transcript"]; !words.empty()) terminal_.print(fmt::format("> {}\n", words));
     } else if (type == "response.output_audio_transcript.delta") {
       terminal_.print(event["delta"].get<std::string>());
     } else if (type == "response.output_audio_transcript.done") {

@@ -6,7 +6,7 @@
 namespace gloam {
 namespace {
 
-const RuntimeOptions& checked(const RuntimeOptions& options) {
+RuntimeOptions checked(const RuntimeOptions& options) {
   expect_device(options);
   return options;
 }

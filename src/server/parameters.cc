@@ -65,7 +65,7 @@ void Parameters::read(const Options& options) {
       } else if (option.kind == Option::Kind::kDocument) {
         value = option.parse({ordered(name).dump()}, name);
       }
-      if (option.most_over_http) option::number_within(value, 0, *option.most_over_http);
+      if (const auto most = option.most_over_http) option::number_within(value, 0, *most);
       option.assign(value, name);
     }
   }
@@ -90,7 +90,7 @@ void Parameters::ignore(std::initializer_list<const char*> names) { read_.insert
 void Parameters::refuse(std::initializer_list<const char*> names, std::string_view remedy) {
   for (const char* name : names) {
     const ToolJson& value = ordered(name);
-    if (value.empty() || value == false || value == "") continue;
+    if (value.empty() || value == false || (value.is_string() && value.get<std::string>().empty())) continue;
     throw ApiError(400, fmt::format("gloam cannot honour {}{}{}", name, remedy.empty() ? "" : "; ", remedy), name,
                    "unsupported_parameter");
   }

@@ -144,8 +144,8 @@ class WyomingClient {
   }
 
   void add_text(const Json& text) {
-    if ((unspoken_ += text.string()).size() > kMostTextBytes)
-      text.reject(fmt::format("is longer than {} bytes", kMostTextBytes));
+    unspoken_ += text.string();
+    if (unspoken_.size() > kMostTextBytes) text.reject(fmt::format("is longer than {} bytes", kMostTextBytes));
   }
 
   void speak(std::size_t length) {

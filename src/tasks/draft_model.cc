@@ -12,7 +12,7 @@ const OpenModel& suited_to(const OpenModel& target, const OpenModel& draft) {
                      draft.facts().vocabulary, target.facts().vocabulary);
   }
   if (draft.is_package()) fail<UsageError>("an ONNX package cannot be a draft model");
-  return draft;
+  return draft;  // NOLINT(bugprone-return-const-ref-from-parameter): it is a member of the only caller.
 }
 
 }  // namespace

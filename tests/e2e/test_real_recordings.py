@@ -96,3 +96,11 @@ def test_a_beam_search_gives_the_tokens_of_transformers(whisper_tiny, dusk):
     [transcript] = transcripts(whisper_tiny, dusk, "--beams", 4, "--precision", "f32", "--no-vad")
     assert [token for segment in transcript["segments"] for token in segment["tokens"]] == expected
     assert "does not sample" in run("transcribe", dusk, "--beams", 2, "--temperature", 1, status=2).stderr
+
+
+def test_whisper_small_skips_none_of_three_read_sentences(published, speech, tmp_path):
+    rows = [row for row in read_table(speech / "transcripts.tsv") if row["file"].startswith("librispeech")][:3]
+    recording = write_wav(tmp_path / "a.wav", np.concatenate([read_audio(speech / row["file"]) for row in rows]))
+    [heard] = transcripts(published("openai/whisper-small"), recording)
+    assert len(rows) == 3
+    assert errors_in(heard, *(row["transcript"] for row in rows)) <= 5

@@ -134,15 +134,18 @@ def test_batch_and_threads_change_nothing(whisper_tiny, speech):
 
 
 @pytest.mark.real
-def test_an_hour_takes_the_memory_of_ten_minutes(whisper_tiny, speech, tmp_path):
+@pytest.mark.parametrize(
+    ("longest", "flags"), [(60, []), (180, ["--speakers", "auto", "--word-times", "--format", "srt"])]
+)
+def test_hours_take_the_memory_of_ten_minutes(whisper_tiny, speech, tmp_path, longest, flags):
     peaks = []
-    for minutes in (0.1, 10, 60):  # The first fills the cache of packed weights.
+    for minutes in (0.1, 10, longest):  # The first fills the cache of packed weights.
         recording = write_wav(
             tmp_path / "a.wav", np.resize(read_audio(speech / "lj001_long.ogg"), int(minutes * 60 * RATE))
         )
-        peaks.append(measure([GLOAM, "transcribe", "-m", whisper_tiny, recording]).peak_bytes)
-    print(f"peak memory: {peaks[1] / 1e6:.0f} MB for ten minutes, {peaks[2] / 1e6:.0f} MB for an hour")
-    assert peaks[2] - peaks[1] <= 30e6
+        peaks.append(measure([GLOAM, "transcribe", "-m", whisper_tiny, recording, *flags]).peak_bytes)
+    print(f"peak memory: {peaks[1] / 1e6:.0f} MB for ten minutes, {peaks[2] / 1e6:.0f} MB for {longest}")
+    assert peaks[2] <= (1.5 * peaks[1] if flags else peaks[1] + 30e6)
 
 
 def test_hot_words_settle_a_spelling(whisper_base, dusk):

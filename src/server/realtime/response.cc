@@ -135,7 +135,8 @@ void RealtimeResponse::speak() {
 
 void RealtimeResponse::add_text(const std::string& text) {
   if (!message_) {
-    begin_item(message_.emplace(Item{.status = "in_progress", .role = "assistant", .is_sound = settings_.speaks}));
+    message_ = std::make_unique<Item>(Item{.status = "in_progress", .role = "assistant", .is_sound = settings_.speaks});
+    begin_item(*message_);
     emit_of_message(
         "response.content_part.added",
         {{"part", {{"type", settings_.speaks ? "audio" : "text"}, {settings_.speaks ? "transcript" : "text", ""}}}});

@@ -52,7 +52,7 @@ class RealtimeResponse {
   RateConverter converter_;
   Index samples_sent_ = 0;
 
-  std::optional<Item> message_;
+  std::unique_ptr<Item> message_;  // Null until there is text.
   std::vector<Item> calls_;
   ToolJson output_ = ToolJson::array();
 };

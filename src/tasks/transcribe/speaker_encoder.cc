@@ -33,6 +33,7 @@ SpeakerEncoder::SpeakerEncoder(const fs::path& file, int threads, Watcher& watch
 
 Matrix SpeakerEncoder::by_resemblyzer(BuiltInProgram& step, const Matrix& windows, Watcher& watcher) const {
   std::vector<double> gains;
+  gains.reserve(windows.rows);
   for (Index row = 0; row < windows.rows; ++row)
     gains.push_back(kLevel * std::sqrt(kVoiceWindow) / length_of({windows.row(row), kVoiceWindow}));
   const std::vector<double> hann = hann_window(kFrameSamples);

@@ -49,10 +49,11 @@ List as_values(const std::vector<Message>& messages, bool uses_metadata) {
                                     : dict_of({{"type", own_text("function")}, {"function", function}}));
     }
     if (!uses_metadata || calls.empty() || !message.content.empty()) {
-      values.push_back(dict_of({{"role", role},
-                                {"content", foreign_text(message.content)},
-                                {"reasoning_content", message.reasoning ? foreign_text(*message.reasoning) : Value()},
-                                {"tool_calls", uses_metadata || calls.empty() ? Value() : calls}}));
+      values.push_back(
+          dict_of({{"role", role},
+                   {"content", foreign_text(message.content)},
+                   {"reasoning_content", message.reasoning ? foreign_text(message.reasoning.value_or("")) : Value()},
+                   {"tool_calls", uses_metadata || calls.empty() ? Value() : calls}}));
     }
     if (uses_metadata) values.insert(values.end(), calls.begin(), calls.end());
   }

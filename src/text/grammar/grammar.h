@@ -15,6 +15,7 @@
 namespace gloam {
 
 // Equal terms have equal numbers.
+// NOLINTNEXTLINE(performance-enum-size): only the first two have names.
 enum class Term : std::int32_t { kNothing, kEmpty };
 
 class GrammarTooLarge : public Error {

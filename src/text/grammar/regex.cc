@@ -193,8 +193,8 @@ class RegexReader {
 
   char32_t hexadecimal(std::size_t digits) {
     std::uint32_t code = 0;
-    if (rest_.size() < digits ||
-        std::from_chars(rest_.data(), rest_.data() + digits, code, 16).ptr != rest_.data() + digits)
+    const std::string hex(rest_.substr(0, digits));
+    if (hex.size() < digits || std::from_chars(hex.data(), hex.data() + digits, code, 16).ptr != hex.data() + digits)
       throw NotHeld();
     rest_.remove_prefix(digits);
     return code;

@@ -63,8 +63,8 @@ void require_constants(ToolJson& choice) {
 }  // namespace
 
 void SchemaReader::spend(const ToolJson& copied) {
-  if ((copied_bytes_ += 100 + copied.dump().size()) > kMostCopiedBytes)
-    fail<SchemaError>("is too large once its references are followed");
+  copied_bytes_ += 100 + copied.dump().size();
+  if (copied_bytes_ > kMostCopiedBytes) fail<SchemaError>("is too large once its references are followed");
 }
 
 ToolJson SchemaReader::flattened(const ToolJson& schema, int depth) {

@@ -136,7 +136,8 @@ class Lexer {
     const std::string_view digits = take(letter == 'x' ? 2 : letter == 'u' ? 4 : 8);
     std::uint32_t code = 0;
     const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, code, 16).ptr != end || code > 0x10FFFF) reject("an escape is not valid");
+    if (std::from_chars(end - digits.size(), end, code, 16).ptr != end || code > 0x10FFFF)
+      reject("an escape is not valid");
     return utf8_of(static_cast<std::int32_t>(code));
   }
 

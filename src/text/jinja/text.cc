@@ -13,7 +13,7 @@ Text decoded(std::string_view bytes, char32_t mark) {
   Text text;
   while (!bytes.empty()) {
     const std::int32_t character = take_character(bytes);
-    text += (character < 0 ? kReplacementCharacter : character) | mark;
+    text += static_cast<char32_t>((character < 0 ? kReplacementCharacter : character) | mark);
   }
   return text;
 }

@@ -16,8 +16,9 @@ Budget::Budget(Index steps, Index bytes) : steps_(steps), bytes_(bytes) { curren
 Budget::~Budget() { current_budget = nullptr; }
 
 void Budget::step(Index count) {
-  if (current_budget != nullptr && (current_budget->steps_ -= count) < 0)
-    fail<TemplateError>("it takes too many steps");
+  if (current_budget == nullptr) return;
+  current_budget->steps_ -= count;
+  if (current_budget->steps_ < 0) fail<TemplateError>("it takes too many steps");
 }
 
 void Budget::take(std::size_t bytes) {

@@ -6,7 +6,7 @@
 namespace gloam {
 
 // Each stage's name and median seconds. "first_chunk" is the delay to the first sound when streaming by chunks.
-std::vector<std::pair<std::string, double>> measure_speech(const OpenModel& model, const RuntimeOptions& options,
+std::vector<std::pair<std::string, double>> measure_speech(const OpenModel& opened, const RuntimeOptions& options,
                                                            int repeats, Watcher& watcher);
 
 }  // namespace gloam

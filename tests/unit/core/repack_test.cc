@@ -82,6 +82,7 @@ struct Stored {
 };
 
 auto random_bytes() {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a test should repeat.
   return [random = std::mt19937(1)]() mutable {
     return static_cast<std::byte>(random());
   };  // NOLINT(bugprone-random-generator-seed)

@@ -35,7 +35,8 @@ std::vector<Word> within_width(const Segment& segment, Index width) {
     for (std::string_view rest = segment.text_of(word); !rest.empty();) {
       const std::size_t byte = word.end_byte - rest.size();
       const Index columns = display_width(utf8_of(take_character(rest)));
-      if ((used += columns) <= width) continue;
+      used += columns;
+      if (used <= width) continue;
       parts.back().end_byte = byte;
       parts.back().end = time_at(byte);
       parts.push_back({byte, word.end_byte, time_at(byte), word.end});
