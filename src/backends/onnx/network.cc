@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include "backends/onnx/backend.h"
 #include "backends/onnx/provider.h"
@@ -25,7 +26,7 @@ class OnnxNetwork : public Network {
   std::vector<std::string> output_names() const override { return names_of(interface_.outputs); }
 
   NamedTensors run(const NamedTensors& inputs, Watcher& watcher) override try {
-    Ort::Session& session = provider_.session(path_, 0, watcher);
+    Ort::Session& session = loaded(watcher);
     Ort::IoBinding binding(session);
     for (const auto& [name, tensor] : inputs) binding.BindInput(name.c_str(), value_of(name, tensor));
     for (const Port& port : interface_.outputs) binding.BindOutput(port.name.c_str(), host_memory());
@@ -41,6 +42,11 @@ class OnnxNetwork : public Network {
   }
 
  private:
+  Ort::Session& loaded(Watcher& watcher) {
+    const std::scoped_lock guard(loading_);
+    return provider_.session(path_, 0, watcher);
+  }
+
   // Calls visit(T()) with the C++ type of an integer port's elements.
   template <class Visit>
   void with_integer_type(const Port& port, const Visit& visit) const {
@@ -88,6 +94,7 @@ class OnnxNetwork : public Network {
   Provider provider_;
   fs::path path_;
   onnx::Interface interface_;
+  std::mutex loading_;
 };
 
 }  // namespace

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <future>
 
 #include "audio/ffmpeg/rate_converter.h"
 #include "base/ascii.h"
+#include "base/system.h"
 #include "runtime/device.h"
 #include "tasks/speak/synthesizer.h"
 #include "text/spoken/clauses.h"
@@ -15,16 +17,27 @@
 namespace gloam {
 namespace {
 
-constexpr std::size_t kSentencesAtOnce = 8;    // For espeak-ng, which takes longer to start than to read them.
+constexpr std::size_t kSentencesAtOnce = 16;   // For espeak-ng, which takes longer to start than to read them.
 constexpr std::size_t kMostPhonemeIds = 2000;  // Of one run, whose memory grows with their square.
 constexpr Index kHop = 256;
+
+// For work on other threads than the watcher's own.
+struct StopFlag : Watcher {
+  void poll() override {
+    if (is_set) throw Cancelled();
+  }
+
+  std::atomic<bool> is_set = false;
+};
 
 class PiperSynthesizer : public Synthesizer {
  public:
   PiperSynthesizer(const OpenModel& model, const LoadOptions& load)
       : settings_(model.files().settings(".onnx.json")),
         language_(settings_["espeak"]["voice"].string()),
-        network_(Device(load.runtime, /*for_package=*/true).open_network(model.path())) {
+        network_(Device(load.runtime, /*for_package=*/true).open_network(model.path())),
+        narrow_network_(Device({.threads = 1}, /*for_package=*/true).open_network(model.path())),
+        threads_(thread_count(load.runtime.threads)) {
     facts_.rate = settings_["audio"]["sample_rate"].integer(8000, 96000);
     facts_.languages = {settings_["language"]["code"].string_or(language_)};
     settings_["speaker_id_map"].for_each_member(
@@ -39,7 +52,7 @@ class PiperSynthesizer : public Synthesizer {
   const SpeakerFacts& facts() const override { return facts_; }
 
   void warm_up(const Voice* /*voice*/, Watcher& watcher) override {
-    sound_of(runs_of(std::array<std::string, 1>{"a"}, watcher).at(0), 0, {}, watcher);
+    sounds_of({runs_of(std::array<std::string, 1>{"a"}, watcher).at(0)}, 0, {}, watcher);
   }
 
   std::vector<std::string> pieces_of(std::string_view text, Watcher& /*watcher*/) const override {
@@ -76,9 +89,37 @@ class PiperSynthesizer : public Synthesizer {
     return runs;
   }
 
+  // One sentence spreads badly over threads. So if there are enough to go round, each thread takes whole sentences.
+  std::vector<std::vector<float>> sounds_of(const std::vector<std::vector<Index>>& runs, Index speaker,
+                                            const SpeakOptions& options, Watcher& watcher) {
+    std::vector<std::vector<float>> sounds(runs.size());
+    std::atomic<std::size_t> next = 0;
+    const auto work = [&](Network& network, Watcher& its_watcher) {
+      for (std::size_t index = next++; index < runs.size(); index = next++)
+        sounds[index] = sound_of(network, runs[index], speaker, options, its_watcher);
+    };
+    if (threads_ == 1 || std::ssize(runs) < 2 * Index{threads_}) return work(*network_, watcher), sounds;
+    StopFlag stop;
+    std::vector<std::future<void>> workers(threads_);
+    try {
+      for (std::future<void>& worker : workers)
+        worker = std::async(std::launch::async, [&] { work(*narrow_network_, stop); });
+      for (std::future<void>& worker : workers) {
+        while (worker.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout) watcher.poll();
+        worker.get();
+      }
+    } catch (...) {
+      next = runs.size();
+      stop.is_set = true;
+      throw;
+    }
+    return sounds;
+  }
+
+ private:
   // As loud as it can be without clipping, which is how Piper gives it.
-  std::vector<float> sound_of(const std::vector<Index>& ids, Index speaker, const SpeakOptions& options,
-                              Watcher& watcher) {
+  std::vector<float> sound_of(Network& network, const std::vector<Index>& ids, Index speaker,
+                              const SpeakOptions& options, Watcher& watcher) const {
     const auto scale = [&](const char* name, double usual, double factor) {
       return static_cast<float>(settings_["inference"][name].number_or(usual) * factor);
     };
@@ -89,15 +130,14 @@ class PiperSynthesizer : public Synthesizer {
          {{3},
           std::vector{scale("noise_scale", 0.667, options.noise), scale("length_scale", 1, 1 / options.speed),
                       scale("noise_w", 0.8, options.noise)}}}};
-    if (std::ranges::count(network_->input_names(), "sid") > 0) inputs["sid"] = {{1}, std::vector<Index>{speaker}};
-    auto sound = std::get<std::vector<float>>(network_->run(inputs, watcher).at(network_->output_names().at(0)).values);
+    if (std::ranges::count(network.input_names(), "sid") > 0) inputs["sid"] = {{1}, std::vector<Index>{speaker}};
+    auto sound = std::get<std::vector<float>>(network.run(inputs, watcher).at(network.output_names().at(0)).values);
     float peak = 1e-8F;
     for (const float sample : sound) peak = std::max(peak, std::abs(sample));
     for (float& sample : sound) sample /= peak;
     return sound;
   }
 
- private:
   bool joins(const std::string& pair) const {
     return std::ranges::any_of(settings_["vowel_clusters"].items(), [&](const Json& cluster) {
       std::string joined;
@@ -118,6 +158,8 @@ class PiperSynthesizer : public Synthesizer {
   Json settings_;
   std::string language_;
   std::unique_ptr<Network> network_;
+  std::unique_ptr<Network> narrow_network_;  // The same, on one thread. It is loaded when it is first run.
+  int threads_;
   SpeakerFacts facts_;
   std::map<std::string, std::vector<Index>> ids_;
 };
@@ -142,13 +184,18 @@ class PiperNarration : public Narration {
       read_ += count;
       return true;
     }
-    const std::vector<float> sound = piper_.sound_of(runs_.front(), speaker_, options_, watcher);
-    units_read += std::ssize(runs_.front());
-    units_made += std::ssize(sound) / kHop;
-    runs_.pop_front();
-    std::vector<float> given = at_rate(sound, piper_.facts().rate, rate_);
-    for (float& sample : given) sample = std::clamp(sample, -1.0F, 1.0F);  // Resampling overshoots the peak.
-    sink_(given);
+    // The first sentence comes alone, and each batch is then made while the shorter one before it plays.
+    const auto end = runs_.begin() +
+                     std::min(std::ssize(runs_), std::exchange(batch_, std::min<Index>(4 * batch_, kSentencesAtOnce)));
+    const std::vector<std::vector<Index>> runs(runs_.begin(), end);
+    runs_.erase(runs_.begin(), end);
+    for (const std::vector<Index>& ids : runs) units_read += std::ssize(ids);
+    for (const std::vector<float>& sound : piper_.sounds_of(runs, speaker_, options_, watcher)) {
+      units_made += std::ssize(sound) / kHop;
+      std::vector<float> given = at_rate(sound, piper_.facts().rate, rate_);
+      for (float& sample : given) sample = std::clamp(sample, -1.0F, 1.0F);  // Resampling overshoots the peak.
+      sink_(given);
+    }
     return true;
   }
 
@@ -160,6 +207,7 @@ class PiperNarration : public Narration {
   Index rate_;
   SoundSink sink_;
   std::size_t read_ = 0;
+  Index batch_ = 1;
   std::deque<std::vector<Index>> runs_;
 };
 
