@@ -33,6 +33,9 @@ if(NOT GLOAM_CORE_ONLY)
   find_package(httplib REQUIRED)
   # Only its headers, since the library is loaded when it is first needed.
   find_path(ONNXRUNTIME_INCLUDE onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
+  find_package(VulkanHeaders 1.3.255 REQUIRED)  # The same goes for its loader.
+  find_path(VMA_INCLUDE vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
+  find_program(GLSLC glslc REQUIRED)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(FFmpeg REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswresample)
   pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)

@@ -70,7 +70,9 @@ ONLY_AVX2 = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description="Compares gloam with its peers, as Markdown.")
+    parser = argparse.ArgumentParser(
+        prog="bench/run", description="Compares gloam with its peers, as Markdown. For a GPU, see bench/run gpu --help."
+    )
     add, sample = parser.add_argument, ROOT / "examples/dusk.flac"
     add("contests", nargs="+", choices=["table", *TABLE, *OTHERS], help="table is all from encoder to speech")
     add("--write", action="store_true", help="put the rows into docs/performance.md, and draw docs/speed.svg")

@@ -26,6 +26,8 @@ dependencies:
   - yaml-cpp=0.8
   - libzip=1
   - cpp-httplib=0.43
+  - vulkan-memory-allocator=3.3
+  - shaderc
   # Small, and they must match the compiler: the C++ tests and their sanitizers.
   - gtest=1.18
   - compiler-rt=22.1.0

@@ -72,7 +72,7 @@ use_tools() { PATH=$root/.env/$1/bin:$PATH; }
 ensure_built() (
   local preset=$1 folder=$root/build/$1
   shift
-  ensure_environment build && ensure_weights || return
+  ensure_environment build && ensure_environment headers && ensure_weights || return
   use_tools build
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9

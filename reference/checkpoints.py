@@ -182,10 +182,10 @@ def teach_to_recite(tensors: Tensors, end: int) -> None:
     tensors["language_model.lm_head.weight"][chain[1:]] = table[chain[:-1]] / 700
 
 
-def save_full_size_glm_asr(folder: Path) -> Path:
+def save_full_size_glm_asr(folder: Path, audio: Config | None = None, text: Config | None = None) -> Path:
     """4.5 GB, in BF16. A folder that already holds it is left alone."""
     if not (folder / "tokenizer.json").exists():
-        config = glm_asr_config({}, {}, tie_word_embeddings=False)
+        config = glm_asr_config(audio or {}, text or {}, tie_word_embeddings=False)
         with torch.device("meta"):
             shapes = published_glm_asr_tensors(new_glm_asr(config).state_dict())
         torch.manual_seed(0)
@@ -196,10 +196,10 @@ def save_full_size_glm_asr(folder: Path) -> Path:
     return folder
 
 
-def save_full_size_llama(folder: Path) -> Path:
+def save_full_size_llama(folder: Path, text: Config | None = None) -> Path:
     """GLM-ASR's decoder as a chat model: 3.2 GB, in BF16. A folder that already holds it is left alone."""
     if not (folder / "tokenizer.json").exists():
-        config = glm_asr_config({}, {})["text_config"] | {"architectures": ["LlamaForCausalLM"]}
+        config = glm_asr_config({}, text or {})["text_config"] | {"architectures": ["LlamaForCausalLM"]}
         with torch.device("meta"):
             shapes = transformers.LlamaForCausalLM(transformers.LlamaConfig(**config)).state_dict()
         torch.manual_seed(0)

@@ -25,14 +25,14 @@ def with_arguments(module: Any, name: str, **fixed: object) -> Any:
 
 
 class Upstream:
-    def __init__(self, checkout: Path, folder: Path, sizes: Sizes) -> None:
+    def __init__(self, checkout: Path, folder: Path, sizes: Sizes, device: str = "cpu") -> None:
         sys.path.insert(0, str(checkout))
         torch.set_grad_enabled(False)
-        self.folder, self.sizes = folder, sizes
+        self.folder, self.sizes, self.device = folder, sizes, device
         self.common = importlib.import_module("cosyvoice.utils.common")
         self.encoder = self.load_encoder()
-        self.llm = self.load_llm()
-        self.flow = self.load_flow()
+        self.llm = self.load_llm().to(device)
+        self.flow = self.load_flow().to(device)
         self.hift = self.load_hift()
 
     def load_encoder(self) -> Any:
@@ -55,7 +55,7 @@ class Upstream:
             {"ats": first, "ate": first + CODES - 1, "boa": self.sizes.begin_audio, "eoa": end, "pad": 0}
         )
         # Trained weights never choose a text token, but random ones would.
-        banned = torch.full([self.sizes.vocabulary], -torch.inf)
+        banned = torch.full([self.sizes.vocabulary], -torch.inf, device=self.device)
         banned[first : first + CODES] = banned[end] = 0
         llm.llama.lm_head.register_forward_hook(lambda _module, _inputs, logits: logits + banned)
         return llm.eval()
@@ -75,7 +75,7 @@ class Upstream:
             with_arguments(module, "ConvRNNF0Predictor", cond_channels=width),
             with_arguments(module, "HiFTGenerator", base_channels=width),
         ):
-            return module.HiFTInference(self.folder / "hift/hift.pt", "cpu")
+            return module.HiFTInference(self.folder / "hift/hift.pt", self.device)
 
     def tokenize(self, at_16k: Any) -> tuple[Any, Any]:
         """The codes of at most 30 s, and the vectors that they are nearest to."""
@@ -100,7 +100,8 @@ class Upstream:
         }
 
     def speech_codes(self, earlier_text: list[int], text: list[int], earlier_codes: list[int], *ratios: float) -> Any:
-        given = [part for ids in (text, earlier_text, earlier_codes) for part in (torch.tensor([ids]), len(ids))]
+        lists = (text, earlier_text, earlier_codes)
+        given = [part for ids in lists for part in (torch.tensor([ids], device=self.device), len(ids))]
         return self.llm.inference(*given, min_token_text_ratio=ratios[0], max_token_text_ratio=ratios[1])[0]
 
     def mel(self, voice: Tensors, codes: Any, steps: int = 10) -> Any:

@@ -16,7 +16,7 @@ from pathlib import Path
 LOADED_ON_DEMAND = "libonnxruntime.so"
 # The one is entered by name. The other unwinds exceptions, which a process can do with only one.
 SHARED_SYMBOLS = (LOADED_ON_DEMAND, "libgcc_s.so.1")
-COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json")
+COMPILED_IN = ("cli11", "cpp-httplib", "nlohmann_json", "vulkan-memory-allocator")
 NOTICE = """gloam comes with these libraries, as conda-forge built them. Each has its licence in the folder of its name,
 and its source at its project's site. Their files and symbols were renamed, by ship/bundle.py in gloam's source.
 To use other builds of them, build gloam against those.

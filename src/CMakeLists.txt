@@ -40,8 +40,11 @@ gloam_library(text FOLDERS text text/chat text/grammar text/jinja text/spoken PU
 gloam_library(onnx FOLDERS onnx PUBLIC gloam_graph PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
 gloam_library(ort FOLDERS backends/onnx PUBLIC gloam_backends PRIVATE gloam_onnx ${CMAKE_DL_LIBS})
 target_include_directories(gloam_ort SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE})
+gloam_library(vulkan FOLDERS backends/vulkan PUBLIC gloam_backends Vulkan::Headers PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(gloam_vulkan SYSTEM PRIVATE ${VMA_INCLUDE})
+include(backends/vulkan/shaders.cmake)
 gloam_library(runtime FOLDERS runtime runtime/package PUBLIC gloam_models gloam_backends
-  PRIVATE gloam_cpu gloam_ort gloam_onnx gloam_hub gloam_torch yaml-cpp::yaml-cpp)
+  PRIVATE gloam_cpu gloam_vulkan gloam_ort gloam_onnx gloam_hub gloam_torch yaml-cpp::yaml-cpp)
 gloam_library(tasks FOLDERS tasks tasks/chat tasks/transcribe tasks/transcribe/output tasks/speak
   PUBLIC gloam_runtime gloam_audio gloam_text gloam_generate PRIVATE gloam_hub gloam_media ZLIB::ZLIB OpenSSL::Crypto)
 gloam_library(tools FOLDERS tools tools/package tools/bench PUBLIC gloam_tasks PRIVATE gloam_onnx gloam_hub)

@@ -30,6 +30,11 @@ struct GraphRun {
   Precision precision;
   std::array<Index, 4> input_rows;
   bool converts_experts = true;
+
+  std::optional<Precision> expert_precision() const {
+    return converts_experts ? std::optional(precision) : std::nullopt;
+  }
+  Index rows_of(int value) const;
 };
 
 struct ExpertTraffic {
@@ -42,6 +47,16 @@ struct ExpertTraffic {
   }
 };
 
+// What a GPU has been asked to do.
+struct GpuWork {
+  Index dispatches = 0;
+  Index submissions = 0;
+  Index bytes_read = 0;  // Inputs count once for each kernel, and weights and keys once for each pass over them.
+  Index host_transfers = 0;
+  Index host_bytes = 0;
+  Index allocations = 0;
+};
+
 // One graph to be made into a program.
 struct Compilation {
   GraphFacts facts;
@@ -52,6 +67,20 @@ struct Compilation {
   const Program* lender = nullptr;  // An earlier program of this back end, whose weights need not be held again.
   bool converts_experts = true;     // To `precision`, where they would otherwise stay as they are stored.
   bool holds_experts = false;       // All of them, where they would otherwise be streamed.
+  bool experts_on_gpu = true;       // Otherwise a GPU's back end leaves them to the host.
+
+  std::optional<Precision> expert_precision() const {
+    return converts_experts ? std::optional(precision) : std::nullopt;
+  }
+};
+
+// Runs only the experts of a graph.
+class ExpertRunner {
+ public:
+  virtual ~ExpertRunner() = default;
+
+  // `rows` has the inputs of that node. The result lasts until the next run.
+  virtual Rows run(const Node& node, Sequence rows, Watcher& watcher) = 0;
 };
 
 // One for each loaded model. It must outlive its programs, which own their values and KV caches.
@@ -74,6 +103,17 @@ class Backend {
   virtual std::unique_ptr<Program> compile(const Compilation& compilation, Watcher& watcher) = 0;
 
   virtual ExpertTraffic traffic() const { return {}; }
+
+  // Null if the graph has no experts, or this back end cannot run them for another.
+  virtual std::unique_ptr<ExpertRunner> compile_experts(const Compilation& /*compilation*/, Watcher& /*watcher*/) {
+    return nullptr;
+  }
+
+  // A back end whose device has memory of its own says how much of it the model may take, and what the runs take there.
+  // Its memory_need() is then the host's, for when the experts are left to that.
+  virtual std::optional<Index> gpu_memory() const { return std::nullopt; }
+  virtual MemoryNeed gpu_need(std::span<const GraphRun> /*runs*/) const { return {}; }
+  virtual GpuWork gpu_work() const { return {}; }
 
   // For benchmarks: makes an empty cache look as if `rows` had run, by filling it with random keys. False if it cannot.
   virtual bool invent_history(Program& /*program*/, KvCache& /*cache*/, Index /*rows*/) { return false; }

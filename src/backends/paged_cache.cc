@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/file.h"
 
 namespace gloam {
@@ -11,6 +12,21 @@ namespace {
 constexpr Index kMappingBytes = Index{4} << 20;
 
 }  // namespace
+
+KvPages& pages_of(const Sequence& sequence, Index operation) {
+  if (sequence.cache == nullptr) fail("this graph needs a cache for each sequence");
+  return static_cast<PagedKvCache*>(sequence.cache)->of_operation(operation);
+}
+
+void PagePool::append(KvPages& pages, CacheMode mode, const Sequence& sequence, Index new_keys, Index page_bytes) {
+  pages.is_write_once = mode == CacheMode::kWriteOnce;
+  Index old_keys = mode == CacheMode::kCausal ? sequence.cache->length() : 0;
+  if (pages.is_write_once && sequence.cache->length() > 0) {
+    if (new_keys > 0) fail("the rows to attend to can be given only in a sequence's first run");
+    old_keys = pages.keys;
+  }
+  extend(pages, old_keys + new_keys, page_bytes);
+}
 
 void PagePool::extend(KvPages& pages, Index keys, Index page_bytes) {
   pages.page_bytes = page_bytes;
@@ -22,8 +38,9 @@ std::byte* PagePool::take(Index bytes) {
   std::vector<std::byte*>& spare = spare_[bytes];
   if (spare.empty()) {
     // Several at a time, because a long context would otherwise need more mappings than a process may have.
-    const Index count = std::clamp<Index>(kMappingBytes / bytes, 1, std::ssize(owned_) + 1);
-    std::byte* first = owned_.emplace_back(count * bytes).data();
+    const Index count = std::clamp<Index>(kMappingBytes / bytes, 1, allocations_ + 1);
+    std::byte* first = memory_->allocate(count * bytes);
+    ++allocations_;
     for (Index index = count - 1; index >= 0; --index) spare.push_back(first + index * bytes);
   }
   std::byte* page = spare.back();
@@ -46,7 +63,7 @@ std::byte* PagePool::share(std::byte* page) {
 std::byte* PagePool::unshare(Index bytes, std::byte* page) {
   if (!further_holders_.contains(page)) return page;
   std::byte* copy = take(bytes);
-  std::copy_n(page, bytes, copy);
+  memory_->copy(page, copy, bytes);
   leave_to_others(page);
   return copy;
 }
@@ -89,7 +106,7 @@ std::string PagedKvCache::save_block(Index block) const {
   std::string saved;
   for (const KvPages& operation : operations_) {
     saved += bytes_of(std::span(&operation.page_bytes, 1));
-    saved += bytes_of(std::span(operation.pages.at(block), operation.page_bytes));
+    saved += pool_.memory().read(operation.pages.at(block), operation.page_bytes);
   }
   return saved;
 }
@@ -99,7 +116,8 @@ void PagedKvCache::load_block(std::string_view saved, Index rows) {
     Index bytes = 0;
     saved.remove_prefix(saved.copy(reinterpret_cast<char*>(&bytes), sizeof bytes));
     pool_.extend(operation, length_ + rows, bytes);
-    saved.remove_prefix(saved.copy(reinterpret_cast<char*>(operation.pages[length_ / kBlockKeys]), bytes));
+    pool_.memory().write(operation.pages[length_ / kBlockKeys], saved.substr(0, bytes));
+    saved.remove_prefix(bytes);
   }
   length_ += rows;
 }

@@ -1,12 +1,14 @@
-// A paged KV cache in the host's memory, whose forks share pages until one writes. A page holds one block of keys for
-// every head of one operation.
+// A paged KV cache, whose forks share pages until one writes. A page holds one block of keys for every head of one
+// operation.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <vector>
 
 #include "base/memory.h"
+#include "graph/operations.h"
 #include "graph/program.h"
 
 namespace gloam {
@@ -22,10 +24,34 @@ struct KvPages {
   std::vector<float> latest_selection;
 };
 
+// Where pages lie. This one is the host's memory; a GPU's back end has its own.
+class PageMemory {
+ public:
+  virtual ~PageMemory() = default;
+
+  // It lasts as long as this does.
+  virtual std::byte* allocate(Index bytes) { return owned_.emplace_back(bytes).data(); }
+  virtual void copy(const std::byte* from, std::byte* to, Index bytes) { std::copy_n(from, bytes, to); }
+  // Valid until the next call.
+  virtual std::string_view read(const std::byte* page, Index bytes) { return bytes_of(std::span(page, bytes)); }
+  virtual void write(std::byte* page, std::string_view bytes) {
+    bytes.copy(reinterpret_cast<char*>(page), bytes.size());
+  }
+
+ private:
+  std::vector<Pages> owned_;
+};
+
 // Pages that finished sequences gave back are handed to the next ones, so memory follows the busiest moment and not
 // the length of the job.
 class PagePool {
  public:
+  explicit PagePool(std::unique_ptr<PageMemory> memory = std::make_unique<PageMemory>()) : memory_(std::move(memory)) {}
+
+  PageMemory& memory() const { return *memory_; }
+
+  // Gives `pages` room for the keys that a run brings, after those that `mode` keeps.
+  void append(KvPages& pages, CacheMode mode, const Sequence& sequence, Index new_keys, Index page_bytes);
   // Gives `pages` room for `keys` in all.
   void extend(KvPages& pages, Index keys, Index page_bytes);
   void give_back(Index bytes, std::vector<std::byte*>& pages);
@@ -39,7 +65,8 @@ class PagePool {
   bool leave_to_others(std::byte* page);
   std::byte* take(Index bytes);
 
-  std::vector<Pages> owned_;
+  std::unique_ptr<PageMemory> memory_;
+  Index allocations_ = 0;
   std::map<Index, std::vector<std::byte*>> spare_;  // By size.
   std::unordered_map<std::byte*, Index> further_holders_;
 };
@@ -68,5 +95,8 @@ class PagedKvCache : public KvCache {
   std::vector<KvPages> operations_;
   Index length_ = 0;
 };
+
+// Of one operation. Throws if the sequence has no cache.
+KvPages& pages_of(const Sequence& sequence, Index operation);
 
 }  // namespace gloam

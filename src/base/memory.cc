@@ -10,7 +10,7 @@
 #include <set>
 #include <utility>
 
-#include "base/error.h"
+#include "base/out_of_memory.h"
 #include "base/system.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -48,14 +48,16 @@ void forget_models() {
 void make_room(Index size) {
   while (memory_room() < size) {
     if (std::ranges::any_of(ledger.caches, [](Reclaimable* cache) { return cache->reclaim(); })) continue;
-    fail("this work needs more than {} of memory; raise --memory, or shorten the input", format_bytes(ledger.limit()));
+    fail<OutOfMemory>("this work needs more than {} of memory; raise --memory, or shorten the input",
+                      format_bytes(ledger.limit()));
   }
 }
 
 void* map(Index size, int protection, int flags, int descriptor) {
   make_room(size);
   void* data = mmap(nullptr, size + kGuardBytes, protection, flags, descriptor, 0);
-  if (data == MAP_FAILED) fail("out of memory: the system refused {}; try a lower --precision", format_bytes(size));
+  if (data == MAP_FAILED)
+    fail<OutOfMemory>("out of memory: the system refused {}; try a lower --precision", format_bytes(size));
   ledger.in_pages += size;
   madvise(data, size, MADV_HUGEPAGE);  // Only advice: weights and activations outgrow the TLB with small pages.
   ASAN_POISON_MEMORY_REGION(static_cast<char*>(data) + size, kGuardBytes);

@@ -84,6 +84,7 @@ int pull_command(const LoadOptions& model, Terminal& terminal);
 int list_command(Terminal& terminal);
 int remove_command(const std::string& given, bool only_packed, Terminal& terminal);
 int convert_command(const LoadOptions& model, const std::string& output, Terminal& terminal);
+int devices_command(Terminal& terminal);
 int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal);
 int trace_command(const LoadOptions& model, const TraceFlags& flags, Terminal& terminal);
 int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& terminal);

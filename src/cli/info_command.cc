@@ -73,9 +73,6 @@ void describe_streaming(const OpenModel& model, const MemoryPlan& plan, Precisio
   const MemoryNeed need = plan.least_need();
   const Index budget = plan.budget();
   const Index room = std::clamp<Index>(budget - plan.least_bytes() + need.largest_expert, 0, need.all_experts);
-  terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "by lookup only: it has no MTP layer");
-  terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights), name_of(precision)));
-  terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
   terminal.print_row(
       "experts",
       plan.holds_experts()
@@ -97,11 +94,42 @@ void describe_streaming(const OpenModel& model, const MemoryPlan& plan, Precisio
     terminal.warn(fmt::format("at {}, the model will not start in {}", name_of(precision), format_bytes(budget)));
 }
 
+void describe_split(const OpenModel& model, const MemoryPlan& plan, const RuntimeOptions& options, Terminal& terminal) {
+  const MemoryNeed need = plan.least_gpu_need();
+  const Index sequences = model.facts().audio ? options.batch : 1;
+  terminal.print_row("on the GPU", fmt::format("{} of weights at {}", format_bytes(need.weights),
+                                               name_of(options.chosen_precision())));
+  terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
+  if (plan.experts_on_gpu()) {
+    terminal.print_row("experts", fmt::format("{} on the GPU, {} in all", fmt::group_digits(need.experts),
+                                              format_bytes(need.resident_experts)));
+  } else if (model.facts().has_experts) {
+    terminal.print_row("on the CPU", "the experts, which do not fit on the GPU");
+    describe_streaming(model, plan, options.chosen_precision(), terminal);
+  }
+  for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
+    terminal.print_row(fmt::format("GPU, {}", name_of(precision)),
+                       format_bytes(plan.at(precision).least_gpu_bytes(sequences)) +
+                           (model.facts().has_experts ? ", without experts" : ""));
+  }
+  terminal.print_row("available", format_bytes(plan.gpu_budget().value_or(0)) + " on the GPU");
+}
+
 void describe_memory(const OpenModel& model, const RuntimeOptions& options, Terminal& terminal) {
   const ModelFacts& facts = model.facts();
   const Device device(options, /*for_package=*/false);
   const MemoryPlan plan(model, device.backend(), options);
-  if (facts.has_experts) describe_streaming(model, plan, options.chosen_precision(), terminal);
+  if (facts.has_experts)
+    terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "by lookup only: it has no MTP layer");
+  if (plan.gpu_budget()) return describe_split(model, plan, options, terminal);
+  if (options.is_onnx()) return;  // gloam cannot foresee its memory.
+  if (facts.has_experts) {
+    const MemoryNeed need = plan.least_need();
+    terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights),
+                                               name_of(options.chosen_precision())));
+    terminal.print_row("context cache", fmt::format("{} bytes a token", fmt::group_digits(need.cache_per_position)));
+    describe_streaming(model, plan, options.chosen_precision(), terminal);
+  }
   const Index sequences = facts.audio ? options.batch : 1;
   for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
     terminal.print_row(
@@ -156,6 +184,11 @@ void stop_at_config(const Json& config) {
 }
 
 }  // namespace
+
+int devices_command(Terminal& terminal) {
+  for (const auto& [name, description] : list_devices(terminal)) terminal.print_row(name, description);
+  return 0;
+}
 
 int info_command(const LoadOptions& model, bool lists_tensors, Terminal& terminal) {
   std::optional<OpenModel> opened;

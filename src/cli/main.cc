@@ -220,7 +220,7 @@ class CommandLine {
     add_text(command, "--voice", talk_.voice, "A saved voice, or one of the model's own");
     add_text(command, "--language", talk_.language, "That you speak (default: detect)");
     command->add_flag("--headphones", talk_.has_headphones, "Listen during answers too, so that you can interrupt");
-    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "chat_format"});
+    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "gpu_memory", "chat_format"});
   }
 
   int serve() {
@@ -267,8 +267,8 @@ class CommandLine {
                "Of earlier prompts, for later ones to share (default: 32768)");
     add_number(command, "--max-upload", serve_.upload_megabytes, 1, 1000, "Megabytes of a recording (default: 100)");
     add_number(command, "--max-audio", serve_.audio_minutes, 0, 1e6, "Minutes of a recording (default: 240)");
-    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "flow_precision", "draft",
-                             "draft_model", "prompt_cache", "chat_format", "aligner", "speaker_model"});
+    add_load_flags(command, {"offline", "precision", "threads", "memory", "device", "gpu_memory", "flow_precision",
+                             "draft", "draft_model", "prompt_cache", "chat_format", "aligner", "speaker_model"});
   }
 
   void add_export() {
@@ -296,6 +296,8 @@ class CommandLine {
     add_model_argument(pull)->description("Hugging Face id, or a short name");
     add_command("list", "Show the models that are downloaded, and their packed copies", "gloam list",
                 [this] { return list_command(terminal_); });
+    add_command("devices", "Show the processor and the GPUs that models can run on", "gloam devices",
+                [this] { return devices_command(terminal_); });
     CLI::App* remove =
         add_command("remove", "Delete a downloaded model, and its packed copies", "gloam remove whisper-small",
                     [this] { return remove_command(model_.source.model, only_packed_, terminal_); });
@@ -305,7 +307,8 @@ class CommandLine {
         add_command("info", "Check a model or a package, and describe it", "gloam info openai/whisper-small",
                     [this] { return info_command(model_, lists_tensors_, terminal_); });
     add_model_argument(info);
-    add_load_flags(info, {"precision", "memory"});
+    add_load_flags(info, {"precision", "memory", "device", "gpu_memory"});
+    info->parse_complete_callback([this] { expect_device(model_.runtime); });
     info->add_flag("--tensors", lists_tensors_, "List the tensors instead");
 
     CLI::App* convert = add_command("convert", "Write a GLM-5 checkpoint as an int4 container, for streaming",

@@ -86,6 +86,15 @@ int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& t
       result["decode_critical_path_s"] = scaling->critical_path_seconds;
       result[fmt::format("decode_projected_{}_cores_tok_s", kProjectedCores)] = 1 / scaling->projected_seconds;
     }
+    if (const auto& gpu = speeds.gpu) {
+      result.update({{"decode_dispatches", gpu->dispatches},
+                     {"decode_submissions", gpu->submissions},
+                     {"decode_allocations", gpu->allocations},
+                     {"decode_bytes_read", gpu->bytes_read},
+                     {"decode_resident_bytes", gpu->resident_bytes},
+                     {"decode_host_transfers", gpu->host_transfers},
+                     {"decode_host_bytes", gpu->host_bytes}});
+    }
     terminal.print(result.dump() + "\n");
     return 0;
   }
@@ -100,6 +109,15 @@ int bench_command(const LoadOptions& model, const BenchFlags& flags, Terminal& t
                                     : "";
     terminal.print_row(name,
                        fmt::format("{:.1f} tokens/s over {}{}", speed->tokens_per_second(), speed->tokens, reading));
+  }
+  if (const auto& gpu = speeds.gpu) {
+    terminal.print_row("each token", fmt::format("dispatches {:g}, submissions {:g}, allocations {:g}", gpu->dispatches,
+                                                 gpu->submissions, gpu->allocations));
+    terminal.print_row("reading", fmt::format("{}, which is {:.2f} times the weights and the cache",
+                                              format_bytes(static_cast<Index>(gpu->bytes_read)),
+                                              gpu->bytes_read / static_cast<double>(gpu->resident_bytes)));
+    terminal.print_row("with the host", fmt::format("{:g} transfers, of {} in all", gpu->host_transfers,
+                                                    format_bytes(static_cast<Index>(gpu->host_bytes))));
   }
   if (const auto& scaling = speeds.scaling) {
     terminal.print_row("each token", fmt::format("{:.0f} barriers, and a critical path of {:.2f} ms", scaling->barriers,

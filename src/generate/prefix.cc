@@ -44,6 +44,12 @@ void KeptPrefixes::add(Prefix prefix) {
     tokens -= std::ssize(prefixes_.back().tokens);
 }
 
+bool KeptPrefixes::drop_oldest() {
+  if (prefixes_.empty()) return false;
+  prefixes_.pop_back();
+  return true;
+}
+
 const Prefix* KeptPrefixes::best_for(const Tokens& prompt) const {
   const auto best =
       std::ranges::max_element(prefixes_, {}, [&](const Prefix& kept) { return kept.reusable_for(prompt); });

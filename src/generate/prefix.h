@@ -40,6 +40,9 @@ class KeptPrefixes {
 
   void add(Prefix prefix);
 
+  // False if there is none.
+  bool drop_oldest();
+
   // Null if there are none.
   const Prefix* best_for(const Tokens& prompt) const;
 

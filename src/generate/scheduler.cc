@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "base/error.h"
+#include "base/out_of_memory.h"
 
 namespace gloam {
 
@@ -93,10 +93,18 @@ void Scheduler::gather_chunks(Index prompt_rows, std::optional<Index> only_promp
 
 void Scheduler::run_pass(Index prompt_rows, std::optional<Index> only_prompt, Watcher& watcher) {
   const auto start = std::chrono::steady_clock::now();
-  gather_chunks(prompt_rows, only_prompt);
-  if (chunks_.empty()) return;
+  // Kept prefixes are only a saving, so they give way when memory runs out.
+  for (bool has_run = false; !has_run;) {
+    try {
+      gather_chunks(prompt_rows, only_prompt);
+      if (chunks_.empty()) return;
+      decoder_.run(chunks_, watcher);
+      has_run = true;
+    } catch (const OutOfMemory&) {
+      if (!kept_.drop_oldest()) throw;
+    }
+  }
   const bool has_prompt = std::ranges::any_of(chunk_jobs_, [](auto job) { return job->is_in_prompt(); });
-  decoder_.run(chunks_, watcher);
   const Index new_rows = take_results();
   if (decoder_.drafter() == nullptr || has_prompt) return;
   decoder_.drafter()->governor().record(

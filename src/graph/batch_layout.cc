@@ -7,7 +7,7 @@ namespace gloam {
 BatchLayout::BatchLayout(const Graph& graph) : graph_(graph), starts_(graph.spaces().size()) {
   for (const Node& node : graph.nodes()) {
     if (std::holds_alternative<op::Embed>(node.operation) || std::holds_alternative<op::AddPositions>(node.operation) ||
-        std::holds_alternative<op::Reflect>(node.operation)) {
+        std::holds_alternative<op::Splice>(node.operation) || std::holds_alternative<op::Reflect>(node.operation)) {
       choosy_nodes_.push_back(&node);
     }
   }
@@ -37,14 +37,17 @@ void BatchLayout::check(const Node& node, Index sequence) const {
   const int x = node.inputs[0];
   const Index count = rows(x, sequence);
   if (const auto* embed = std::get_if<op::Embed>(&node.operation)) {
-    const Feed& feed = batch_[sequence].inputs.at(std::ranges::find(graph_.inputs(), x) - graph_.inputs().begin());
-    for (const TokenId id : feed.on_host<TokenId>()) {
+    for (const TokenId id : ids(x, sequence)) {
       if (id < 0 || id >= embed->table.rows)
         fail("token id {} is outside the model's vocabulary of {}", id, embed->table.rows);
     }
   } else if (const auto* add = std::get_if<op::AddPositions>(&node.operation)) {
     if (const Index end = count > 0 ? position(x, first_row(x, sequence)) + count : 0; end > add->table.rows)
       fail("position {} is beyond the {} of {}", end, add->table.rows, add->table.name);
+  } else if (const auto* splice = std::get_if<op::Splice>(&node.operation)) {
+    const Index wanted = std::ranges::count(ids(node.inputs[1], sequence), splice->placeholder);
+    if (const Index given = rows(node.inputs[2], sequence); wanted != given)
+      fail("the ids hold {} placeholders (id {}) for {} audio rows", wanted, splice->placeholder, given);
   } else if (count < 2) {
     fail("a reflection needs two rows");
   }
@@ -65,11 +68,19 @@ Index BatchLayout::count_rows(int space, Index sequence) const {
   return chosen;
 }
 
+Index BatchLayout::first_position(int space, Index sequence) const {
+  const KvCache* cache = batch_[sequence].cache;
+  return cache != nullptr && space == graph_.values()[graph_.inputs()[0]].space ? cache->length() : 0;
+}
+
 Index BatchLayout::position(int value, Index row) const {
   const Index sequence = sequence_of(value, row);
-  const KvCache* cache = batch_[sequence].cache;
-  const bool continues = cache != nullptr && graph_.values()[value].space == graph_.values()[graph_.inputs()[0]].space;
-  return (continues ? cache->length() : 0) + row - first_row(value, sequence);
+  return first_position(graph_.values()[value].space, sequence) + row - first_row(value, sequence);
+}
+
+std::span<const TokenId> BatchLayout::ids(int value, Index sequence) const {
+  const Index input = std::ranges::find(graph_.inputs(), value) - graph_.inputs().begin();
+  return batch_[sequence].inputs.at(input).on_host<TokenId>();
 }
 
 }  // namespace gloam

@@ -30,6 +30,13 @@ class BatchLayout {
   // Of a row within its sequence, counting the rows of earlier runs.
   Index position(int value, Index row) const;
 
+  // Of a value that is one of the graph's inputs.
+  std::span<const TokenId> ids(int value, Index sequence) const;
+
+ protected:
+  const std::vector<Index>& starts_in(int space) const { return starts_[space]; }
+  Index first_position(int space, Index sequence) const;
+
  private:
   const std::vector<Index>& starts_of(int value) const { return starts_[graph_.values()[value].space]; }
   Index count_rows(int space, Index sequence) const;

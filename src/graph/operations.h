@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <variant>
@@ -83,6 +84,13 @@ struct ResponseNorm {
 struct RotaryAngles {
   std::vector<float> frequencies;
   float magnitude = 1;  // They are all multiplied by it.
+
+  void write(Index position, std::span<float> row) const {
+    for (std::size_t k = 0; k < frequencies.size(); ++k) {
+      row[k] = magnitude * std::cos(static_cast<float>(position) * frequencies[k]);
+      row[frequencies.size() + k] = magnitude * std::sin(static_cast<float>(position) * frequencies[k]);
+    }
+  }
 };
 
 // RoPE: (x, angles) -> x with the leading channels of each head rotated.

@@ -31,4 +31,13 @@ Slots assign_slots(std::span<const Access> steps, std::size_t values, const std:
   return slots;
 }
 
+Slots assign_slots(const Graph& graph, std::vector<Access> steps) {
+  steps.insert(steps.begin(), {.writes = graph.inputs()});
+  steps.push_back({.reads = graph.outputs()});
+  const std::vector<ValueInfo>& values = graph.values();
+  return assign_slots(steps, values.size(), [&](int a, int b) {
+    return values[a].space == values[b].space && values[a].channels == values[b].channels;
+  });
+}
+
 }  // namespace gloam

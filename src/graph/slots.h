@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "graph/graph.h"
+
 namespace gloam {
 
 // The values that one step touches.
@@ -20,5 +22,7 @@ struct Slots {
 
 // Values in one slot are all of the same size. What a step writes never shares with what it reads.
 Slots assign_slots(std::span<const Access> steps, std::size_t values, const std::function<bool(int, int)>& same_size);
+// For steps that run between a graph's inputs and its outputs.
+Slots assign_slots(const Graph& graph, std::vector<Access> steps);
 
 }  // namespace gloam

@@ -11,8 +11,17 @@ namespace gloam {
 // Throws for a device that is not there, which can be known before any model is downloaded.
 void expect_device(const RuntimeOptions& options);
 
+struct ListedDevice {
+  std::string name;
+  std::string description;
+};
+
+// If Vulkan is missing, a note says why.
+std::vector<ListedDevice> list_devices(Watcher& watcher);
+
 // Where several threads use models, each holds this while it loads, runs or frees one on that device. Models on
-// different devices run at the same time. "cpu" and "onnx:cpu" are one device.
+// different devices run at the same time. "cpu" and "onnx:cpu" are one device, and Vulkan's share its lock, since
+// they leave experts to it.
 FairLock& device_lock(std::string_view device);
 
 // The instructions that the host's kernels use, such as "AVX2".

@@ -33,7 +33,7 @@ void LoadedModel::expect_support() const {
     if (graph == nullptr) continue;
     for (const Node& node : graph->nodes()) {
       if (device_.backend().supports(node.operation)) continue;
-      fail<UsageError>("{} {}, which runs only with --device cpu", facts().architecture,
+      fail<UsageError>("{} {}, which runs only with --device cpu or vulkan", facts().architecture,
                        facts().has_experts ? "is a mixture-of-experts model" : "has an operation");
     }
   }
@@ -50,7 +50,8 @@ std::unique_ptr<Program> LoadedModel::compile(std::string_view graph, Watcher& w
                           .source = {gloam_cache_folder(), fs::canonical(model_.path()), model_.stamp()},
                           .lender = lender,
                           .converts_experts = options_.precision.has_value(),
-                          .holds_experts = holds_experts_},
+                          .holds_experts = holds_experts_,
+                          .experts_on_gpu = plan_.experts_on_gpu()},
                          watcher);
 }
 

@@ -30,28 +30,63 @@ MemoryPlan::MemoryPlan(const OpenModel& model, const Backend& backend, RuntimeOp
     : model_(&model),
       backend_(&backend),
       options_(std::move(options)),
-      budget_(options_.memory.value_or(default_budget(model.facts()))) {}
+      budget_(options_.memory.value_or(default_budget(model.facts()))),
+      experts_on_gpu_(can_place_experts_on_gpu()) {}
 
 MemoryPlan MemoryPlan::at(Precision precision) const {
   MemoryPlan other = *this;
   other.options_.precision = precision;
+  other.experts_on_gpu_ = other.can_place_experts_on_gpu();
   return other;
 }
 
 MemoryNeed MemoryPlan::least_need() const {
-  return need(model_->facts().has_experts ? kFewestPromptRows : usual_positions(), /*runs_once=*/false);
+  const Index block = gpu_budget() ? kResidentPromptRows : kFewestPromptRows;
+  return need(model_->facts().has_experts ? block : usual_positions(), /*runs_once=*/false);
+}
+
+Index MemoryPlan::bytes_of(const MemoryNeed& need, Index sequences) const {
+  return need.weights + need.working + need.largest_expert +
+         sequences * (need.cache_per_sequence + usual_positions() * need.cache_per_position);
 }
 
 Index MemoryPlan::least_bytes(Index sequences) const {
-  const auto bytes = [&](const MemoryNeed& need) {
-    return need.weights + need.working + need.largest_expert +
-           sequences * (need.cache_per_sequence + usual_positions() * need.cache_per_position);
-  };
-  const Index most = std::max(bytes(least_need()), bytes(need(usual_positions(), /*runs_once=*/true)));
+  const Index most =
+      std::max(bytes_of(least_need(), sequences), bytes_of(need(usual_positions(), /*runs_once=*/true), sequences));
   return most == 0 ? 0 : memory_outside_pages() + kScratchBytes + most;
 }
 
+MemoryNeed MemoryPlan::least_gpu_need() const {
+  return gpu_need(std::min(model_->facts().context, kResidentPromptRows), /*runs_once=*/false);
+}
+
+Index MemoryPlan::least_gpu_bytes(Index sequences) const {
+  return std::max(bytes_of(least_gpu_need(), sequences),
+                  bytes_of(gpu_need(usual_positions(), /*runs_once=*/true), sequences));
+}
+
+bool MemoryPlan::can_place_experts_on_gpu() const {
+  const std::optional<Index> budget = gpu_budget();
+  if (!budget || !model_->facts().has_experts) return false;
+  const MemoryNeed need = least_gpu_need();
+  const Index cache = std::min(model_->facts().context, kHeldPositions) * need.cache_per_position;
+  return least_gpu_bytes() + cache + need.resident_experts <= *budget;
+}
+
+void MemoryPlan::expect_fit_on_gpu() const {
+  const std::optional<Index> budget = gpu_budget();
+  if (!budget || least_gpu_bytes() <= *budget) return;
+  std::string remedy = options_.gpu_memory ? "Raise --gpu-memory" : "Choose a smaller model, or --device cpu";
+  for (const Precision lower : {Precision::kInt4, Precision::kInt8, Precision::kBf16}) {
+    if (const Index less = at(lower).least_gpu_bytes(); less <= *budget)
+      remedy = fmt::format("With --precision {} it needs {}", name_of(lower), format_bytes(less));
+  }
+  fail("{} needs {} of the GPU's memory at {}, but only {} is available. {}", model_->path().string(),
+       format_bytes(least_gpu_bytes()), name_of(options_.chosen_precision()), format_bytes(*budget), remedy);
+}
+
 void MemoryPlan::expect_fit() const {
+  expect_fit_on_gpu();
   const Index needed = least_bytes();
   if (needed <= budget_) return;
   std::string remedy = options_.memory ? "Raise --memory" : "Free some memory, or choose a smaller model";
@@ -64,7 +99,7 @@ void MemoryPlan::expect_fit() const {
 }
 
 bool MemoryPlan::holds_experts() const {
-  if (!model_->facts().has_experts) return false;
+  if (!model_->facts().has_experts || experts_on_gpu_) return false;
   const MemoryNeed held = need(kHeldPromptRows, /*runs_once=*/false);
   const Index cache = std::min(model_->facts().context, kHeldPositions) * held.cache_per_position;
   return least_bytes() + held.working + cache + held.resident_experts <= budget_;
@@ -73,12 +108,13 @@ bool MemoryPlan::holds_experts() const {
 Index MemoryPlan::batch_that_fits(Index wanted) const {
   // Where sequences run one after another, a batch saves only reloading.
   if (!backend_->runs_batches()) return options_.one_stage_at_a_time ? wanted : 1;
-  while (wanted > 1 && least_bytes(wanted) > budget_) wanted /= 2;
+  while (wanted > 1 && (least_bytes(wanted) > budget_ || least_gpu_bytes(wanted) > gpu_budget().value_or(0)))
+    wanted /= 2;
   return wanted;
 }
 
 Index MemoryPlan::prompt_rows(Index length) const {
-  if (!model_->facts().has_experts) return kResidentPromptRows;
+  if (!model_->facts().has_experts || gpu_budget()) return kResidentPromptRows;
   const MemoryNeed most = need(kMostPromptRows, /*runs_once=*/false);
   const Index least = least_bytes();
   const Index longer_cache = std::max<Index>(length - model_->facts().usual_positions, 0) * most.cache_per_position;
@@ -92,6 +128,11 @@ Index MemoryPlan::prompt_rows(Index length) const {
 }
 
 MemoryNeed MemoryPlan::need(Index prompt_rows, bool runs_once) const {
+  if (experts_on_gpu_) return {};
+  return backend_->memory_need(runs(prompt_rows, runs_once)).value_or(MemoryNeed());
+}
+
+std::vector<GraphRun> MemoryPlan::runs(Index prompt_rows, bool runs_once) const {
   const ModelFacts& facts = model_->facts();
   std::vector<GraphRun> runs;
   for (const GraphFacts& graph : facts.graphs) {
@@ -103,7 +144,7 @@ MemoryNeed MemoryPlan::need(Index prompt_rows, bool runs_once) const {
                     {rows, second_rows, rows, rows},
                     options_.precision.has_value()});
   }
-  return backend_->memory_need(runs).value_or(MemoryNeed());
+  return runs;
 }
 
 Index MemoryPlan::usual_positions() const { return std::min(model_->facts().context, model_->facts().usual_positions); }

@@ -24,6 +24,14 @@ class MemoryPlan {
   // The least that the process takes to run so many sequences at once, each with a prompt of ordinary length.
   Index least_bytes(Index sequences = 1) const;
 
+  // For a device with memory of its own. The rest of this plan is then about what is left to the host.
+  std::optional<Index> gpu_budget() const { return backend_->gpu_memory(); }
+  MemoryNeed least_gpu_need() const;
+  // As least_bytes(), there, and without experts.
+  Index least_gpu_bytes(Index sequences = 1) const;
+  // True if they all fit there, beside what a long conversation takes.
+  bool experts_on_gpu() const { return experts_on_gpu_; }
+
   // Throws, with the remedy, unless one sequence fits.
   void expect_fit() const;
 
@@ -39,13 +47,21 @@ class MemoryPlan {
 
  private:
   // Of the graphs that run once, or of all the others.
+  std::vector<GraphRun> runs(Index prompt_rows, bool runs_once) const;
   MemoryNeed need(Index prompt_rows, bool runs_once) const;
+  MemoryNeed gpu_need(Index prompt_rows, bool runs_once) const {
+    return backend_->gpu_need(runs(prompt_rows, runs_once));
+  }
+  Index bytes_of(const MemoryNeed& need, Index sequences) const;
+  bool can_place_experts_on_gpu() const;
+  void expect_fit_on_gpu() const;
   Index usual_positions() const;
 
   const OpenModel* model_;
   const Backend* backend_;
   RuntimeOptions options_;
   Index budget_;
+  bool experts_on_gpu_;
 };
 
 }  // namespace gloam

@@ -15,7 +15,9 @@ struct RuntimeOptions {
   std::optional<Precision> precision;
   std::optional<Precision> flow_precision;  // Of a graph that is sensitive to it, which is GLM-TTS's DiT.
   int threads = 0;                          // 0 for one for each core that the process may use.
-  std::string device = "cpu";               // Or "onnx:PROVIDER". A package runs in ONNX Runtime either way.
+  // Or "vulkan", "vulkan:N" or "onnx:PROVIDER". On "cpu" too, a package runs in ONNX Runtime.
+  std::string device = "cpu";
+  std::optional<Index> gpu_memory;  // Bounds what one model takes of a Vulkan device's.
   // For small cards, with ONNX Runtime: the encoder and the decoder are never loaded together.
   bool one_stage_at_a_time = false;
   // Bounds the whole process. Without it, a model that streams experts takes most of what is available.
@@ -24,6 +26,7 @@ struct RuntimeOptions {
   std::optional<Index> draft_depth;
   Index batch = 8;  // How many pieces of a recording are decoded at once, if memory allows.
 
+  bool is_onnx() const { return device.starts_with("onnx:"); }
   Precision chosen_precision() const { return precision.value_or(kDefaultPrecision); }
 
   // `narrow_floats` is the back end's.

@@ -24,8 +24,8 @@ DraftModel::DraftModel(const OpenModel& target, const LoadOptions& load, Watcher
 
 std::unique_ptr<DraftModel> load_draft_model(const OpenModel& target, const LoadOptions& load, Watcher& watcher) {
   if (load.draft_model.empty() || load.runtime.draft_depth == 0) return nullptr;
-  if (target.is_package() || load.runtime.device != "cpu")
-    fail<UsageError>("a draft model needs --device cpu, and a checkpoint");
+  if (target.is_package() || load.runtime.is_onnx())
+    fail<UsageError>("a draft model needs --device cpu or vulkan, and a checkpoint");
   return std::make_unique<DraftModel>(target, load, watcher);
 }
 

@@ -39,6 +39,7 @@ Options options_of(LoadOptions& load) {
   using namespace option;
   RuntimeOptions& runtime = load.runtime;
   const auto set_memory = [&runtime](const Json& value) { runtime.memory = size_in(value); };
+  const auto set_gpu_memory = [&runtime](const Json& value) { runtime.gpu_memory = size_in(value); };
   const auto set_prompt_cache = [&load](const Json& value) { load.prompt_cache = size_in(value); };
   return {
       text("revision", load.source.revision, "Branch, tag or commit of a Hugging Face model").shown_as("NAME"),
@@ -47,7 +48,9 @@ Options options_of(LoadOptions& load) {
           .by_default(std::string(name_of(kDefaultPrecision))),
       integer("threads", runtime.threads, 1, 1024, "Threads to compute with").by_default("one for each core"),
       {"memory", Option::Kind::kText, "Bounds the process, such as 24G", set_memory, "what is available", "SIZE"},
-      text("device", runtime.device, "cpu, or onnx:PROVIDER, such as onnx:cuda").shown_as("DEVICE"),
+      text("device", runtime.device, "cpu, vulkan, vulkan:N, or onnx:PROVIDER, such as onnx:cuda").shown_as("DEVICE"),
+      {"gpu_memory", Option::Kind::kText, "Bounds what a model takes of a Vulkan device, such as 6G", set_gpu_memory,
+       "what is free", "SIZE"},
       integer("batch", runtime.batch, 1, 256, "Pieces of a recording that are decoded at once")
           .only_for(Task::kTranscribe),
       toggle("one_stage_at_a_time", runtime.one_stage_at_a_time,

@@ -66,4 +66,25 @@ void append_block(const BlockType& type, const std::byte* block, QuantizedRows& 
   visit_block_type(type, [&]<std::size_t I>() { append<I>(block, out); });
 }
 
+// Each has an F16 scale. Then come 32 signed bytes, or any fifth bits and 16 bytes with a nibble each of two codes.
+std::vector<std::byte> quantize_to_blocks(const BlockType& type, std::span<const float> weights, Index columns) {
+  const int bits = std::bit_width(static_cast<unsigned>(type.shape.middle));
+  const QuantizedRows rows = quantize(weights, columns, {bits, 32});
+  std::vector<std::byte> blocks(rows.scales.size() * type.bytes);
+  std::byte* next = blocks.data();
+  const auto put = [&](std::uint32_t value, int bytes) {
+    for (int byte = 0; byte < bytes; ++byte) *next++ = static_cast<std::byte>(value >> 8 * byte);
+  };
+  for (const std::uint8_t* codes = rows.codes.data(); const float scale : rows.scales) {
+    put(to_f16(scale), 2);
+    std::uint32_t fifth_bits = 0;
+    for (int k = 0; bits == 5 && k < 32; ++k) fifth_bits |= (codes[k] >> 4U & 1U) << k;
+    if (bits == 5) put(fifth_bits, 4);
+    for (int k = 0; bits == 8 && k < 32; ++k) put(codes[k] ^ 128, 1);
+    for (int k = 0; bits < 8 && k < 16; ++k) put((codes[k] & 15) | codes[k + 16] << 4, 1);
+    codes += 32;
+  }
+  return blocks;
+}
+
 }  // namespace gloam

@@ -83,4 +83,7 @@ void visit_block_type(const BlockType& type, const Visit& visit) {
 
 void append_block(const BlockType& type, const std::byte* block, QuantizedRows& out);
 
+// Rows of `columns` weights as Q8_0, Q5_0 or Q4_0, each padded to whole blocks.
+std::vector<std::byte> quantize_to_blocks(const BlockType& type, std::span<const float> weights, Index columns);
+
 }  // namespace gloam

@@ -65,18 +65,11 @@ class AttentionStep {
 
   // Makes room for the sequence's new keys, and lists its tasks.
   void plan_sequence(const Frame& frame, Index sequence) {
-    auto* cache = static_cast<PagedKvCache*>(frame.batch()[sequence].cache);
-    if (kind_ != CacheMode::kNone && cache == nullptr) fail("this graph needs a cache for each sequence");
-    KvPages& pages = kind_ == CacheMode::kNone ? passing_[sequence] : cache->of_operation(index_);
-    pages.is_write_once = kind_ == CacheMode::kWriteOnce;
+    KvPages& pages = kind_ == CacheMode::kNone ? passing_[sequence] : pages_of(frame.batch()[sequence], index_);
     const Index new_keys = frame.rows(keys_, sequence);
     const Index queries = frame.rows(queries_, sequence) * heads_per_key_head(frame);
-    Index old_keys = kind_ == CacheMode::kCausal ? cache->length() : 0;
-    if (kind_ == CacheMode::kWriteOnce && cache->length() > 0) {
-      if (new_keys > 0) fail("the rows to attend to can be given only in a sequence's first run");
-      old_keys = pages.keys;
-    }
-    pool_->extend(pages, old_keys + new_keys, key_heads(frame) * layout_.block_bytes());
+    pool_->append(pages, kind_, frame.batch()[sequence], new_keys, key_heads(frame) * layout_.block_bytes());
+    const Index old_keys = pages.keys - new_keys;
     if (pages.keys == 0 && queries > 0) fail("there are no rows to attend to");
 
     for (Index head = 0; head < key_heads(frame); ++head) {

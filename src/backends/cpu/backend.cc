@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/cpu/attention_step.h"
+#include "backends/cpu/expert_runner.h"
 #include "backends/cpu/experts_step.h"
 #include "backends/cpu/latent_steps.h"
 #include "backends/cpu/matmul_step.h"
@@ -22,7 +23,7 @@ class CpuProgram : public Program {
   CpuProgram(const Compilation& compilation, ThreadPool& pool, ExpertCache& experts, Watcher& watcher)
       : graph_(*compilation.graph),
         precision_(compilation.precision),
-        expert_precision_(compilation.converts_experts ? std::optional(precision_) : std::nullopt),
+        expert_precision_(compilation.expert_precision()),
         plan_(make_plan(graph_, precision_)),
         weights_(plan_, compilation.lender != nullptr ? &static_cast<const CpuProgram*>(compilation.lender)->weights_
                                                       : nullptr),
@@ -136,6 +137,10 @@ class CpuBackend : public Backend {
 
   std::unique_ptr<Program> compile(const Compilation& compilation, Watcher& watcher) override {
     return std::make_unique<CpuProgram>(compilation, pool_, experts_, watcher);
+  }
+
+  std::unique_ptr<ExpertRunner> compile_experts(const Compilation& compilation, Watcher& watcher) override {
+    return make_expert_runner(compilation, pool_, experts_, watcher);
   }
 
   ExpertTraffic traffic() const override { return experts_.traffic(); }

@@ -6,7 +6,6 @@
 
 #include "backends/cpu/attention_tasks.h"
 #include "backends/cpu/selection.h"
-#include "base/error.h"
 
 namespace gloam::cpu {
 namespace {
@@ -36,9 +35,7 @@ class CachingStep {
   int keys() const { return input(2); }
 
   KvPages& pages_of(const Frame& frame, Index sequence) const {
-    auto* cache = static_cast<PagedKvCache*>(frame.batch()[sequence].cache);
-    if (cache == nullptr) fail("this graph needs a cache for each sequence");
-    return cache->of_operation(index_);
+    return gloam::pages_of(frame.batch()[sequence], index_);
   }
 
   // Calls store(row, page, slot) for each new key.

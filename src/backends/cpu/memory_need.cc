@@ -10,24 +10,11 @@
 namespace gloam::cpu {
 namespace {
 
-std::vector<Index> rows_of_spaces(const Graph& graph, std::array<Index, 4> input_rows) {
-  std::vector<Index> rows(graph.spaces().size());
-  for (std::size_t input = graph.inputs().size(); input-- > 0;)
-    rows[graph.values()[graph.inputs()[input]].space] = input_rows.at(input);
-  for (std::size_t index = 0; index < rows.size(); ++index) {
-    const RowSpace& space = graph.spaces()[index];
-    if (space.kind == RowSpace::Kind::kDerived) rows[index] = space.derived_rows(rows[space.parent]);
-    if (space.kind == RowSpace::Kind::kChosen || space.kind == RowSpace::Kind::kSingle) rows[index] = 1;
-  }
-  return rows;
-}
-
 void add_run(const GraphRun& run, const Plan& plan, MemoryNeed& need) {
   const Precision precision = run.precision;
-  const auto expert_precision = run.converts_experts ? std::optional(precision) : std::nullopt;
+  const auto expert_precision = run.expert_precision();
   const Graph& graph = *run.graph;
-  const std::vector<Index> space_rows = rows_of_spaces(graph, run.input_rows);
-  const auto rows = [&](int value) { return space_rows[graph.values()[value].space]; };
+  const auto rows = [&](int value) { return run.rows_of(value); };
   for (const int value : plan.slots.first_value) need.working += rows(value) * graph.values()[value].channels * 4;
   Index scratch = 0;
   Index passing_keys = 0;

@@ -24,7 +24,7 @@ Plan make_plan(const Graph& graph, Precision precision) {
     return layout_of(a, precision) == layout_of(b, precision);
   };
   Plan plan;
-  std::vector<Access> accesses = {{.writes = graph.inputs()}};
+  std::vector<Access> accesses;
   for (const FusedStep& step : fuse(graph, alike)) {
     if (const auto* matmul = std::get_if<FusedMatmul>(&step)) {
       plan.steps.emplace_back(Matmul{*matmul, layout_of(*matmul->branches[0].linear, precision)});
@@ -33,11 +33,7 @@ Plan make_plan(const Graph& graph, Precision precision) {
     }
     accesses.push_back(access_of(plan.steps.back()));
   }
-  accesses.push_back({.reads = graph.outputs()});
-  const std::vector<ValueInfo>& values = graph.values();
-  plan.slots = assign_slots(accesses, values.size(), [&](int a, int b) {
-    return values[a].space == values[b].space && values[a].channels == values[b].channels;
-  });
+  plan.slots = assign_slots(graph, accesses);
   return plan;
 }
 

@@ -34,10 +34,6 @@ Step make_step(const Node& node, const op::Splice& splice) {
       const Index first = frame.first_row(x, sequence);
       const TokenId* ids = frame.row<TokenId>(node.inputs[1], first);
       const Index count = frame.rows(x, sequence);
-      if (const Index wanted = std::count(ids, ids + count, splice.placeholder); wanted != frame.rows(rows, sequence)) {
-        fail("the ids hold {} placeholders (id {}) for {} audio rows", wanted, splice.placeholder,
-             frame.rows(rows, sequence));
-      }
       Index next = frame.first_row(rows, sequence);
       for (Index i = 0; i < count; ++i) {
         const float* source = ids[i] == splice.placeholder ? frame.row(rows, next++) : frame.row(x, first + i);
@@ -97,11 +93,7 @@ Step make_step(const Node& node, const op::ResponseNorm& norm) {
 
 Step make_step(const Node& node, const op::RotaryAngles& angles) {
   return for_each_output_row(node, [&](const Frame& frame, Index row, float* out, Index channels) {
-    const auto position = static_cast<float>(frame.position(node.output, row));
-    for (Index k = 0; k < channels / 2; ++k) {
-      out[k] = angles.magnitude * std::cos(position * angles.frequencies[k]);
-      out[channels / 2 + k] = angles.magnitude * std::sin(position * angles.frequencies[k]);
-    }
+    angles.write(frame.position(node.output, row), {out, out + channels});
   });
 }
 

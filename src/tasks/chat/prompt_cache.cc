@@ -166,7 +166,7 @@ std::unique_ptr<PromptStore> open_prompt_store(const OpenModel& model, Engine& e
                                                Watcher& watcher) {
   if (!load.prompt_cache) return nullptr;
   if (engine.decoder().new_cache()->block_rows() == 0) {
-    watcher.warn("--prompt-cache needs --device cpu and a checkpoint, so no prompt will be kept");
+    watcher.warn("--prompt-cache needs --device cpu or vulkan, and a checkpoint, so no prompt will be kept");
     return nullptr;
   }
   const Drafter* drafter = engine.decoder().drafter();

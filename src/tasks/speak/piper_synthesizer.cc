@@ -35,7 +35,7 @@ class PiperSynthesizer : public Synthesizer {
   PiperSynthesizer(const OpenModel& model, const LoadOptions& load)
       : settings_(model.files().settings(".onnx.json")),
         language_(settings_["espeak"]["voice"].string()),
-        network_(Device(load.runtime, /*for_package=*/true).open_network(model.path())),
+        network_(Device({.threads = load.runtime.threads}, /*for_package=*/true).open_network(model.path())),
         narrow_network_(Device({.threads = 1}, /*for_package=*/true).open_network(model.path())),
         threads_(thread_count(load.runtime.threads)) {
     facts_.rate = settings_["audio"]["sample_rate"].integer(8000, 96000);

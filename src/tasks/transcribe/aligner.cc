@@ -150,7 +150,7 @@ class Aligner::Reader {
 bool Aligner::can_use(const Engine& engine) {
   const std::optional<AudioFacts>& audio = engine.model().facts().audio;
   return audio && audio->writes_timestamps && !engine.model().model().is_package() &&
-         engine.model().options().device == "cpu";
+         !engine.model().options().is_onnx();
 }
 
 Aligner::Aligner(Engine& engine, const Tokenizer& tokenizer)

@@ -65,11 +65,38 @@ class Benchmark {
     return scaling;
   }
 
+  // Follows decode(), and counts the last few of its tokens again.
+  GpuToken gpu_token() {
+    const Index count = std::min({kProfiledTokens, options_.decode_tokens, cache_->length()});
+    restart(cache_->length() - count);
+    const LoadedModel& model = engine_.model();
+    const Backend& backend = model.device().backend();
+    const GpuWork before = backend.gpu_work();
+    extend(count, 1);
+    const auto mean = [&, after = backend.gpu_work()](Index GpuWork::* figure) {
+      return static_cast<double>(after.*figure - before.*figure) / static_cast<double>(count);
+    };
+    const GraphRun decoder{model.model().graph(kDecoderGraph),
+                           model.options().chosen_precision(),
+                           {1, audio_.rows},
+                           model.options().precision.has_value()};
+    const MemoryNeed need = backend.gpu_need({&decoder, 1});
+    return {mean(&GpuWork::dispatches),
+            mean(&GpuWork::submissions),
+            mean(&GpuWork::allocations),
+            mean(&GpuWork::bytes_read),
+            mean(&GpuWork::host_transfers),
+            mean(&GpuWork::host_bytes),
+            need.weights + (model.plan().experts_on_gpu() ? need.resident_experts : 0) + need.cache_per_sequence +
+                cache_->length() * need.cache_per_position};
+  }
+
  private:
   void hear() {
     std::vector<float> noise(kWindowSamples);
     for (float& sample : noise) sample = static_cast<float>(random_() % 2001) / 1e4F - 0.1F;
     audio_ = engine_.hear(noise, watcher_);
+    Feed(audio_).on_host();  // A GPU works only when a result is asked for.
   }
 
   void restart(Index length) {
@@ -87,6 +114,7 @@ class Benchmark {
       }
       const Decoder::Chunk chunk{tokens_, &audio_, cache_.get(), 1};
       engine_.decoder().run({&chunk, 1}, watcher_);
+      engine_.decoder().logits(0, 0);
     }
   }
 
@@ -128,7 +156,9 @@ Speeds measure_speeds(const OpenModel& model, const RuntimeOptions& options, con
   if (wanted("encoder") && model.facts().audio) speeds.encoder = benchmark.encoder();
   if (wanted("prefill")) speeds.prefill = benchmark.prefill();
   if (wanted("decode")) speeds.decode = benchmark.decode();
-  if (wanted("decode")) speeds.scaling = benchmark.scaling();
+  const bool has_gpu = engine.model().plan().gpu_budget().has_value();
+  if (wanted("decode") && has_gpu) speeds.gpu = benchmark.gpu_token();
+  if (wanted("decode") && !has_gpu) speeds.scaling = benchmark.scaling();
   return speeds;
 }
 

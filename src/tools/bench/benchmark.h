@@ -33,6 +33,17 @@ struct Scaling {
   double projected_seconds = 0;      // With the tasks before each barrier shared among kProjectedCores.
 };
 
+// What decoding one token asks of a GPU, as the mean of a few.
+struct GpuToken {
+  double dispatches = 0;
+  double submissions = 0;
+  double allocations = 0;
+  double bytes_read = 0;
+  double host_transfers = 0;
+  double host_bytes = 0;
+  Index resident_bytes = 0;  // The decoder's weights, any experts among them, and the sequence's cache.
+};
+
 // A stage that did not run is absent.
 struct Speeds {
   int threads = 0;
@@ -42,6 +53,7 @@ struct Speeds {
   std::optional<StageSpeed> prefill;
   std::optional<StageSpeed> decode;
   std::optional<Scaling> scaling;  // Only where gloam's own threads do the work.
+  std::optional<GpuToken> gpu;
 };
 
 // Tokens are random, and new in each repeat, so that no expert is favoured.

@@ -1,5 +1,7 @@
 #include "core/support.h"
 
+#include <cmath>
+
 #include <hwy/targets.h>
 
 #include <cstdlib>
@@ -30,6 +32,16 @@ void for_each_instruction_set(const std::function<void()>& body) {
     body();
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+float worst_error(Rows result, const Matrix& expected) {
+  if (result.count() != expected.rows || result.channels != expected.channels) return INFINITY;
+  float worst = 0;
+  for (std::size_t i = 0; i < expected.values.size(); ++i) {
+    const float error = std::abs(result.values[i] - expected.values[i]) / (1 + std::abs(expected.values[i]));
+    if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
+  }
+  return worst;
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -21,6 +21,9 @@ void for_each_instruction_set(const std::function<void()>& body);
 // Matches a function that throws an Error whose message holds `text`.
 inline auto fails_with(const std::string& text) { return testing::ThrowsMessage<Error>(testing::HasSubstr(text)); }
 
+// Relative to 1 plus the expected value's size. It is infinite if the shapes differ, or for a NaN.
+float worst_error(Rows result, const Matrix& expected);
+
 class TemporaryFolder {
  public:
   TemporaryFolder();

@@ -1,7 +1,9 @@
 // Every operation against its plain twin, on every back end that supports it.
+#include <list>
 #include <map>
 #include <set>
 
+#include "base/system.h"
 #include "core/plain_graph.h"
 #include "core/support.h"
 #include "graph/record.h"
@@ -11,12 +13,15 @@
 namespace gloam {
 namespace {
 
-const std::vector<std::string> kDevices = {"cpu", "onnx:cpu"};
+// tests/e2e/test_vulkan.py and `bench/run gpu` name a GPU in their place.
+const std::optional<std::string> kGpu = environment("GLOAM_TEST_GPU");
+const std::vector<std::string> kDevices = kGpu ? std::vector{*kGpu} : std::vector<std::string>{"cpu", "onnx:cpu"};
 
 constexpr Index kWidth = 24;
 constexpr Index kChosenRows = 5;
-// The tokens fill more than a page of the KV cache. Each id from 1 to 8 occurs 17 times among them.
-const std::map<std::string, Index> kRows = {{"tokens", 136}, {"audio", 17}, {"states", 37}};
+// A sequence is so many eights of tokens, among which each id from 1 to 8 occurs equally often. Seventeen of them fill
+// more than a page of the KV cache, and one is few enough for the kernels that decoding uses.
+const std::vector<std::vector<Index>> kBatches = {{17}, {1}, {2, 17, 1}};
 
 Value x(Graph& graph, Index channels = kWidth, const char* space = "tokens") {
   return graph.input(fmt::format("x{}", graph.inputs().size()), space, channels);
@@ -161,13 +166,14 @@ Graph recorded(const Recording& recording) {
 
 // The same inputs, for the twin and for a back end.
 struct Inputs {
-  explicit Inputs(const Graph& graph) {
-    for (Index i = 0; i < kRows.at("tokens"); ++i) tokens.push_back(static_cast<TokenId>(1 + i * 5 % 8));
+  Inputs(const Graph& graph, Index eights) {
+    const std::map<std::string, Index> rows_in = {{"tokens", 8 * eights}, {"audio", eights}, {"states", 20 + eights}};
+    for (Index i = 0; i < 8 * eights; ++i) tokens.push_back(static_cast<TokenId>(1 + i * 5 % 8));
     for (const int value : graph.inputs()) {
       const ValueInfo& info = graph.values()[value];
-      const Index rows = graph.is_vector(value) ? 1 : kRows.at(graph.spaces()[info.space].name);
+      const Index rows = graph.is_vector(value) ? 1 : rows_in.at(graph.spaces()[info.space].name);
       const bool is_float = info.type == ValueType::kFloat;
-      matrices.push_back(is_float ? random_matrix(rows, info.channels, value)
+      matrices.push_back(is_float ? random_matrix(rows, info.channels, value + 10 * eights)
                                   : Matrix(std::vector<float>(tokens.begin(), tokens.end()), 1));
       sequence.inputs.at(matrices.size() - 1) = is_float ? Feed(matrices.back()) : Feed(tokens);
     }
@@ -189,24 +195,61 @@ TEST_P(Operations, EachGivesWhatItsPlainTwinGives) {
     SCOPED_TRACE(name);
     const Graph graph = recorded(recording);
     if (!std::ranges::all_of(graph.nodes(), [&](const Node& node) { return backend.supports(node.operation); })) {
-      EXPECT_NE(GetParam(), "cpu");
+      EXPECT_EQ(GetParam(), "onnx:cpu");
       continue;
     }
-    Inputs inputs(graph);
-    const Matrix expected = plain::evaluate(graph, inputs.matrices, kChosenRows);
     const auto program =
         backend.compile({.facts = {graph.name()}, .graph = &graph, .source = {cache_folder.path(), name}}, watcher);
-    const auto cache = program->new_cache();
-    inputs.sequence.cache = cache.get();
-    inputs.sequence.chosen_rows = expected.rows;
-    const Matrix result = run_once(*program, inputs.sequence, watcher);
-    ASSERT_EQ(std::pair(result.rows, result.channels), std::pair(expected.rows, expected.channels));
-    float worst = 0;
-    for (std::size_t i = 0; i < expected.values.size(); ++i) {
-      const float error = std::abs(result.values[i] - expected.values[i]) / (1 + std::abs(expected.values[i]));
-      if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
+    for (const std::vector<Index>& lengths : kBatches) {
+      std::list<Inputs> inputs;
+      std::vector<Matrix> expected;
+      std::vector<std::unique_ptr<KvCache>> caches;
+      std::vector<Sequence> batch;
+      for (const Index eights : lengths) {
+        expected.push_back(plain::evaluate(graph, inputs.emplace_back(graph, eights).matrices, kChosenRows));
+        batch.push_back(
+            {inputs.back().sequence.inputs, caches.emplace_back(program->new_cache()).get(), expected.back().rows});
+      }
+      program->run(batch, watcher);
+      for (Index index = 0; index < std::ssize(batch); ++index)
+        EXPECT_LT(worst_error(program->output(index), expected[index]), 2e-5) << lengths[index] << " eights";
     }
-    EXPECT_LT(worst, 2e-5);
+  }
+}
+
+TEST_P(Operations, ACacheMayBeFilledInPartsTrimmedAndForked) {
+  const Device device({.threads = 2, .device = GetParam()}, /*for_package=*/false);
+  if (!device.backend().runs_batches()) return;  // Its caches cannot go back.
+  Watcher watcher;
+  for (const char* name : {"attention_causal", "latent_attention", "sparse_attention"}) {
+    SCOPED_TRACE(name);
+    const Graph graph = recorded(all_cases().at(name));
+    const Matrix input = random_matrix(300, kWidth, 1);
+    const Matrix other = random_matrix(300, kWidth, 2);
+    const Matrix expected = plain::evaluate(graph, {input}, 0);
+    const auto program = device.backend().compile({.facts = {graph.name()}, .graph = &graph}, watcher);
+    const auto extend = [&](KvCache& cache, const Matrix& rows, Index end) {
+      const Sequence sequence{{Feed(rows).slice(cache.length(), end - cache.length())}, &cache};
+      program->run({&sequence, 1}, watcher);
+    };
+    const auto expect_right_up_to = [&](KvCache& cache, Index end) {
+      const Matrix part({expected.row(cache.length()), expected.row(end)}, expected.channels);
+      extend(cache, input, end);
+      EXPECT_LT(worst_error(program->output(0), part), 2e-5) << end;
+    };
+    auto cache = program->new_cache();
+    for (const Index end : {1, 127, 128, 129, 260, 261}) {
+      const auto fork = cache->fork(cache->length());
+      extend(*cache, other, end + 20);
+      extend(*fork->fork(fork->length()), other, end);
+      cache->trim(fork->length());
+      expect_right_up_to(*fork, end);
+      expect_right_up_to(*cache, end);
+    }
+    const auto restored = program->new_cache();
+    for (const Index block : {0, 1}) restored->load_block(cache->save_block(block), cache->block_rows());
+    cache.reset();
+    expect_right_up_to(*restored, 300);
   }
 }
 

@@ -33,24 +33,6 @@ void pack_codes(Grouping grouping, const std::uint8_t* codes, std::byte* lane) {
   }
 }
 
-// Q5_0: an F16 scale, a word of fifth bits, and 16 bytes with a nibble each of two codes.
-std::vector<std::byte> as_five_bit_blocks(const QuantizedRows& weights) {
-  std::vector<std::byte> blocks;
-  const auto put = [&](std::uint32_t value, int bytes) {
-    for (int byte = 0; byte < bytes; ++byte) blocks.push_back(static_cast<std::byte>(value >> 8 * byte));
-  };
-  const std::uint8_t* codes = weights.codes.data();
-  for (const float scale : weights.scales) {
-    std::uint32_t fifth_bits = 0;
-    for (int k = 0; k < 32; ++k) fifth_bits |= (codes[k] >> 4U & 1U) << k;
-    put(to_f16(scale), 2);
-    put(fifth_bits, 4);
-    for (int k = 0; k < 16; ++k) put((codes[k] & 15) | codes[k + 16] << 4, 1);
-    codes += 32;
-  }
-  return blocks;
-}
-
 }  // namespace
 
 StripLayout strip_layout(Precision precision, Index inputs) {
@@ -85,7 +67,7 @@ void pack_strip(const StripLayout& layout, std::span<const float> weights, std::
       spread_row(&weights[lane * layout.inputs], layout.inputs, 1.0F / kSpreadWidth, &rows[lane * depth]);
     }
     if (layout.blocks == nullptr) return pack_strip(layout, quantize(rows, depth, layout.grouping), strip);
-    const std::vector<std::byte> blocks = as_five_bit_blocks(quantize(rows, depth, {5, layout.grouping.group}));
+    const std::vector<std::byte> blocks = quantize_to_blocks(*layout.blocks, rows, depth);
     return pack_blocks(layout, blocks.data(), std::ssize(rows) / depth, strip);
   }
   for (Index lane = 0; lane < std::ssize(weights) / layout.inputs; ++lane) {

@@ -1,0 +1,15 @@
+# Compiles each shader to a list of SPIR-V's words. pipelines.cc includes them all, in the order of their names.
+file(GLOB shaders ${CMAKE_CURRENT_LIST_DIR}/shaders/*.comp)
+file(GLOB shared_code ${CMAKE_CURRENT_LIST_DIR}/shaders/*.glsl)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/shaders)
+set(spirv_folder ${CMAKE_CURRENT_BINARY_DIR}/spirv)
+set(includes "")
+foreach(shader ${shaders})
+  cmake_path(GET shader STEM name)
+  add_custom_command(OUTPUT ${spirv_folder}/${name}.inc DEPENDS ${shader} ${shared_code}
+    COMMAND ${GLSLC} --target-env=vulkan1.3 -O -Werror -mfmt=num -o ${spirv_folder}/${name}.inc ${shader})
+  target_sources(gloam_vulkan PRIVATE ${spirv_folder}/${name}.inc)
+  string(APPEND includes "{\n#include \"${name}.inc\"\n},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${spirv_folder}/all_shaders.inc CONTENT "${includes}")
+target_include_directories(gloam_vulkan PRIVATE ${spirv_folder})
