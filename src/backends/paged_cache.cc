@@ -38,9 +38,9 @@ std::byte* PagePool::take(Index bytes) {
   std::vector<std::byte*>& spare = spare_[bytes];
   if (spare.empty()) {
     // Several at a time, because a long context would otherwise need more mappings than a process may have.
-    const Index count = std::clamp<Index>(kMappingBytes / bytes, 1, allocations_ + 1);
+    const Index count = std::clamp<Index>(kMappingBytes / bytes, 1, std::ssize(allocations_) + 1);
     std::byte* first = memory_->allocate(count * bytes);
-    ++allocations_;
+    allocations_.push_back({first, count, bytes});
     for (Index index = count - 1; index >= 0; --index) spare.push_back(first + index * bytes);
   }
   std::byte* page = spare.back();
@@ -53,6 +53,19 @@ void PagePool::give_back(Index bytes, std::vector<std::byte*>& pages) {
   std::copy_if(pages.rbegin(), pages.rend(), std::back_inserter(spare),
                [&](std::byte* page) { return !leave_to_others(page); });
   pages.clear();
+}
+
+bool PagePool::release_spare() {
+  for (auto& [bytes, spare] : spare_) std::ranges::sort(spare);
+  return 0 < std::erase_if(allocations_, [&](const Allocation& each) {
+           std::vector<std::byte*>& spare = spare_[each.page_bytes];
+           const auto first = std::ranges::lower_bound(spare, each.first);
+           const auto end = std::ranges::lower_bound(spare, each.first + each.pages * each.page_bytes);
+           if (end - first < each.pages) return false;
+           spare.erase(first, end);
+           memory_->release(each.first);
+           return true;
+         });
 }
 
 std::byte* PagePool::share(std::byte* page) {

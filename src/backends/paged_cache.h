@@ -29,8 +29,12 @@ class PageMemory {
  public:
   virtual ~PageMemory() = default;
 
-  // It lasts as long as this does.
-  virtual std::byte* allocate(Index bytes) { return owned_.emplace_back(bytes).data(); }
+  virtual std::byte* allocate(Index bytes) {
+    Pages pages(bytes);
+    std::byte* first = pages.data();
+    return owned_.emplace(first, std::move(pages)).first->first;
+  }
+  virtual void release(std::byte* first) { owned_.erase(first); }
   virtual void copy(const std::byte* from, std::byte* to, Index bytes) { std::copy_n(from, bytes, to); }
   // Valid until the next call.
   virtual std::string_view read(const std::byte* page, Index bytes) { return bytes_of(std::span(page, bytes)); }
@@ -39,7 +43,7 @@ class PageMemory {
   }
 
  private:
-  std::vector<Pages> owned_;
+  std::map<std::byte*, Pages> owned_;
 };
 
 // Pages that finished sequences gave back are handed to the next ones, so memory follows the busiest moment and not
@@ -55,18 +59,26 @@ class PagePool {
   // Gives `pages` room for `keys` in all.
   void extend(KvPages& pages, Index keys, Index page_bytes);
   void give_back(Index bytes, std::vector<std::byte*>& pages);
+  // Frees each allocation of which no page is in use. False if there is none.
+  bool release_spare();
 
   // Each holder of a page gives it back. None may write to it before unshare(), which gives a copy if there are others.
   std::byte* share(std::byte* page);
   std::byte* unshare(Index bytes, std::byte* page);
 
  private:
+  struct Allocation {
+    std::byte* first;
+    Index pages;
+    Index page_bytes;
+  };
+
   // False if there is no other.
   bool leave_to_others(std::byte* page);
   std::byte* take(Index bytes);
 
   std::unique_ptr<PageMemory> memory_;
-  Index allocations_ = 0;
+  std::vector<Allocation> allocations_;
   std::map<Index, std::vector<std::byte*>> spare_;  // By size.
   std::unordered_map<std::byte*, Index> further_holders_;
 };

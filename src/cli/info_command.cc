@@ -113,6 +113,8 @@ void describe_split(const OpenModel& model, const MemoryPlan& plan, const Runtim
                            (model.facts().has_experts ? ", without experts" : ""));
   }
   terminal.print_row("available", format_bytes(plan.gpu_budget().value_or(0)) + " on the GPU");
+  if (plan.least_gpu_bytes() > plan.gpu_budget().value_or(0))
+    terminal.warn(fmt::format("at {}, the model will not start on this GPU", name_of(options.chosen_precision())));
 }
 
 void describe_memory(const OpenModel& model, const RuntimeOptions& options, Terminal& terminal) {

@@ -53,6 +53,12 @@ std::optional<vulkan::Adapter> adapter_of(std::string_view device) {
   return vulkan::choose_adapter(number);
 }
 
+// A tenth is left for the driver, for staging, and for rounding.
+Index gpu_budget(const vulkan::Adapter& adapter, const RuntimeOptions& options) {
+  const Index budget = options.gpu_memory.value_or(adapter.free_memory / 10 * 9);
+  return adapter.shares_memory() ? std::min(budget, options.memory.value_or(budget)) : budget;
+}
+
 std::string describe(const vulkan::Adapter& adapter) {
   if (!adapter.unusable.empty()) return fmt::format("{}; unusable, because {}", adapter.name(), adapter.unusable);
   return fmt::format("{}; {}{} free, subgroups of {}{}{}", adapter.name(), adapter.is_software() ? "software, " : "",
@@ -123,10 +129,7 @@ Device::Device(const RuntimeOptions& options, bool for_package) : pool_(shared_p
   if (adapter || (options.device == "cpu" && !for_package)) {
     if (options.one_stage_at_a_time) fail<UsageError>("--one-stage-at-a-time is for packages and onnx devices");
     backend_ = cpu::make_backend(*pool_);
-    if (adapter) {
-      backend_ = vulkan::make_backend(*adapter, options.gpu_memory.value_or(adapter->free_memory), std::move(backend_),
-                                      *pool_);
-    }
+    if (adapter) backend_ = vulkan::make_backend(*adapter, gpu_budget(*adapter, options), std::move(backend_), *pool_);
   } else {
     if (options.memory) fail<UsageError>("--memory cannot bound ONNX Runtime");
     backend_ = ort::make_backend(provider_of(options.device), options.one_stage_at_a_time, *pool_);

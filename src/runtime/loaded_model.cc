@@ -24,7 +24,9 @@ LoadedModel::LoadedModel(const OpenModel& model, const RuntimeOptions& options, 
   expect_support();
   plan_.expect_fit();
   holds_experts_ = plan_.holds_experts();
-  if (options.memory || facts().has_experts) limit_.emplace(plan_.budget());
+  // What an integrated GPU takes of the host's memory lies in no Pages, which are all that the limit counts.
+  const Index on_gpu = plan_.gpu_budget() ? plan_.least_need().weights : 0;
+  if (options.memory || facts().has_experts) limit_.emplace(plan_.budget() - on_gpu);
 }
 
 void LoadedModel::expect_support() const {

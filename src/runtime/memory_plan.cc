@@ -41,8 +41,7 @@ MemoryPlan MemoryPlan::at(Precision precision) const {
 }
 
 MemoryNeed MemoryPlan::least_need() const {
-  const Index block = gpu_budget() ? kResidentPromptRows : kFewestPromptRows;
-  return need(model_->facts().has_experts ? block : usual_positions(), /*runs_once=*/false);
+  return need(model_->facts().has_experts ? kFewestPromptRows : usual_positions(), /*runs_once=*/false);
 }
 
 Index MemoryPlan::bytes_of(const MemoryNeed& need, Index sequences) const {
@@ -76,7 +75,7 @@ bool MemoryPlan::can_place_experts_on_gpu() const {
 void MemoryPlan::expect_fit_on_gpu() const {
   const std::optional<Index> budget = gpu_budget();
   if (!budget || least_gpu_bytes() <= *budget) return;
-  std::string remedy = options_.gpu_memory ? "Raise --gpu-memory" : "Choose a smaller model, or --device cpu";
+  std::string remedy = options_.gpu_memory ? "Raise --gpu-memory" : "Choose a smaller model, or give it more memory";
   for (const Precision lower : {Precision::kInt4, Precision::kInt8, Precision::kBf16}) {
     if (const Index less = at(lower).least_gpu_bytes(); less <= *budget)
       remedy = fmt::format("With --precision {} it needs {}", name_of(lower), format_bytes(less));
@@ -114,7 +113,7 @@ Index MemoryPlan::batch_that_fits(Index wanted) const {
 }
 
 Index MemoryPlan::prompt_rows(Index length) const {
-  if (!model_->facts().has_experts || gpu_budget()) return kResidentPromptRows;
+  if (!model_->facts().has_experts || experts_on_gpu_) return kResidentPromptRows;
   const MemoryNeed most = need(kMostPromptRows, /*runs_once=*/false);
   const Index least = least_bytes();
   const Index longer_cache = std::max<Index>(length - model_->facts().usual_positions, 0) * most.cache_per_position;
@@ -122,9 +121,15 @@ Index MemoryPlan::prompt_rows(Index length) const {
     fail("a context of {} tokens needs {} of memory; raise --memory, or shorten it", length,
          format_bytes(least + longer_cache));
   }
-  if (holds_experts()) return kHeldPromptRows;
+  Index most_rows = kMostPromptRows;
+  if (const std::optional<Index> on_gpu = gpu_budget()) {
+    const MemoryNeed there = gpu_need(kMostPromptRows, /*runs_once=*/false);
+    const Index room = std::max<Index>(*on_gpu - least_gpu_bytes() - length * there.cache_per_position, 0);
+    most_rows = std::min(most_rows, kResidentPromptRows + room / 2 / ceil_div(there.working, kMostPromptRows));
+  }
+  if (holds_experts()) return std::min(kHeldPromptRows, most_rows);
   const Index spare = budget_ - least - longer_cache;
-  return std::clamp(spare / 2 / ceil_div(most.working, kMostPromptRows), kFewestPromptRows, kMostPromptRows);
+  return std::clamp(spare / 2 / ceil_div(most.working, kMostPromptRows), kFewestPromptRows, most_rows);
 }
 
 MemoryNeed MemoryPlan::need(Index prompt_rows, bool runs_once) const {

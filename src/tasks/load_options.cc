@@ -50,7 +50,7 @@ Options options_of(LoadOptions& load) {
       {"memory", Option::Kind::kText, "Bounds the process, such as 24G", set_memory, "what is available", "SIZE"},
       text("device", runtime.device, "cpu, vulkan, vulkan:N, or onnx:PROVIDER, such as onnx:cuda").shown_as("DEVICE"),
       {"gpu_memory", Option::Kind::kText, "Bounds what a model takes of a Vulkan device, such as 6G", set_gpu_memory,
-       "what is free", "SIZE"},
+       "most of what is free", "SIZE"},
       integer("batch", runtime.batch, 1, 256, "Pieces of a recording that are decoded at once")
           .only_for(Task::kTranscribe),
       toggle("one_stage_at_a_time", runtime.one_stage_at_a_time,

@@ -134,6 +134,15 @@ def test_a_token_is_one_submission_that_reads_each_weight_once(smollm2):
 def test_too_little_memory_is_refused_before_loading(smollm2):
     message = failure("chat", "-m", smollm2, "Hi", "--precision", "f32", "--gpu-memory", "300M", *ON_GPU)
     assert re.search("needs .* of the GPU's memory at f32, but only 300 MB .* --precision bf16", message)
+    assert "will not start" in run("info", smollm2, "--gpu-memory", "100M", *ON_GPU).stderr
+    # A software driver's memory is the process's, as an integrated GPU's is the host's.
+    assert "only 100 MB is available" in failure("chat", "-m", smollm2, "Hi", "--memory", "100M", *ON_GPU)
+
+
+def test_kept_prompts_give_their_memory_to_a_request_that_needs_it(llama):
+    with serving("--chat", llama.folder, *ON_GPU, "--gpu-memory", "2M") as server:
+        for prompt in [*([token] * 100 for token in range(32)), [40] * 500]:
+            assert server.ask("POST", TEXT, {"prompt": prompt, "max_tokens": 1}).status == 200
 
 
 def test_the_server_outlives_a_lack_of_memory_and_a_lost_device(tmp_path):

@@ -35,6 +35,9 @@ struct Adapter {
   std::optional<Fragment> fragment;
 
   std::string name() const { return properties.deviceName; }
+  bool shares_memory() const {
+    return is_software() || properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  }
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
 };
 

@@ -7,6 +7,7 @@
 #include "backends/vulkan/experts_step.h"
 #include "backends/vulkan/plan.h"
 #include "backends/vulkan/row_steps.h"
+#include "base/out_of_memory.h"
 
 namespace gloam::vulkan {
 namespace {
@@ -62,7 +63,7 @@ class VulkanProgram : public Program {
 
   std::unique_ptr<KvCache> new_cache() override { return std::make_unique<PagedKvCache>(pages_, caching_steps_); }
 
-  void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override {
+  void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override try {
     frame_.begin(batch, watcher);
     for (std::size_t index = 0; index < steps_.size(); ++index) {
       watcher.poll();
@@ -75,6 +76,9 @@ class VulkanProgram : public Program {
     for (const Sequence& sequence : batch) {
       if (sequence.cache != nullptr) static_cast<PagedKvCache*>(sequence.cache)->advance(sequence.inputs[0].rows);
     }
+  } catch (const OutOfMemory&) {
+    if (!pages_.release_spare()) throw;
+    run(batch, watcher, tracer);
   }
 
   Rows output(Index sequence, int index) override {
@@ -186,11 +190,16 @@ class VulkanBackend : public Backend {
   Precision narrow_floats() const override { return Precision::kBf16; }
   bool runs_batches() const override { return true; }
 
-  // Only experts take the host's memory.
+  // Only experts take the host's memory, unless the device has none of its own. Then all that it holds counts as
+  // weights.
   std::optional<MemoryNeed> memory_need(std::span<const GraphRun> runs) const override {
     MemoryNeed need = host_->memory_need(runs).value_or(MemoryNeed());
-    need.weights = need.cache_per_position = need.cache_per_sequence = 0;
-    return need.experts > 0 ? need : MemoryNeed();
+    if (need.experts == 0) need.working = 0;
+    const MemoryNeed shared = adapter_.shares_memory() ? gpu_need(runs) : MemoryNeed();
+    need.weights = shared.weights + shared.working;
+    need.cache_per_position = shared.cache_per_position;
+    need.cache_per_sequence = shared.cache_per_sequence;
+    return need;
   }
 
   std::optional<Index> gpu_memory() const override { return budget_; }

@@ -8,13 +8,18 @@ std::byte* DevicePages::allocate(Index bytes) {
   return std::bit_cast<std::byte*>(region.address());
 }
 
+void DevicePages::release(std::byte* first) {
+  stream_.finish();  // Waiting commands may still reach it by its address.
+  buffers_.erase(std::bit_cast<VkDeviceAddress>(first));
+}
+
 Region DevicePages::region_of(const std::byte* page, Index bytes) const {
   const auto address = std::bit_cast<VkDeviceAddress>(page);
   const auto& [start, buffer] = *std::prev(buffers_.upper_bound(address));
   return buffer.part(static_cast<Index>(address - start), bytes);
 }
 
-// Attention puts a barrier before it touches a page, and these put one after it.
+// Attention puts a barrier before it touches a page, and these wait for it to be done.
 void DevicePages::copy(const std::byte* from, std::byte* to, Index bytes) {
   stream_.barrier();
   stream_.copy(region_of(from, bytes), region_of(to, bytes));

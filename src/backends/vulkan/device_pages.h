@@ -11,6 +11,7 @@ class DevicePages : public PageMemory {
   explicit DevicePages(Stream& stream) : stream_(stream) {}
 
   std::byte* allocate(Index bytes) override;
+  void release(std::byte* first) override;
   void copy(const std::byte* from, std::byte* to, Index bytes) override;
   std::string_view read(const std::byte* page, Index bytes) override;
   void write(std::byte* page, std::string_view bytes) override;

@@ -121,9 +121,14 @@ void multiply(Stream& stream, Tiling tiling, const Product& product) {
 Tiling choose_tiling(Stream& stream, ThreadPool& pool, Watcher& watcher) {
   const Adapter& adapter = stream.gpu().adapter();
   for (const Tiling tiling : wanted_tilings(adapter)) {
-    if (tiling == Tiling::kPlain || agrees_with_plain(stream, tiling, pool)) return tiling;
-    watcher.warn(fmt::format("{} gives wrong sums with the {} matmul, so a slower one is used", adapter.name(),
-                             kTilingNames.at(static_cast<std::size_t>(tiling))));
+    std::string problem = "it gives wrong sums";
+    try {
+      if (tiling == Tiling::kPlain || agrees_with_plain(stream, tiling, pool)) return tiling;
+    } catch (const Error& error) {
+      problem = error.what();
+    }
+    watcher.warn(fmt::format("{} cannot use the {} matmul, so it gets a slower one: {}", adapter.name(),
+                             kTilingNames.at(static_cast<std::size_t>(tiling)), problem));
   }
   return Tiling::kPlain;
 }

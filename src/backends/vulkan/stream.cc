@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/error.h"
+#include "base/out_of_memory.h"
 #include "base/system.h"
 
 namespace gloam::vulkan {
@@ -191,6 +191,10 @@ void Stream::submit() try {
   is_recording_ = false;
   in_use_.clear();
   ++work_.submissions;
+} catch (const OutOfMemory&) {
+  failure_ =
+      std::make_exception_ptr(Error("the GPU ran out of memory while computing, and lost its work. Start gloam again"));
+  std::rethrow_exception(failure_);
 } catch (const Error&) {
   failure_ = std::current_exception();
   throw;

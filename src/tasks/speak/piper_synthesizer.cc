@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <future>
+#include <numeric>
 
 #include "audio/ffmpeg/rate_converter.h"
 #include "base/ascii.h"
@@ -17,7 +18,8 @@
 namespace gloam {
 namespace {
 
-constexpr std::size_t kSentencesAtOnce = 16;   // For espeak-ng, which takes longer to start than to read them.
+constexpr std::size_t kSentencesAtOnce = 64;  // For espeak-ng, which takes longer to start than to read them.
+constexpr Index kLargestBatch = 16;
 constexpr std::size_t kMostPhonemeIds = 2000;  // Of one run, whose memory grows with their square.
 constexpr Index kHop = 256;
 
@@ -93,10 +95,13 @@ class PiperSynthesizer : public Synthesizer {
   std::vector<std::vector<float>> sounds_of(const std::vector<std::vector<Index>>& runs, Index speaker,
                                             const SpeakOptions& options, Watcher& watcher) {
     std::vector<std::vector<float>> sounds(runs.size());
+    std::vector<std::size_t> order(runs.size());  // The longest first, so that the threads end together.
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, std::greater(), [&](std::size_t index) { return runs[index].size(); });
     std::atomic<std::size_t> next = 0;
     const auto work = [&](Network& network, Watcher& its_watcher) {
       for (std::size_t index = next++; index < runs.size(); index = next++)
-        sounds[index] = sound_of(network, runs[index], speaker, options, its_watcher);
+        sounds[order[index]] = sound_of(network, runs[order[index]], speaker, options, its_watcher);
     };
     if (threads_ == 1 || std::ssize(runs) < 2 * Index{threads_}) return work(*network_, watcher), sounds;
     StopFlag stop;
@@ -185,8 +190,8 @@ class PiperNarration : public Narration {
       return true;
     }
     // The first sentence comes alone, and each batch is then made while the shorter one before it plays.
-    const auto end = runs_.begin() +
-                     std::min(std::ssize(runs_), std::exchange(batch_, std::min<Index>(4 * batch_, kSentencesAtOnce)));
+    const auto end =
+        runs_.begin() + std::min(std::ssize(runs_), std::exchange(batch_, std::min(4 * batch_, kLargestBatch)));
     const std::vector<std::vector<Index>> runs(runs_.begin(), end);
     runs_.erase(runs_.begin(), end);
     for (const std::vector<Index>& ids : runs) units_read += std::ssize(ids);
