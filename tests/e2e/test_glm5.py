@@ -125,7 +125,8 @@ def test_the_codebooks_are_the_gguf_packages():
 
 @pytest.mark.parametrize("kind", ["F32", "F16", "BF16", *BLOCK_TYPES])
 def test_split_gguf(glm5, tmp_path, kind):
-    config = TINY | SCHEDULE
+    # With every expert chosen, no rounding of a quantized type's inputs can tip the choice.
+    config = TINY | SCHEDULE | ({"num_experts_per_tok": TINY["n_routed_experts"]} if kind in BLOCK_TYPES else {})
     splitting = {"split_max_tensors": 40, "small_first_shard": True}
     first, values = save_glm_gguf(tmp_path / "m.gguf", glm5, config, random_tensors(config), Type[kind], **splitting)
     assert_matches_its_values(first, config, values)

@@ -16,7 +16,6 @@ USUAL = {
     TEXT: {"prompt": "Hi", "max_tokens": 1},
     SPEECH: {"input": "Hi."},
 }
-CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": f'{{"a":{MANY}}}'}}]}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,6 @@ def megabytes(server, field):
         pytest.param(CHAT, "messages", MANY, "messages", id="messages"),
         pytest.param(CHAT, "tools", MANY, "tools", id="tools"),
         pytest.param(CHAT, "unknown", MANY, "unknown", id="unknown"),
-        pytest.param(CHAT, "messages", json.dumps([CALL]), "messages[0].tool_calls[0].function.arguments", id="call"),
         pytest.param(TEXT, "prompt", MANY.replace("{}", "1"), "prompt", id="ids"),
         pytest.param(SPEECH, "voice", MANY, "voice", id="voice"),
     ],
@@ -51,6 +49,15 @@ def test_millions_of_values_take_little_memory(server, path, key, value, refused
     response = server.ask("POST", path, body)
     assert response.status == (400 if refused else 200), response.body[:300]
     assert not refused or json.loads(response.body)["error"]["param"] == refused
+    assert megabytes(server, "VmHWM") < before + 120
+
+
+@pytest.mark.parametrize("calls", [1, 26])
+def test_nor_do_those_in_the_arguments_of_earlier_calls(server, calls):
+    arguments = '{"a":[' + ",".join(["{}"] * (2_600_000 // calls)) + "]}"
+    message = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": arguments}}]}
+    before = megabytes(server, "VmRSS")
+    assert "more than 250000 values" in server.refusal(400, "POST", CHAT, {"messages": [message] * calls})["message"]
     assert megabytes(server, "VmHWM") < before + 120
 
 

@@ -24,9 +24,9 @@ def _validated():
         yield
 
 
-def test_a_software_driver_is_listed_and_used_only_by_number(llama):
+def test_a_software_driver_is_listed_and_used_only_by_number(glm5):
     assert re.search(r"^cpu .*\nvulkan:0 +llvmpipe.*software", run("devices").stdout)
-    call = ["chat", "-m", llama.folder, "--max-tokens", 1, "Hi", "--device"]
+    call = ["chat", "-m", glm5, "--max-tokens", 1, "Hi", "--device"]
     assert "software driver" in run(*call, DEVICE).stderr
     assert "no GPU that gloam can use" in failure(*call, "vulkan")
     assert "there is no vulkan:1" in failure(*call, "vulkan:1")

@@ -29,9 +29,10 @@ std::optional<Fragment> fragment_of(const Adapter& adapter) {
     vk().vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(adapter.handle, count, items);
   };
   const auto fits = [](std::uint32_t size) { return size == 8 || size == 16; };
+  const VkCooperativeMatrixPropertiesKHR blank{.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+                                               .scope = VK_SCOPE_SUBGROUP_KHR};
   std::optional<Fragment> best;
-  for (const auto& shape :
-       listed(list, VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR})) {
+  for (const auto& shape : listed(list, blank)) {
     const bool suits = shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape.BType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
                        shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType &&
                        shape.scope == VK_SCOPE_SUBGROUP_KHR && fits(shape.MSize) && fits(shape.NSize) &&

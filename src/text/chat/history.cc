@@ -1,9 +1,20 @@
 #include "text/chat/history.h"
 
+#include "base/error.h"
+#include "base/json_shape.h"
 #include "text/unicode.h"
 
 namespace gloam {
 namespace {
+
+constexpr Index kMostArgumentValues = 250'000;  // Of all the calls. As a tree, each takes some hundred bytes.
+
+Index values_in(const ToolJson& json) {
+  Index count = 1;
+  if (!json.is_structured()) return count;
+  for (const ToolJson& member : json) count += values_in(member);
+  return count;
+}
 
 void add_paragraph(std::string& text, std::string_view more, std::string_view gap = "\n\n") {
   text.append(text.empty() || more.empty() ? "" : gap).append(more);
@@ -13,11 +24,15 @@ void add_paragraph(std::string& text, std::string_view more, std::string_view ga
 
 std::vector<Message> with_sound_arguments(std::span<const Message> messages) {
   std::vector<Message> sound(messages.begin(), messages.end());
+  Index values_left = kMostArgumentValues;
   for (Message& message : sound) {
     for (auto& [name, arguments] : message.tool_calls) {
       if (trim(arguments).empty()) arguments = "{}";
+      if (!fault_in_json(arguments, kMaxJsonValues, values_left).empty() && fault_in_json(arguments).empty())
+        fail<UsageError>("the arguments of the earlier tool calls have more than {} values", kMostArgumentValues);
       if (!trim(arguments).starts_with('{') || !fault_in_tool_json(arguments).empty())
         arguments = ToolJson{{"malformed_arguments", repair_utf8(arguments)}}.dump();
+      values_left -= values_in(ToolJson::parse(arguments));
     }
   }
   return sound;
