@@ -143,3 +143,14 @@ def test_the_kernels_can_be_held_to_avx2(llama):
     call = ["bench", "-m", llama.folder, "--stages", "decode", "--repeats", 1, "--json"]
     assert json.loads(run(*call, env={"GLOAM_INSTRUCTIONS": "avx2"}).stdout)["instruction_set"] == "AVX2"
     assert "can only be avx2" in failure(*call, env={"GLOAM_INSTRUCTIONS": "mmx"}, status=2)
+
+
+@pytest.mark.skipif("avx_vnni" not in Path("/proc/cpuinfo").read_text(), reason="needs 256-bit VNNI")
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_256_bit_vnni_changes_no_bit_of_what_avx2_gives(llama, tmp_path, precision):
+    call = ["bench", "-m", llama.folder, "--stages", "decode", "--repeats", 1, "--json"]
+    assert json.loads(run(*call, env={"GLOAM_INSTRUCTIONS": "avx-vnni"}).stdout)["instruction_set"] == "AVX_VNNI"
+    call = ["trace", "-m", llama.folder, "--precision", precision, "--ids", ",".join(map(str, range(1, 20)))]
+    for name in ("avx2", "avx-vnni"):
+        run(*call, "-o", tmp_path / name, env={"GLOAM_INSTRUCTIONS": name})
+    assert torch.equal(load_file(tmp_path / "avx2")["logits"], load_file(tmp_path / "avx-vnni")["logits"])

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/kernels/avx_vnni.h"
+
 namespace gloam {
 namespace {
 
@@ -30,6 +32,11 @@ void for_each_instruction_set(const std::function<void()>& body) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     body();
+    if (target != HWY_AVX2 || !cpu::avx_vnni::is_used()) continue;
+    SCOPED_TRACE("without VNNI");
+    cpu::avx_vnni::allow(false);
+    body();
+    cpu::avx_vnni::allow(true);
   }
   hwy::SetSupportedTargetsForTest(0);
 }

@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include "backends/cpu/kernels/avx_vnni.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -10,7 +11,9 @@ namespace gloam::cpu {
 void limit_instruction_sets() {
   const std::optional<std::string> limit = environment("GLOAM_INSTRUCTIONS");
   if (!limit) return;
-  if (*limit != "avx2") fail<UsageError>("GLOAM_INSTRUCTIONS is {:?}, but it can only be avx2", *limit);
+  if (*limit != "avx2" && *limit != "avx-vnni")
+    fail<UsageError>("GLOAM_INSTRUCTIONS is {:?}, but it can only be avx2 or avx-vnni", *limit);
+  avx_vnni::allow(*limit == "avx-vnni");
   hwy::DisableTargets(HWY_AVX2 - 1);  // Better targets have lower bits.
 }
 

@@ -3,7 +3,8 @@
 
 namespace gloam::cpu {
 
-// GLOAM_INSTRUCTIONS=avx2 keeps the kernels from AVX-512, as on most people's machines. Call it before any kernel.
+// GLOAM_INSTRUCTIONS=avx2 keeps the kernels to AVX2, as on most people's machines, and avx-vnni also allows them
+// 256-bit VNNI. Call it before any kernel.
 void limit_instruction_sets();
 
 }  // namespace gloam::cpu

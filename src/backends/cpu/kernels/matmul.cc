@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backends/cpu/kernels/avx_vnni.h"
 #include "backends/cpu/kernels/blocks.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -94,7 +95,7 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
     add_term(second_term);
   }
   for (Index at = 0; layout.blocks != nullptr && at < layout.row_bytes(); at += layout.term_bytes())
-    add_block_sums(layout, prepared + at);
+    cpu::add_block_sums(layout, prepared + at);
   if (layout.interleaved) interleave(reinterpret_cast<std::int8_t*>(prepared), depth);
 }
 
@@ -122,7 +123,8 @@ void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
 
 void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
                     Index strip_count, float* sums, Index sum_stride) {
-  if (layout.blocks != nullptr) return multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  if (layout.blocks != nullptr)
+    return cpu::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
             layout.grouping, layout.wide_scales};
   const Index strip_bytes = layout.strip_bytes();
@@ -139,6 +141,9 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
 // The two terms of a row pass for two rows, whose sums are then added.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
               Index strip_count, float* sums, Index sum_stride) {
+  if constexpr (kHandsOnToAvxVnni) {
+    if (avx_vnni::is_used()) return avx_vnni::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  }
   if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   constexpr Index kRowsAtOnce = 32;
   HWY_ALIGN float terms[2 * kRowsAtOnce][kStripWidth];
@@ -154,13 +159,15 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
   }
 }
 
-const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
+const char* instruction_set() {
+  return kHandsOnToAvxVnni && avx_vnni::is_used() ? "AVX_VNNI" : hwy::TargetName(HWY_TARGET);
+}
 
 }  // namespace
 }  // namespace gloam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
+#if HWY_ONCE && !defined(GLOAM_AVX_VNNI)
 namespace gloam::cpu {
 
 HWY_EXPORT(spread_row);

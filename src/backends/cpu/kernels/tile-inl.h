@@ -112,7 +112,12 @@ using InputCodes = hn::Vec<decltype(kI8)>;
 
 // VNNI multiplies unsigned by signed bytes directly. Older x86 can do so only in pairs that saturate at 16 bits, which
 // four-bit codes never reach. Everywhere else the codes are made signed first.
+#ifdef GLOAM_AVX_VNNI
+inline constexpr bool kHasVnni = true;
+#else
 inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+#endif
+inline constexpr bool kHandsOnToAvxVnni = HWY_ARCH_X86_64 && HWY_TARGET == HWY_AVX2 && !kHasVnni;
 template <Precision Form>
 inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Precision::kInt4);
 
@@ -122,7 +127,12 @@ HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
   constexpr hn::ScalableTag<std::int16_t> kI16;
   const auto centred = hn::BitCast(kI8, hn::Sub(codes, hn::Set(kU8, Form == Precision::kInt4 ? 8 : 128)));
   if constexpr (kHasVnni) {
+#ifdef GLOAM_AVX_VNNI
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(codes.raw), "x"(inputs.raw));
+    return sum;
+#else
     return hn::SumOfMulQuadAccumulate(kI32, codes, inputs, sum);
+#endif
   } else if constexpr (!HWY_ARCH_X86) {
     return hn::SumOfMulQuadAccumulate(kI32, centred, inputs, sum);
   } else {  // |w| · ±x stays within 2 · 128 · 127.
