@@ -19,6 +19,10 @@ struct HostTensor {
 
 using NamedTensors = std::map<std::string, HostTensor>;
 
+// Convolutions along a line can be run as ones over a plane. That is faster on one thread, though not on several, and
+// rounds differently.
+enum class Convolutions : std::uint8_t { kAsWritten, kPlanar };
+
 class Network {
  public:
   virtual ~Network() = default;

@@ -1,16 +1,11 @@
 #include "onnx/ports.h"
 
-#include <fcntl.h>
-#include <onnx/onnx_pb.h>
-
 #include <algorithm>
 
-#include "base/error.h"
+#include "onnx/model_file.h"
 
 namespace gloam::onnx {
 namespace {
-
-namespace pb = ::ONNX_NAMESPACE;
 
 Port port_of(const pb::ValueInfoProto& info) {
   const auto& tensor = info.type().tensor_type();
@@ -73,10 +68,7 @@ const Port* Interface::input(std::string_view name) const { return find_port(inp
 const Port* Interface::output(std::string_view name) const { return find_port(outputs, name); }
 
 Interface read_interface(const fs::path& path) {
-  pb::ModelProto model;
-  if (!model.ParseFromFileDescriptor(File(path, O_RDONLY | O_NONBLOCK).descriptor()) || model.opset_import().empty()) {
-    fail("{} is damaged, or is not an ONNX model. Export or download the package again", path.string());
-  }
+  const pb::ModelProto model = read_model(path);
   Interface interface;
   for (const auto& info : model.graph().input()) interface.inputs.push_back(port_of(info));
   for (const auto& info : model.graph().output()) interface.outputs.push_back(port_of(info));

@@ -136,8 +136,8 @@ Device::Device(const RuntimeOptions& options, bool for_package) : pool_(shared_p
   }
 }
 
-std::unique_ptr<Network> Device::open_network(const fs::path& path) const {
-  return ort::open_network(path, "cpu", pool_->size());
+std::unique_ptr<Network> Device::open_network(const fs::path& path, Convolutions convolutions) const {
+  return ort::open_network(path, "cpu", pool_->size(), convolutions);
 }
 
 }  // namespace gloam

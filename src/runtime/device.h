@@ -38,7 +38,8 @@ class Device {
   ThreadPool& pool() const { return *pool_; }
 
   // A small network that is published only as a file. It runs on the host.
-  std::unique_ptr<Network> open_network(const fs::path& path) const;
+  std::unique_ptr<Network> open_network(const fs::path& path,
+                                        Convolutions convolutions = Convolutions::kAsWritten) const;
 
  private:
   std::shared_ptr<ThreadPool> pool_;

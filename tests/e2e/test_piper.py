@@ -21,12 +21,12 @@ def spoken(piper, folder, text, *flags):
         return file.getframerate(), np.frombuffer(file.readframes(10**8), np.int16) / 32768
 
 
-@pytest.mark.parametrize("speed", [1, 2])
-def test_the_samples_are_piper_tts_own(piper, tmp_path, speed):
+@pytest.mark.parametrize(("speed", "threads"), [(1, 1), (1, 2), (2, 2)])
+def test_the_samples_are_piper_tts_own(piper, tmp_path, speed, threads):
     text = " ".join(SENTENCES[:6])
     settings = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1 / speed)
     expected = np.concatenate([chunk.audio_float_array for chunk in PiperVoice.load(piper).synthesize(text, settings)])
-    rate, ours = spoken(piper, tmp_path, text, "--speed", speed)
+    rate, ours = spoken(piper, tmp_path, text, "--speed", speed, "--threads", threads)
     assert (rate, len(ours)) == (22050, len(expected))
     assert np.abs(ours - expected).max() < 1e-3
 

@@ -10,6 +10,7 @@ namespace gloam::ort {
 // released before the next is loaded. The pool must outlive the back end.
 std::unique_ptr<Backend> make_backend(std::string_view provider, bool one_stage_at_a_time, ThreadPool& pool);
 
-std::unique_ptr<Network> open_network(const fs::path& path, std::string_view provider, int threads);
+std::unique_ptr<Network> open_network(const fs::path& path, std::string_view provider, int threads,
+                                      Convolutions convolutions);
 
 }  // namespace gloam::ort

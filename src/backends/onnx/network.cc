@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <mutex>
+#include <optional>
 
 #include "backends/onnx/backend.h"
 #include "backends/onnx/provider.h"
 #include "base/error.h"
+#include "onnx/planar.h"
 
 namespace gloam::ort {
 namespace {
@@ -19,8 +21,11 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
 
 class OnnxNetwork : public Network {
  public:
-  OnnxNetwork(fs::path path, std::string_view provider, int threads)
-      : provider_(provider, threads, false), path_(std::move(path)), interface_(onnx::read_interface(path_)) {}
+  OnnxNetwork(fs::path path, std::string_view provider, int threads, Convolutions convolutions)
+      : provider_(provider, threads, false),
+        path_(std::move(path)),
+        interface_(onnx::read_interface(path_)),
+        is_planar_(convolutions == Convolutions::kPlanar && interface_.data_files.empty()) {}
 
   std::vector<std::string> input_names() const override { return names_of(interface_.inputs); }
   std::vector<std::string> output_names() const override { return names_of(interface_.outputs); }
@@ -44,7 +49,8 @@ class OnnxNetwork : public Network {
  private:
   Ort::Session& loaded(Watcher& watcher) {
     const std::scoped_lock guard(loading_);
-    return provider_.session(path_, 0, watcher);
+    if (!session_) session_ = provider_.load(path_, watcher, is_planar_ ? onnx::with_planar_convolutions(path_) : "");
+    return *session_;
   }
 
   // Calls visit(T()) with the C++ type of an integer port's elements.
@@ -94,13 +100,16 @@ class OnnxNetwork : public Network {
   Provider provider_;
   fs::path path_;
   onnx::Interface interface_;
+  bool is_planar_;  // A rewritten model would not find weights that lie in other files.
   std::mutex loading_;
+  std::optional<Ort::Session> session_;
 };
 
 }  // namespace
 
-std::unique_ptr<Network> open_network(const fs::path& path, std::string_view provider, int threads) {
-  return std::make_unique<OnnxNetwork>(path, provider, threads);
+std::unique_ptr<Network> open_network(const fs::path& path, std::string_view provider, int threads,
+                                      Convolutions convolutions) {
+  return std::make_unique<OnnxNetwork>(path, provider, threads, convolutions);
 }
 
 }  // namespace gloam::ort

@@ -61,7 +61,7 @@ Ort::Session& Provider::session(const fs::path& path, int stage, Watcher& watche
   return sessions_.at(path);
 }
 
-Ort::Session Provider::load(const fs::path& path, Watcher& watcher) const {
+Ort::Session Provider::load(const fs::path& path, Watcher& watcher, std::string_view rewritten) const {
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(threads_);
   // Each session has threads of its own, which would go on spinning while the next one works.
@@ -75,7 +75,9 @@ Ort::Session Provider::load(const fs::path& path, Watcher& watcher) const {
   } else if (!is_cpu()) {
     options.AppendExecutionProvider(provider_);
   }
-  Ort::Session session(library_environment(), path.c_str(), options);
+  Ort::Session session = rewritten.empty()
+                             ? Ort::Session(library_environment(), path.c_str(), options)
+                             : Ort::Session(library_environment(), rewritten.data(), rewritten.size(), options);
   if (is_cpu()) return session;
 
   // Small operators on shapes belong on the CPU. Others that are left there must not go unnoticed.

@@ -25,9 +25,10 @@ class Provider {
   // The graph's session, which is loaded if need be. Graphs that take turns token by token share a stage.
   Ort::Session& session(const fs::path& path, int stage, Watcher& watcher);
 
- private:
-  Ort::Session load(const fs::path& path, Watcher& watcher) const;
+  // A session for the caller to keep. `rewritten`, unless it is empty, stands in for the file's bytes.
+  Ort::Session load(const fs::path& path, Watcher& watcher, std::string_view rewritten = {}) const;
 
+ private:
   std::string provider_;
   int threads_;
   bool one_stage_at_a_time_;

@@ -38,7 +38,7 @@ class PiperSynthesizer : public Synthesizer {
       : settings_(model.files().settings(".onnx.json")),
         language_(settings_["espeak"]["voice"].string()),
         network_(Device({.threads = load.runtime.threads}, /*for_package=*/true).open_network(model.path())),
-        narrow_network_(Device({.threads = 1}, /*for_package=*/true).open_network(model.path())),
+        narrow_network_(Device({.threads = 1}, /*for_package=*/true).open_network(model.path(), Convolutions::kPlanar)),
         threads_(thread_count(load.runtime.threads)) {
     facts_.rate = settings_["audio"]["sample_rate"].integer(8000, 96000);
     facts_.languages = {settings_["language"]["code"].string_or(language_)};
@@ -103,7 +103,8 @@ class PiperSynthesizer : public Synthesizer {
       for (std::size_t index = next++; index < runs.size(); index = next++)
         sounds[order[index]] = sound_of(network, runs[order[index]], speaker, options, its_watcher);
     };
-    if (threads_ == 1 || std::ssize(runs) < 2 * Index{threads_}) return work(*network_, watcher), sounds;
+    if (threads_ == 1) return work(*narrow_network_, watcher), sounds;
+    if (std::ssize(runs) < 2 * Index{threads_}) return work(*network_, watcher), sounds;
     StopFlag stop;
     std::vector<std::future<void>> workers(threads_);
     try {

@@ -19,7 +19,8 @@ constexpr Index kMostOutputBytes = 10'000'000;
 constexpr std::string_view kSeparator = "xq zx qz xq\n";
 
 std::string run_espeak(const std::string& lines, const std::string& voice, Watcher& watcher) {
-  ChildProcess espeak({"espeak-ng", "-q", "--ipa", "-b", "1", "-v", voice}, "a Piper voice", "espeak-ng");
+  // It makes the sound even when it is quiet, so fast speech is less work. From 450 words a minute, it is more again.
+  ChildProcess espeak({"espeak-ng", "-q", "--ipa", "-s", "440", "-b", "1", "-v", voice}, "a Piper voice", "espeak-ng");
   espeak.write(lines, watcher);
   espeak.end_input();
   const std::string output = read_input(espeak.output(), "the output of espeak-ng", kMostOutputBytes, watcher);
