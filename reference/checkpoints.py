@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, model_info
 from safetensors.torch import save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
@@ -36,11 +36,17 @@ GLM_ADDED = {
 
 
 RECITED_TOKENS = 90
+CHECKPOINT_FILE = (
+    r"\w*(config|token|vocab|merges|normalizer|template)\w*\.(json|txt|jinja)|model[^/]*\.safetensors(\.index\.json)?"
+)
 
 
 def download(name: str, revision: str | None = None) -> Path:
-    patterns = ["*.json", "*.jinja", "*.txt", "model*.safetensors"]
-    return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+    """File by file, as transformers does it. snapshot_download needs a listing that some mirrors of the hub lack."""
+    for file in model_info(name, revision=revision).siblings or []:
+        if re.fullmatch(CHECKPOINT_FILE, file.rfilename):
+            hf_hub_download(name, file.rfilename, revision=revision)
+    return Path(hf_hub_download(name, "config.json", revision=revision)).parent
 
 
 def log_mel(samples: Samples, bins: int) -> tuple[Any, Any]:
