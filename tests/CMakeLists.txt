@@ -28,7 +28,7 @@ target_link_libraries(unit_tests PRIVATE ${libraries} GTest::gmock_main)
 file(GLOB sources unit/threads/*.cc)
 add_executable(thread_tests EXCLUDE_FROM_ALL ${sources} unit/core/support.cc unit/core/base_test.cc)
 target_include_directories(thread_tests PRIVATE unit)
-target_link_libraries(thread_tests PRIVATE gloam_generate gloam_work hwy::hwy GTest::gmock_main)
+target_link_libraries(thread_tests PRIVATE gloam_generate gloam_work GTest::gmock_main)
 
 if(GLOAM_CORE_ONLY)
   return()

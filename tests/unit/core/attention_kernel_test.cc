@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/attention.h"
 #include "base/memory.h"
+#include "core/instruction_sets.h"
 #include "core/plain.h"
 #include "core/support.h"
 

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/matmul.h"
 #include "base/memory.h"
+#include "core/instruction_sets.h"
 #include "core/plain.h"
 #include "core/support.h"
 

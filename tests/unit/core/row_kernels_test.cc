@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/rows.h"
+#include "core/instruction_sets.h"
 #include "core/plain.h"
 #include "core/support.h"
 

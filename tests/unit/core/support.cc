@@ -1,12 +1,7 @@
 #include "core/support.h"
 
 #include <cmath>
-
-#include <hwy/targets.h>
-
 #include <cstdlib>
-
-#include "backends/cpu/kernels/avx_vnni.h"
 
 namespace gloam {
 namespace {
@@ -26,20 +21,6 @@ class TokenCache : public KvCache {
 };
 
 }  // namespace
-
-void for_each_instruction_set(const std::function<void()>& body) {
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    body();
-    if (target != HWY_AVX2 || !cpu::avx_vnni::is_used()) continue;
-    SCOPED_TRACE("without VNNI");
-    cpu::avx_vnni::allow(false);
-    body();
-    cpu::avx_vnni::allow(true);
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 float worst_error(Rows result, const Matrix& expected) {
   if (result.count() != expected.rows || result.channels != expected.channels) return INFINITY;

@@ -15,9 +15,6 @@
 
 namespace gloam {
 
-// Runs `body` with the kernels held to each instruction set that this machine has.
-void for_each_instruction_set(const std::function<void()>& body);
-
 // Matches a function that throws an Error whose message holds `text`.
 inline auto fails_with(const std::string& text) { return testing::ThrowsMessage<Error>(testing::HasSubstr(text)); }
 
