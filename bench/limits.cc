@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/instructions.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
@@ -37,11 +38,29 @@ double repeat(Index products_per_lane, const Step& step) {
   return 2.0 * kRounds * kChains * kLanes * static_cast<double>(products_per_lane);
 }
 
+// The same on AMX, in four chains. One real product gives the registers their full size.
+template <Precision Form>
+double repeat_on_amx() {
+  constexpr Index kRounds = 400'000;
+#if HWY_TARGET == HWY_AVX3_DL
+  HWY_ALIGN float room[2][amx::Registers::kRows * kStripWidth] = {};
+  const auto* zeros = reinterpret_cast<const std::byte*>(room[0]);
+  amx::Registers registers;
+  registers.multiply({zeros, 64, zeros, 32, room[1], kStripWidth}, amx::Registers::kRows);
+  for (Index round = 0; round < kRounds; ++round) {
+    if (Form == Precision::kInt8) asm volatile(".irp sums,0,1,2,3\ntdpbsud %tmm6, %tmm4, %tmm\\sums\n.endr");
+    if (Form == Precision::kBf16) asm volatile(".irp sums,0,1,2,3\ntdpbf16ps %tmm6, %tmm4, %tmm\\sums\n.endr");
+  }
+#endif
+  return 2.0 * kRounds * 4 * 16 * 16 * (Form == Precision::kInt8 ? 64 : 32);
+}
+
 double multiply_f32() {
   return repeat(1, [](Floats sum, Floats operand) { return hn::MulAdd(operand, operand, sum); });
 }
 
 double multiply_bf16() {
+  if (kHandsOnToAmx && amx::is_used()) return repeat_on_amx<Precision::kBf16>();
   if (!kBf16Inputs) return multiply_f32();
   return repeat(2, [](Floats sum, Floats operand) {
     Floats unused = hn::Zero(kF32);
@@ -51,6 +70,7 @@ double multiply_bf16() {
 
 // Without VNNI, x86 takes two multiplications and an addition, even if saturation is ignored.
 double multiply_int8() {
+  if (kHandsOnToAmx && amx::is_used()) return repeat_on_amx<Precision::kInt8>();
   return repeat(4, [](Floats sum, Floats operand) {
     constexpr hn::ScalableTag<std::int16_t> kI16;
     if constexpr (kHasVnni || !HWY_ARCH_X86) {

@@ -1,5 +1,7 @@
 #include "backends/cpu/matmul_step.h"
 
+#include <unistd.h>
+
 #include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/rows.h"
 
@@ -7,7 +9,7 @@ namespace gloam::cpu {
 namespace {
 
 // A task is a block of rows times a run of strips. The block stays in the second-level cache while strips pass it.
-constexpr Index kBlockBytes = Index{384} << 10;
+const Index kBlockBytes = std::max<Index>(384 << 10, sysconf(_SC_LEVEL2_CACHE_SIZE) / 2);
 constexpr Index kMaxBlockRows = 192;
 constexpr Index kRowMultiple = 8;  // Whole tiles on every instruction set.
 constexpr Index kMaxTaskStrips = 8;

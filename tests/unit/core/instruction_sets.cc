@@ -3,7 +3,8 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
-#include "backends/cpu/kernels/avx_vnni.h"
+#include "backends/cpu/kernels/amx.h"
+#include "backends/cpu/kernels/dot_products.h"
 
 namespace gloam {
 
@@ -12,11 +13,15 @@ void for_each_instruction_set(const std::function<void()>& body) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     body();
-    if (target != HWY_AVX2 || !cpu::avx_vnni::is_used()) continue;
-    SCOPED_TRACE("without VNNI");
-    cpu::avx_vnni::allow(false);
-    body();
-    cpu::avx_vnni::allow(true);
+    const auto again_without = [&](const char* name, void (*allow)(bool)) {
+      SCOPED_TRACE(name);
+      allow(false);
+      body();
+      allow(true);
+    };
+    if ((target == HWY_AVX2 || (target & HWY_ALL_NEON) != 0) && cpu::dot_products::is_used())
+      again_without("without dot products", cpu::dot_products::allow);
+    if (target == HWY_AVX3_DL && cpu::amx::is_used()) again_without("without AMX", cpu::amx::allow);
   }
   hwy::SetSupportedTargetsForTest(0);
 }

@@ -43,8 +43,13 @@ Matrix as_int8_rows(const Matrix& x, Index group) {
 TEST(MatmulKernel, FloatFormsMatchThePlainProduct) {
   for_each_instruction_set([] {
     for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      for (const auto [rows, inputs, outputs] :
-           {std::array<Index, 3>{1, 1, 1}, {2, 33, 31}, {3, 7, 32}, {5, 130, 17}, {7, 64, 32}, {14, 257, 32}}) {
+      for (const auto [rows, inputs, outputs] : {std::array<Index, 3>{1, 1, 1},
+                                                 {2, 33, 31},
+                                                 {3, 7, 32},
+                                                 {5, 130, 17},
+                                                 {7, 64, 32},
+                                                 {14, 257, 32},
+                                                 {53, 96, 32}}) {
         const StripLayout layout = strip_layout(precision, inputs);
         Matrix x = random_matrix(rows, inputs, 1);
         Matrix weights = random_matrix(outputs, inputs, 2);
@@ -62,9 +67,16 @@ TEST(MatmulKernel, FloatFormsMatchThePlainProduct) {
 
 TEST(MatmulKernel, IntegerFormsMatchThePlainProductOfTheirCodes) {
   for_each_instruction_set([] {
-    for (const Grouping grouping : {Grouping{8, 128}, {8, 64}, {8, 16, true}, {4, 32}, {4, 16, true}, {4, 128, true}}) {
-      for (const auto [rows, inputs, outputs] :
-           {std::array<Index, 3>{1, 1, 1}, {2, 129, 31}, {3, 64, 32}, {5, 200, 9}, {7, 384, 32}, {14, 97, 32}}) {
+    for (const Grouping grouping :
+         {Grouping{8, 128}, {8, 64}, {8, 16, true}, {4, 32}, {4, 64}, {4, 128}, {4, 16, true}, {4, 128, true}}) {
+      for (const auto [rows, inputs, outputs] : {std::array<Index, 3>{1, 1, 1},
+                                                 {2, 129, 31},
+                                                 {3, 64, 32},
+                                                 {5, 200, 9},
+                                                 {7, 384, 32},
+                                                 {14, 97, 32},
+                                                 {65, 384, 32},
+                                                 {131, 200, 32}}) {
         const StripLayout layout{grouping.bits == 4 ? Precision::kInt4 : Precision::kInt8, inputs, grouping};
         std::mt19937 random(inputs);
         QuantizedRows stored{layout.groups(), {}, plain::through_bf16(random_values(outputs * layout.groups(), 3))};
@@ -159,14 +171,16 @@ TEST(MatmulKernel, ExtremeCodesDoNotSaturate) {
 TEST(MatmulKernel, ARowSumsTheSameAloneAndAmongOthers) {
   for_each_instruction_set([] {
     for (const Precision precision : {Precision::kInt4, Precision::kInt8, Precision::kBf16, Precision::kF32}) {
-      const StripLayout layout = strip_layout(precision, 200);
-      const Pages strip(layout.strip_bytes());
-      pack_strip(layout, random_values(kStripWidth * 200, 5), strip.data());
-      const Matrix x = random_matrix(13, 200, 6);
-      const Matrix together = multiply_rows(layout, x, strip);
-      for (Index r = 0; r < x.rows; ++r) {
-        EXPECT_THAT(multiply_rows(layout, Matrix({x.row(r), x.row(r + 1)}, 200), strip).values,
-                    testing::ElementsAreArray(together.row(r), kStripWidth));
+      for (const Index inputs : {200, 256}) {
+        const StripLayout layout = strip_layout(precision, inputs);
+        const Pages strip(layout.strip_bytes());
+        pack_strip(layout, random_values(kStripWidth * inputs, 5), strip.data());
+        const Matrix x = random_matrix(inputs == 200 ? 13 : 69, inputs, 6);
+        const Matrix together = multiply_rows(layout, x, strip);
+        for (Index r = 0; r < x.rows; ++r) {
+          EXPECT_THAT(multiply_rows(layout, Matrix({x.row(r), x.row(r + 1)}, inputs), strip).values,
+                      testing::ElementsAreArray(together.row(r), kStripWidth));
+        }
       }
     }
   });

@@ -6,6 +6,8 @@
 #include <numbers>
 #include <utility>
 
+#include "backends/cpu/kernels/amx.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>
@@ -22,6 +24,12 @@ constexpr float kNoScore = -1e30F;
 // The exact mode takes none of this, and keeps every weight at or below one, as the references do.
 template <Precision Form>
 constexpr float kPeakSlack = Form == Precision::kF32 ? 0 : 8;
+
+// One head's channels of a row are too few for the processor to see the next row coming.
+constexpr Index kRowsAhead = 8;
+HWY_INLINE void prefetch_row(const float* row, Index count) {
+  for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
+}
 
 template <Precision Form>
 void store_key(const BlockLayout& layout, const float* key, const float* value, Index slot, std::byte* block) {
@@ -61,8 +69,15 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
   // Unused slots and channels are multiplied by zero, which is harmless only if they hold numbers.
   const bool fills_block = count == kBlockKeys && layout.head_size == layout.channels();
   if (first_slot == 0 && !fills_block) std::memset(block, 0, layout.block_bytes());
+  for (Index at = 0; fills_block && at < layout.block_bytes(); at += 64) __builtin_prefetch(block + at, 1);
   const auto store_one = layout.precision == Precision::kF32 ? store_key<Precision::kF32> : store_key<Precision::kBf16>;
-  for (Index i = 0; i < count; ++i) store_one(layout, keys + i * stride, values + i * stride, first_slot + i, block);
+  for (Index i = 0; i < count; ++i) {
+    if (i + kRowsAhead < count) {
+      prefetch_row(keys + (i + kRowsAhead) * stride, layout.head_size);
+      prefetch_row(values + (i + kRowsAhead) * stride, layout.value_size);
+    }
+    store_one(layout, keys + i * stride, values + i * stride, first_slot + i, block);
+  }
 }
 
 // The softmax so far of one query.
@@ -72,7 +87,7 @@ struct Running {
 };
 
 // Turns one query's scores for a block into weights, and rescales what it has gathered to the new peak.
-template <Precision Form>
+template <Precision Form, bool OnAmx>
 HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Running& running, float* mixed,
                       Index channels, std::byte* weights) {
   std::fill(scores + std::clamp<Index>(visible, 0, keys), scores + keys, kNoScore);
@@ -94,16 +109,16 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
     const Floats first = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), peak));
     const Floats second = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i + kLanes), all(scale), peak));
     sums = hn::Add(sums, hn::Add(first, second));
-    store_tile_inputs<Form>(first, second, i, weights);
+    store_tile_inputs<Form, OnAmx>(first, second, i, weights);
   }
   hn::StoreU(sums, kF32, running.weight_sums);
 }
 
-template <Precision Form>
+template <Precision Form, bool OnAmx = false>
 HWY_INLINE void prepare_query(const BlockLayout& layout, const float* query, std::byte* prepared) {
   const Index size = layout.head_size;
   for (Index c = 0; c < layout.channels(); c += 2 * kLanes) {
-    store_tile_inputs<Form>(load(query + c, size - c), load(query + c + kLanes, size - c - kLanes), c, prepared);
+    store_tile_inputs<Form, OnAmx>(load(query + c, size - c), load(query + c + kLanes, size - c - kLanes), c, prepared);
   }
 }
 
@@ -131,8 +146,15 @@ void merge_spans(const BlockLayout& layout, std::span<const Query> queries, floa
   }
 }
 
+// Multiplies as amx::Registers do.
+template <Precision Form>
+struct Vectors {
+  static constexpr Index kRows = kFloatTileRows;
+  HWY_INLINE void multiply(const Tile& tile, Index rows) const { multiply_strip<Form>(tile, rows); }
+};
+
 // The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
-template <Precision Form, class BlockAt>
+template <Precision Form, bool OnAmx, class BlockAt>
 void attend_between(const BlockLayout& layout, std::span<const Query> queries, const std::byte* prepared,
                     const BlockAt& block_at, Index begin, Index end, float* mixed) {
   const Index channels = layout.value_channels();
@@ -140,33 +162,35 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   const Index count = std::ssize(queries);
   const float scale = std::numbers::log2e_v<float> * layout.scale;
   const Index query_bytes = layout.channels() * 4;
-  HWY_ALIGN float scores[kFloatTileRows][kBlockKeys];
-  HWY_ALIGN std::byte weights[kFloatTileRows][kBlockKeys * 4];
+  std::conditional_t<OnAmx, amx::Registers, Vectors<Form>> multiplier;
+  constexpr Index kRows = decltype(multiplier)::kRows;
+  HWY_ALIGN float scores[kRows][kBlockKeys];
+  HWY_ALIGN std::byte weights[kRows][kBlockKeys * (OnAmx ? 2 : 4)];
   Running running[kMaxQueries];
   std::fill_n(mixed, count * stride, 0.0F);
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
     const std::byte* block = block_at(start);
-    for (Index first = 0; first < count; first += kFloatTileRows) {
-      const Index rows = std::min<Index>(kFloatTileRows, count - first);
+    for (Index first = 0; first < count; first += kRows) {
+      const Index rows = std::min(kRows, count - first);
       const Index visible = queries[first + rows - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
       for (Index key = 0; key < keys; key += kStripWidth) {
         const std::byte* strip = block + key / kStripWidth * layout.key_strip_bytes();
-        multiply_strip<Form>(
+        multiplier.multiply(
             {prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys}, rows);
       }
       for (Index r = 0; r < rows; ++r) {
         const Index q = first + r;
-        weigh<Form>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
-                    weights[r]);
+        weigh<Form, OnAmx>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
+                           weights[r]);
       }
       for (Index c = 0; c < channels; c += kStripWidth) {
         const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
-        multiply_strip<Form>({weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true},
-                             rows);
+        multiplier.multiply({weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true},
+                            rows);
       }
     }
   }
@@ -177,19 +201,23 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   }
 }
 
-template <Precision Form, class BlockAt>
+template <Precision Form, bool OnAmx = false, class BlockAt>
 void attend_as(const BlockLayout& layout, std::span<const Query> queries, const BlockAt& block_at, std::byte* scratch,
                OneSpan only) {
+  if constexpr (kHandsOnToAmx && Form == Precision::kBf16 && !OnAmx) {
+    if (amx::is_used()) return attend_as<Form, true>(layout, queries, block_at, scratch, only);
+  }
   const Index query_bytes = layout.channels() * 4;
   const Index stride = layout.partial_floats();
   auto* totals = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);
   float* partials = totals + kMaxQueries * stride;
+  for (const Query& query : queries) prefetch_row(query.values, layout.head_size);
   for (Index q = 0; q < std::ssize(queries); ++q)
-    prepare_query<Form>(layout, queries[q].values, scratch + q * query_bytes);
+    prepare_query<Form, OnAmx>(layout, queries[q].values, scratch + q * query_bytes);
 
   const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
   const auto attend_from = [&](Index begin, float* out) {
-    attend_between<Form>(layout, queries, scratch, block_at, begin, begin + step, out);
+    attend_between<Form, OnAmx>(layout, queries, scratch, block_at, begin, begin + step, out);
   };
   if (only.partials != nullptr) return attend_from(only.index * step, only.partials);
   for (Index begin = 0; begin < queries.back().visible; begin += step) {
@@ -199,6 +227,7 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
         merge_partial(layout.value_channels(), partials + q * stride, totals + q * stride);
     }
   }
+  for (const Query& query : queries) prefetch_row(query.out, layout.value_size);
   HWY_NAMESPACE::merge_spans(layout, queries, totals, /*stride=*/0);
 }
 

@@ -80,16 +80,24 @@ HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& 
         partial[r][v] =
             needs_start(Shape) ? broadcast_word(kI32, inputs.starts + r * stride + run * 4) : hn::Zero(kI32);
     }
+    const auto codes_of = [&](Index part, int v) {
+      return weights.codes(run * (kRun / 8) + static_cast<int>(part), v);
+    };
+    const bool is_added =
+        add_by_i8mm(inputs.codes + Index{run} * kRun, stride, kRun / 8, Shape.middle, codes_of, partial);
 #pragma GCC unroll 4
-    for (int part = 0; part < kRun / 8; ++part) {
+    for (int part = 0; part < (is_added ? 0 : kRun / 8); ++part) {
       const int octet = run * (kRun / 8) + part;
-      decltype(weights.codes(0, 0)) codes[Vectors];
-      for (int v = 0; v < Vectors; ++v) codes[v] = weights.codes(octet, v);
+      Words codes[2][Vectors];
+      for (int v = 0; v < Vectors; ++v) {
+        const auto [first, second] = weights.codes(octet, v);
+        codes[0][v] = first;
+        codes[1][v] = second;
+      }
       for (int half = 0; half < 2; ++half) {
         for (int r = 0; r < Rows; ++r) {
           const InputCodes quad = broadcast_word(kI8, inputs.codes + r * stride + octet * 8 + half * 4);
-          for (int v = 0; v < Vectors; ++v)
-            partial[r][v] = add_products<Shape>(half == 0 ? codes[v].first : codes[v].second, quad, partial[r][v]);
+          for (int v = 0; v < Vectors; ++v) partial[r][v] = add_products<Shape>(codes[half][v], quad, partial[r][v]);
         }
       }
     }

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "backends/cpu/kernels/avx_vnni.h"
+#include "backends/cpu/kernels/dot_products.h"
 #include "weights/codebooks.h"
 
 // Zen 4's own target adds only BF16, which is of no use here.
@@ -222,9 +222,9 @@ void multiply_block_strip(Tile tile, Index rows) {
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
                      Index strip_count, float* sums, Index sum_stride) {
-  if constexpr (kHandsOnToAvxVnni) {
-    if (avx_vnni::is_used())
-      return avx_vnni::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  if constexpr (kHandsOnToDotProducts) {
+    if (dot_products::is_used())
+      return dot_products::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
   Tile tile{prepared, layout.term_bytes(), strips, layout.depth(), sums, sum_stride};
   for (Index strip = 0; strip < strip_count; ++strip, tile.strip += layout.strip_bytes(), tile.sums += kStripWidth)
@@ -254,8 +254,8 @@ void add_sums(std::byte* prepared, Index depth) {
 }
 
 void add_block_sums(const StripLayout& layout, std::byte* prepared) {
-  if constexpr (kHandsOnToAvxVnni) {
-    if (avx_vnni::is_used()) return avx_vnni::add_block_sums(layout, prepared);
+  if constexpr (kHandsOnToDotProducts) {
+    if (dot_products::is_used()) return dot_products::add_block_sums(layout, prepared);
   }
   visit_block_type(*layout.blocks, [&]<std::size_t I>() { add_sums<kBlockTypes[I].shape>(prepared, layout.depth()); });
 }
@@ -286,7 +286,7 @@ void pack_whole_strip(const BlockType& type, const std::byte* rows, Index row_by
 }  // namespace gloam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE && !defined(GLOAM_AVX_VNNI)
+#if HWY_ONCE && !defined(GLOAM_DOT_PRODUCTS)
 namespace gloam::cpu {
 
 HWY_EXPORT(pack_whole_strip);

@@ -2,7 +2,8 @@
 
 #include <hwy/targets.h>
 
-#include "backends/cpu/kernels/avx_vnni.h"
+#include "backends/cpu/kernels/amx.h"
+#include "backends/cpu/kernels/dot_products.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -11,9 +12,11 @@ namespace gloam::cpu {
 void limit_instruction_sets() {
   const std::optional<std::string> limit = environment("GLOAM_INSTRUCTIONS");
   if (!limit) return;
-  if (*limit != "avx2" && *limit != "avx-vnni")
-    fail<UsageError>("GLOAM_INSTRUCTIONS is {:?}, but it can only be avx2 or avx-vnni", *limit);
-  avx_vnni::allow(*limit == "avx-vnni");
+  if (*limit != "avx2" && *limit != "avx-vnni" && *limit != "avx512")
+    fail<UsageError>("GLOAM_INSTRUCTIONS is {:?}, but it can only be avx2, avx-vnni or avx512", *limit);
+  amx::allow(false);
+  if (*limit == "avx512") return;
+  dot_products::allow(*limit == "avx-vnni");
   hwy::DisableTargets(HWY_AVX2 - 1);  // Better targets have lower bits.
 }
 

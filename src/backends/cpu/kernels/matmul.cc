@@ -5,8 +5,9 @@
 #include <cmath>
 #include <utility>
 
-#include "backends/cpu/kernels/avx_vnni.h"
+#include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/blocks.h"
+#include "backends/cpu/kernels/dot_products.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/matmul.cc"
@@ -99,19 +100,23 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
   if (layout.interleaved) interleave(reinterpret_cast<std::int8_t*>(prepared), depth);
 }
 
+template <Precision Form, bool ForAmx = false>
+void prepare_floats(const float* row, Index inputs, std::byte* prepared) {
+  for (Index k = 0; k < inputs; k += 2 * kLanes)
+    store_tile_inputs<Form, ForAmx>(load(row + k, inputs - k), load(row + k + kLanes, inputs - k - kLanes), k,
+                                    prepared);
+}
+
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared) {
   const Index inputs = layout.inputs;
-  if (layout.quantized()) {
-    quantize_row(layout, row, prepared);
-  } else if (layout.precision == Precision::kBf16 && kBf16Inputs) {
-    for (Index k = 0; k < inputs; k += 2 * kLanes) {
-      store_tile_inputs<Precision::kBf16>(load(row + k, inputs - k), load(row + k + kLanes, inputs - k - kLanes), k,
-                                          prepared);
-    }
-  } else {
-    for (Index k = 0; k < inputs; k += kLanes)
-      hn::StoreU(load(row + k, inputs - k), kF32, reinterpret_cast<float*>(prepared) + k);
+  if (layout.quantized()) return quantize_row(layout, row, prepared);
+  if constexpr (kHandsOnToAmx) {
+    if (amx::takes(layout, 1)) return prepare_floats<Precision::kBf16, true>(row, inputs, prepared);
   }
+  if (layout.precision == Precision::kBf16 && kBf16Inputs)
+    return prepare_floats<Precision::kBf16>(row, inputs, prepared);
+  for (Index k = 0; k < inputs; k += kLanes)
+    hn::StoreU(load(row + k, inputs - k), kF32, reinterpret_cast<float*>(prepared) + k);
 }
 
 void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
@@ -125,6 +130,9 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
                     Index strip_count, float* sums, Index sum_stride) {
   if (layout.blocks != nullptr)
     return cpu::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  if constexpr (kHandsOnToAmx) {
+    if (amx::takes(layout, rows)) return amx::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  }
   Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
             layout.grouping, layout.wide_scales};
   const Index strip_bytes = layout.strip_bytes();
@@ -141,8 +149,9 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
 // The two terms of a row pass for two rows, whose sums are then added.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
               Index strip_count, float* sums, Index sum_stride) {
-  if constexpr (kHandsOnToAvxVnni) {
-    if (avx_vnni::is_used()) return avx_vnni::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  if constexpr (kHandsOnToDotProducts) {
+    if (dot_products::is_used())
+      return dot_products::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
   if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   constexpr Index kRowsAtOnce = 32;
@@ -160,14 +169,16 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
 }
 
 const char* instruction_set() {
-  return kHandsOnToAvxVnni && avx_vnni::is_used() ? "AVX_VNNI" : hwy::TargetName(HWY_TARGET);
+  if (kHandsOnToAmx && amx::is_used()) return "AMX";
+  if (kHandsOnToDotProducts && dot_products::is_used()) return HWY_ARCH_X86 ? "AVX_VNNI" : "NEON_DOTPROD";
+  return hwy::TargetName(HWY_TARGET);
 }
 
 }  // namespace
 }  // namespace gloam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE && !defined(GLOAM_AVX_VNNI)
+#if HWY_ONCE && !defined(GLOAM_DOT_PRODUCTS)
 namespace gloam::cpu {
 
 HWY_EXPORT(spread_row);

@@ -73,6 +73,23 @@ struct StripLayout {
   bool operator==(const StripLayout&) const = default;
 };
 
+// Some prepared rows and one strip, to be multiplied.
+struct Tile {
+  const std::byte* inputs;
+  Index input_stride;  // In bytes.
+  const std::byte* strip;
+  Index depth;
+  float* sums;
+  Index sum_stride;  // In floats.
+  bool accumulate = false;
+  Grouping grouping = {};
+  bool wide_scales = false;
+  // The first tile to use a strip would wait for memory, so those of the strip before fetch it, a few lines a group.
+  const std::byte* upcoming = nullptr;
+  Index upcoming_per_group = 0;  // In bytes.
+  Index upcoming_per_tile = 0;
+};
+
 // For float weights, and for those that keep the codes and scales that they came with.
 StripLayout strip_layout(Precision precision, Index inputs);
 StripLayout strip_layout(Grouping stored, Index inputs);

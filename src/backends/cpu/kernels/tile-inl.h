@@ -9,6 +9,7 @@
 #define GLOAM_TILE_INL_H
 #endif
 
+#include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/kernels/strip.h"
 #include "backends/cpu/kernels/vector-inl.h"
 
@@ -23,34 +24,26 @@ inline constexpr Index kVectorBytes = kLanes * 4;
 // With dot-product instructions for bf16, inputs are rounded to it. Elsewhere the weights are widened instead.
 inline constexpr bool kBf16Inputs = HWY_NATIVE_DOT_BF16 != 0;
 
+// The set that Highway chooses for the processors with AMX.
+inline constexpr bool kHandsOnToAmx = HWY_ARCH_X86_64 && HWY_TARGET == HWY_AVX3_DL;
+
 // Hardware prefetchers stop at page boundaries, which a stream of weights crosses every 32 steps.
 inline constexpr Index kPrefetchBytes = 2048;
-
-struct Tile {
-  const std::byte* inputs;
-  Index input_stride;  // In bytes.
-  const std::byte* strip;
-  Index depth;
-  float* sums;
-  Index sum_stride;  // In floats.
-  bool accumulate = false;
-  Grouping grouping = {};
-  bool wide_scales = false;
-  // The first tile to use a strip would wait for memory, so those of the strip before fetch it, a few lines a group.
-  const std::byte* upcoming = nullptr;
-  Index upcoming_per_group = 0;  // In bytes.
-  Index upcoming_per_tile = 0;
-};
 
 template <int Vectors>
 HWY_INLINE void prefetch_ahead(const std::byte* weights) {
   for (Index line = 0; line < Vectors * kVectorBytes; line += 64) __builtin_prefetch(weights + kPrefetchBytes + line);
 }
 
-// Writes two vectors of an input row, from channel `position` on, as a float tile reads them.
-template <Precision Form>
+// Writes two vectors of an input row, from channel `position` on, as a float tile reads them, or AMX.
+template <Precision Form, bool ForAmx = false>
 HWY_INLINE void store_tile_inputs(Floats first, Floats second, Index position, std::byte* row) {
-  if constexpr (Form == Precision::kBf16 && kBf16Inputs) {
+  if constexpr (ForAmx) {
+#if HWY_TARGET == HWY_AVX3_DL
+    asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
+    hn::StoreU(first, kF32, reinterpret_cast<float*>(row) + position / 2);
+#endif
+  } else if constexpr (Form == Precision::kBf16 && kBf16Inputs) {
     hn::StoreU(hn::OrderedDemote2To(kBf16, first, second), kBf16, reinterpret_cast<hwy::bfloat16_t*>(row) + position);
   } else {
     hn::StoreU(first, kF32, reinterpret_cast<float*>(row) + position);
@@ -112,12 +105,15 @@ using InputCodes = hn::Vec<decltype(kI8)>;
 
 // VNNI multiplies unsigned by signed bytes directly. Older x86 can do so only in pairs that saturate at 16 bits, which
 // four-bit codes never reach. Everywhere else the codes are made signed first.
-#ifdef GLOAM_AVX_VNNI
-inline constexpr bool kHasVnni = true;
+#ifdef GLOAM_DOT_PRODUCTS
+inline constexpr bool kHasVnni = HWY_ARCH_X86;
+inline constexpr bool kHandsOnToDotProducts = false;
 #else
 inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+inline constexpr bool kHandsOnToDotProducts =
+    (HWY_ARCH_X86_64 && HWY_TARGET == HWY_AVX2) ||
+    (HWY_ARCH_ARM_A64 && (HWY_TARGET == HWY_NEON || HWY_TARGET == HWY_NEON_WITHOUT_AES));
 #endif
-inline constexpr bool kHandsOnToAvxVnni = HWY_ARCH_X86_64 && HWY_TARGET == HWY_AVX2 && !kHasVnni;
 template <Precision Form>
 inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Precision::kInt4);
 
@@ -127,20 +123,66 @@ HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
   constexpr hn::ScalableTag<std::int16_t> kI16;
   const auto centred = hn::BitCast(kI8, hn::Sub(codes, hn::Set(kU8, Form == Precision::kInt4 ? 8 : 128)));
   if constexpr (kHasVnni) {
-#ifdef GLOAM_AVX_VNNI
+#if defined(GLOAM_DOT_PRODUCTS) && HWY_ARCH_X86
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(codes.raw), "x"(inputs.raw));
     return sum;
 #else
     return hn::SumOfMulQuadAccumulate(kI32, codes, inputs, sum);
 #endif
   } else if constexpr (!HWY_ARCH_X86) {
+#if defined(GLOAM_DOT_PRODUCTS) && HWY_ARCH_ARM_A64
+    asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(centred.raw), "w"(inputs.raw));
+    return sum;
+#else
     return hn::SumOfMulQuadAccumulate(kI32, centred, inputs, sum);
+#endif
   } else {  // |w| · ±x stays within 2 · 128 · 127.
     codes = hn::BitCast(kU8, hn::Abs(centred));
     inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
     return hn::Add(sum,
                    hn::WidenMulPairwiseAdd(kI32, hn::SatWidenMulPairwiseAdd(kI16, codes, inputs), hn::Set(kI16, 1)));
   }
+}
+
+// Arm's i8mm multiplies eight inputs of two rows by those of two outputs. sums += so many `octets` of the rows' inputs
+// times codes_of(octet, v), a pair of vectors whose codes count from `middle`. False if it cannot be used.
+template <int Rows, int Vectors, class CodesOf>
+HWY_INLINE bool add_by_i8mm([[maybe_unused]] const std::byte* inputs, [[maybe_unused]] Index stride,
+                            [[maybe_unused]] Index octets, [[maybe_unused]] int middle,
+                            [[maybe_unused]] const CodesOf& codes_of, [[maybe_unused]] Ints (&sums)[Rows][Vectors]) {
+#if HWY_ARCH_ARM_A64 && (HWY_TARGET & HWY_ALL_NEON)
+  if constexpr (Rows % 2 == 0) {
+    static_assert(kLanes == 4);
+    if (!dot_products::uses_i8mm) return false;
+    // Each holds two outputs of one row, and then of the next.
+    int32x4_t squares[Rows / 2][Vectors][2] = {};
+    for (Index octet = 0; octet < octets; ++octet, inputs += 8) {
+      for (int v = 0; v < Vectors; ++v) {
+        const auto [first, second] = codes_of(octet, v);
+        const uint32x4_t pairs[2] = {vzip1q_u32(first.raw, second.raw), vzip2q_u32(first.raw, second.raw)};
+        for (int r = 0; r < Rows; r += 2) {
+          const auto* row = reinterpret_cast<const std::int8_t*>(inputs + r * stride);
+          const int8x16_t rows = vcombine_s8(vld1_s8(row), vld1_s8(row + stride));
+          for (int half = 0; half < 2; ++half) {
+            asm(".arch_extension i8mm\nsmmla %0.4s, %1.16b, %2.16b"
+                : "+w"(squares[r / 2][v][half])
+                : "w"(rows), "w"(vsubq_u8(vreinterpretq_u8_u32(pairs[half]), vdupq_n_u8(middle))));
+          }
+        }
+      }
+    }
+    for (int r = 0; r < Rows; r += 2) {
+      for (int v = 0; v < Vectors; ++v) {
+        const Ints left(squares[r / 2][v][0]);
+        const Ints right(squares[r / 2][v][1]);
+        sums[r][v] = hn::Add(sums[r][v], hn::ConcatLowerLower(kI32, right, left));
+        sums[r + 1][v] = hn::Add(sums[r + 1][v], hn::ConcatUpperUpper(kI32, right, left));
+      }
+    }
+    return true;
+  }
+#endif
+  return false;
 }
 
 // Four codes for each lane: a step's only four, or one of its two.
@@ -157,6 +199,15 @@ HWY_INLINE void load_codes(const std::byte* step, Index quad, Codes (&codes)[Vec
 template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
   constexpr Index kQuads = Form == Precision::kInt4 ? 2 : 1;  // In each step.
+  const auto codes_of = [&](Index octet, int v) {
+    Codes quads[2][1];
+    for (Index quad = 0; quad < 2; ++quad)
+      load_codes<Form>(codes + (2 * octet + quad) / kQuads * kStripStepBytes + v * kVectorBytes, quad, quads[quad]);
+    return std::pair(hn::BitCast(kU32, quads[0][0]), hn::BitCast(kU32, quads[1][0]));
+  };
+  if (add_by_i8mm(tile.inputs + first, tile.input_stride, tile.grouping.group / 8, tile.grouping.middle(), codes_of,
+                  sums))
+    return;
   for (Index k = first; k < first + tile.grouping.group; k += 4 * kQuads, codes += kStripStepBytes) {
     prefetch_ahead<Vectors>(codes);
     for (Index quad = 0; quad < kQuads; ++quad) {
