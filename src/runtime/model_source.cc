@@ -35,7 +35,8 @@ HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& 
       .revision = source.revision.empty() ? usual : source.revision,
       .offline = source.offline,
       .leaves_shards = source.leaves_shards,
-      .check_configs = [=](const fs::path& snapshot) { check_configs(snapshot, source.model, task, check); }};
+      .check_configs = [=](const fs::path& snapshot) { check_configs(snapshot, source.model, task, check); },
+      .check_gguf = [](const fs::path& part) { dialect_of(read_gguf_part(part)); }};
   for (const Family& family : families()) {
     if (!family.parts.empty()) request.parts = family.parts;
   }
@@ -71,6 +72,11 @@ fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task, co
 bool names_a_network(const ModelSource& source) {
   return fs::exists(source.model) ? is_network_file(source.model)
                                   : is_voice_name(hub_request(source, Task::kNone, {}).tag);
+}
+
+bool names_a_gguf(const ModelSource& source) {
+  return !names_a_network(source) && (fs::exists(source.model) ? source.model.ends_with(".gguf")
+                                                               : !hub_request(source, Task::kNone, {}).tag.empty());
 }
 
 fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher) {

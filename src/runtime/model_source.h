@@ -28,6 +28,8 @@ fs::path locate_model(const ModelSource& source, Watcher& watcher, Task task = T
 
 // True if the model is one ONNX file, as a Piper voice is. Nothing is downloaded to find that out.
 bool names_a_network(const ModelSource& source);
+// The same for a GGUF file, by its name or its tag.
+bool names_a_gguf(const ModelSource& source);
 
 // One of a model's companions, from its folder or else from the hub.
 fs::path locate_companion(const fs::path& model, const PinnedFile& companion, bool offline, Watcher& watcher);

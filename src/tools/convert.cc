@@ -158,8 +158,7 @@ void convert_to_container(ModelSource source, const fs::path& destination, int t
       (!fs::is_directory(destination) || (!fs::is_empty(destination) && !fs::exists(destination / kUnfinishedMark)))) {
     fail("{} is not an empty folder or an unfinished conversion; choose another -o", destination.string());
   }
-  if (source.model.find(':') != std::string::npos && !fs::exists(source.model))
-    fail<UsageError>("{} is a GGUF file, which runs as it is", source.model);
+  if (names_a_gguf(source)) fail<UsageError>("{} is a GGUF file, which runs as it is", source.model);
   source.leaves_shards = true;
   const auto check = [&](const Json& config) { expect_convertible(config, destination, watcher); };
   const fs::path path = locate_model(source, watcher, Task::kChat, check);

@@ -31,6 +31,10 @@ void expect_readable(const ModelFacts& facts, const std::string& type, PackageRe
     fail<UsageError>("onnxruntime-genai has no model type {}, so it cannot load this model. Leave out --runtime", type);
 }
 
+[[noreturn]] void refuse_gguf() {
+  fail<UsageError>("a GGUF file has no tokenizer files for a package; export its source checkpoint");
+}
+
 void expect_exportable(const Json& config, PackageReader reader) {
   const Json text = config["text_config"].otherwise(config);
   for (const char* key : {"n_routed_experts", "num_local_experts", "num_experts"}) {
@@ -146,8 +150,7 @@ SideFiles files_of_parts(const OpenModel& model, const Family& family, const Exp
 // Any other gets its tokenizer, its settings, and the metadata that drives its generation loop.
 SideFiles files_for_reader(const OpenModel& model, PackageReader reader, Watcher& watcher) {
   expect_exportable(model.files().config(), reader);
-  if (model.gguf_settings())
-    fail<UsageError>("a GGUF file has no tokenizer files for a package; export its source checkpoint");
+  if (model.gguf_settings()) refuse_gguf();
   if (model.facts().tokens.eos.empty()) {
     fail("{} states no eos_token_id, so a package could not stop; add it to generation_config.json",
          model.path().string());
@@ -175,8 +178,9 @@ void export_package(const ModelSource& source, const fs::path& destination, cons
                     Watcher& watcher) {
   expect_replaceable(destination);
   const auto check = [&](const Json& config) { expect_exportable(config, options.reader); };
-  // One commit's folder, so every file that follows is of one revision.
   if (names_a_network(source)) fail<UsageError>("{} is ONNX already", source.model);
+  if (names_a_gguf(source)) refuse_gguf();
+  // One commit's folder, so every file that follows is of one revision.
   const fs::path folder = locate_model(source, watcher, Task::kNone, check);
   const Family* in_parts = fs::is_directory(folder) ? family_of_parts(StoredFiles(folder)) : nullptr;
   const auto expect_checkpoint = [&](bool is_package) {

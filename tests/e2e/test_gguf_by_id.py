@@ -61,3 +61,27 @@ def test_without_a_known_tag_the_choices_are_listed(hub, command, tag):
 def test_a_huge_unquantized_download_first_names_a_better_file(hub):
     hub.sizes["Flash-BF16.gguf"] = 1 << 43
     assert re.search("Q4_K_M.*Make room", failure("pull", f"{MODEL}:BF16", env=hub.env), re.DOTALL)
+
+
+@pytest.mark.parametrize("tag", ["Q4_K_M", "Q2_K_XL"])
+def test_a_pulled_tag_needs_no_hub_even_after_another_moved_the_branch(hub, repository, tag):
+    run("pull", f"{MODEL}:{tag}", env=hub.env)
+    hub.publish(repository)
+    run("pull", f"{MODEL}:BF16", env=hub.env)
+    hub.requests.clear()
+    assert "Glm4MoeLite" in run("info", f"{MODEL}:{tag}", env=hub.env).stdout
+    assert hub.requests == []
+
+
+def test_an_unknown_architecture_is_refused_after_the_first_part(hub):
+    files = hub.commits[hub.refs["main"]]
+    first = min(name for name in files if "Q2_K_XL" in name)
+    files[first] = files[first].replace(b"deepseek2", b"glm-9next")
+    assert "glm-9next" in failure("pull", f"{MODEL}:Q2_K_XL", env=hub.env)
+    assert len(hub.weight_requests()) == 1
+
+
+@pytest.mark.parametrize("command", ["export", "convert"])
+def test_tools_for_checkpoints_refuse_a_tag_at_once(hub, tmp_path, command):
+    assert "GGUF file" in failure(command, f"{MODEL}:Q4_K_M", "-o", tmp_path / "out", env=hub.env, status=2)
+    assert hub.requests == []

@@ -168,8 +168,10 @@ class HeaderReader {
 
 }  // namespace
 
+Gguf read_gguf_part(const fs::path& path) { return HeaderReader(path).read(); }
+
 Gguf read_gguf(const fs::path& path) {
-  Gguf whole = HeaderReader(path).read();
+  Gguf whole = read_gguf_part(path);
   const Index parts = whole.settings["split.count"] ? whole.settings["split.count"].integer(0, 99'999) : 1;
   if (parts <= 1) return whole;
   const std::string ending = fmt::format("-of-{:05}.gguf", parts);
@@ -181,7 +183,7 @@ Gguf read_gguf(const fs::path& path) {
     const std::string part_name =
         fmt::format("{}{:05}{}", name.substr(0, name.size() - ending.size() - 5), part, ending);
     if (!fs::exists(part_name)) fail("{} is missing; download all {} parts into one folder", part_name, parts);
-    Gguf next = HeaderReader(part_name).read();
+    Gguf next = read_gguf_part(part_name);
     if (part == 1) {
       whole = std::move(next);
       continue;

@@ -15,4 +15,7 @@ struct Gguf {
 // Given any file of a split model, reads them all.
 Gguf read_gguf(const fs::path& path);
 
+// Reads only this file. The first part has the settings.
+Gguf read_gguf_part(const fs::path& path);
+
 }  // namespace gloam

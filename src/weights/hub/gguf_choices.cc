@@ -33,6 +33,7 @@ std::vector<GgufChoice> gguf_choices(const std::map<std::string, Index>& files) 
       continue;
     }
     auto& [choice, count] = by_stem[found[1]];
+    if (choice.parts.empty()) choice.first_bytes = size;
     choice.parts.insert(name);
     choice.bytes += size;
     count = found[2].matched ? std::stoul(found[2]) : 1;

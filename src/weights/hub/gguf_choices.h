@@ -15,6 +15,7 @@ struct GgufChoice {
   std::string tag;              // The end of its name that gives its type, or else all of its name.
   std::set<std::string> parts;  // The first is the one to open.
   Index bytes = 0;
+  Index first_bytes = 0;
 
   bool is_unquantized() const;
 };

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/json.h"
 #include "base/system.h"
 #include "weights/checkpoint.h"
@@ -21,6 +22,7 @@ constexpr std::string_view kFolderPrefix = "models--";
 constexpr std::size_t kCommitDigits = 40;
 constexpr Index kMaxListingBytes = 50'000'000;
 constexpr Index kLargeDownloadBytes = 20'000'000'000;
+constexpr Index kHeaderPartBytes = 100'000'000;  // A large GGUF's first part often holds only its settings.
 
 // What gloam reads besides the weights. A model need not have them all.
 constexpr std::array kSideFiles = {"config.json",           "generation_config.json", "tokenizer.json",
@@ -122,14 +124,24 @@ class Repository {
     const std::string commit = commit_of(listing);
     const std::optional<GgufChoice> choice = find_choice(choices_in(listing), request_.tag, /*exactly=*/false);
     if (!choice) fail_with_choices(listing, fmt::format("has no GGUF file {:?}", request_.tag));
-    if (request_.leaves_shards) {
+    const auto is_here = [&](const std::string& part) { return fs::exists(snapshot(commit) / part); };
+    if (request_.leaves_shards && !std::ranges::all_of(choice->parts, is_here)) {
       fail("{0}:{1} is not downloaded. It takes {2}; `gloam pull {0}:{1}` fetches it", request_.id, choice->tag,
            format_bytes(choice->bytes));
     }
     is_unquantized_ = choice->is_unquantized();
+    const std::string first = *choice->parts.begin();
+    fetch_files(commit, choice->first_bytes < kHeaderPartBytes ? std::set{first} : choice->parts);
+    if (request_.check_gguf) request_.check_gguf(snapshot(commit) / first);
     fetch_files(commit, choice->parts);
-    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
-    return snapshot(commit) / *choice->parts.begin();
+    record_tags(commit, {request_.tag, choice->tag});
+    return snapshot(commit) / first;
+  }
+
+  // The branch moves on whenever any file of the repository is fetched, so each tag has a record of its own commit.
+  std::optional<std::string> commit_of_tag() const {
+    const std::string commit = first_word_of(tag_record(request_.tag));
+    return is_hex(commit, kCommitDigits) ? std::optional(commit) : std::nullopt;
   }
 
   std::optional<fs::path> cached_voice(const std::string& commit) const {
@@ -161,7 +173,7 @@ class Repository {
     watcher_.note(fmt::format("the licence of {}: {} ({}/{}/blob/main/{})", request_.tag, licence, settings_.endpoint,
                               request_.id, card));
     fetch_files(commit, {*voice, *voice + ".json"});
-    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
+    record_tags(commit, {request_.tag});
     return snapshot(commit) / *voice;
   }
 
@@ -297,6 +309,15 @@ class Repository {
   fs::path unfinished_mark(const std::string& commit) const { return locks_ / (commit + ".unfinished"); }
   fs::path blob(const RemoteFile& remote) const { return folder_ / "blobs" / remote.hash; }
 
+  fs::path tag_record(const std::string& tag) const {
+    return locks_ / "tags" / url_escape(request_.revision + ":" + ascii_lower(tag));
+  }
+
+  void record_tags(const std::string& commit, const std::set<std::string>& tags) const {
+    for (const std::string& tag : tags) record(tag_record(tag), commit);
+    if (request_.revision != commit) record(folder_ / "refs" / request_.revision, commit);
+  }
+
   static void record(const fs::path& path, std::string_view content) {
     make_folders(path.parent_path());
     write_file(path, content);
@@ -427,10 +448,14 @@ fs::path fetch_model(const HubRequest& request, Watcher& watcher) {
   if (!request.tag.empty()) {
     const bool is_voice = is_voice_name(request.tag);
     repository.expect_needed_kind(/*in_parts=*/is_voice);
-    // A tag that only nearly matches what is cached may match another file exactly.
-    const auto file = !cached    ? std::nullopt
-                      : is_voice ? repository.cached_voice(*cached)
-                                 : repository.cached_gguf(*cached, /*exactly=*/offline.empty());
+    const auto file_in = [&](const std::optional<std::string>& commit, bool exactly) {
+      return !commit    ? std::nullopt
+             : is_voice ? repository.cached_voice(*commit)
+                        : repository.cached_gguf(*commit, exactly);
+    };
+    // A tag that only nearly matches what is cached may match another file exactly, unless the hub has said otherwise.
+    std::optional<fs::path> file = file_in(cached, /*exactly=*/offline.empty());
+    if (!file) file = file_in(repository.commit_of_tag(), /*exactly=*/false);
     if (file && (!request.refresh || !offline.empty())) return *file;
     expect_online(request.id + ":" + request.tag);
     return is_voice ? repository.pull_voice() : repository.pull_gguf();

@@ -22,6 +22,8 @@ struct HubRequest {
   // Sees the snapshot's folder once the configs and tokenizer files are in it, before any weights are asked for. It
   // throws if those would be of no use.
   std::function<void(const fs::path& snapshot)> check_configs;
+  // The same for the first part of a GGUF file, which it sees before the others are asked for, if it is small.
+  std::function<void(const fs::path& part)> check_gguf;
   // A repository that has the first of these files or folders is not a transformers model: they are what is fetched.
   std::vector<std::string> parts;
   // If no other kind of repository will do, what to call the kind that has the parts: "a text-to-speech model".
