@@ -52,7 +52,9 @@ Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> tokens, Index mo
   const Index wanted = std::min(most, depth());
   if (length + wanted > context_ || (wanted == 0 && length - cache.length() < kMostTokensBehind)) return {};
   const auto run = [&](std::span<const TokenId> next) {
-    const Sequence sequence{{Feed(next)}, &cache, wanted > 0 ? 1 : 0};
+    Tokens known(next.begin(), next.end());
+    std::ranges::replace_if(known, [&](TokenId token) { return token >= vocabulary_; }, 0);
+    const Sequence sequence{{Feed(std::span<const TokenId>(known))}, &cache, wanted > 0 ? 1 : 0};
     program_.run({&sequence, 1}, watcher);
   };
   cache.trim(std::min(cache.length(), length - 1));
@@ -62,7 +64,7 @@ Tokens Drafter::follow(KvCache& cache, std::span<const TokenId> tokens, Index mo
     if (!drafts.empty()) run(std::span(drafts).last(1));
     Logits& logits = program_.logits(0, 0);
     const auto [token, logit] = logits.best();
-    if (!(std::exp(logit - logits.log_sum_exp()) >= kLeastProbability)) break;
+    if (token >= vocabulary_ || !(std::exp(logit - logits.log_sum_exp()) >= kLeastProbability)) break;
     drafts.push_back(token);
   }
   cache.trim(length);

@@ -27,9 +27,10 @@ class DraftGovernor {
 
 class Drafter {
  public:
-  // A draft layer reads the model's states. A model of its own reads only tokens, and has a `context`.
-  Drafter(Program& program, Index depth, std::optional<Index> context = std::nullopt)
-      : program_(program), depth_(depth), context_(context) {}
+  // A draft layer reads the model's states. A model of its own reads only tokens, and has a `context`. Both
+  // models know the tokens below `vocabulary`.
+  Drafter(Program& program, Index depth, std::optional<Index> context = std::nullopt, Index vocabulary = 0)
+      : program_(program), depth_(depth), context_(context), vocabulary_(vocabulary) {}
 
   std::unique_ptr<KvCache> new_cache() { return program_.new_cache(); }
   Program& program() { return program_; }
@@ -48,6 +49,7 @@ class Drafter {
   Program& program_;
   Index depth_;
   std::optional<Index> context_;
+  Index vocabulary_;
   DraftGovernor governor_;
 };
 

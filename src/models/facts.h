@@ -45,8 +45,8 @@ struct ChatDefaults {
   float temperature = 1;
   float top_p = 1;
   Index top_k = 0;
-  std::optional<std::pair<float, float>>
-      without_reasoning;                      // Another temperature and top-p, even if the files give some.
+  // Another temperature and top-p, unless the files depart from the two above.
+  std::optional<std::pair<float, float>> without_reasoning;
   std::vector<std::string_view> stop_tokens;  // They end an answer, besides the ids that the files list.
 };
 

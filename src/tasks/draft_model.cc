@@ -1,13 +1,25 @@
 #include "tasks/draft_model.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/error.h"
+#include "tasks/model_tokenizer.h"
 
 namespace gloam {
 namespace {
 
+// The sizes of one family may pad their logits differently, and a later one may add a few tokens.
+bool share_tokens(const OpenModel& target, const OpenModel& draft) {
+  const Tokenizer ours = read_tokenizer(target);
+  const Tokenizer theirs = read_tokenizer(draft);
+  return std::ranges::all_of(std::views::iota(Index{0}, std::min(ours.size(), theirs.size())),
+                             [&](Index token) { return ours.bytes_of(token) == theirs.bytes_of(token); });
+}
+
 const OpenModel& suited_to(const OpenModel& target, const OpenModel& draft) {
   draft.for_task(Task::kChat);
-  if (draft.facts().vocabulary != target.facts().vocabulary) {
+  if (draft.facts().vocabulary != target.facts().vocabulary && !share_tokens(target, draft)) {
     fail<UsageError>("the draft model has {} tokens and the model {}; choose one with the same tokenizer",
                      draft.facts().vocabulary, target.facts().vocabulary);
   }

@@ -36,8 +36,9 @@ std::unique_ptr<Program> Engine::compile(std::string_view graph, Watcher& watche
 std::unique_ptr<Drafter> Engine::make_drafter() const {
   const std::optional<Index> depth = model_.options().draft_depth;
   if (draft_model_) {
-    return std::make_unique<Drafter>(*draft_model_->decoder, depth.value_or(kModelDraftDepth),
-                                     draft_model_->opened.facts().context);
+    const ModelFacts& its = draft_model_->opened.facts();
+    return std::make_unique<Drafter>(*draft_model_->decoder, depth.value_or(kModelDraftDepth), its.context,
+                                     std::min(its.vocabulary, model_.facts().vocabulary));
   }
   return draft_program_ ? std::make_unique<Drafter>(*draft_program_, depth.value_or(kLayerDraftDepth)) : nullptr;
 }

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 import torch
@@ -79,6 +80,15 @@ def test_yarns_settings_and_its_longer_context(tmp_path, more):
     assert re.search("context +256", run("info", tmp_path).stdout)
 
 
+def test_yarn_added_to_a_config_of_transformers_5_keeps_its_theta(tmp_path):
+    config = CONFIGS["qwen3"] | YARN
+    tensors = random_tensors(config)
+    saved = {key: value for key, value in config.items() if key != "rope_theta"}
+    saved["rope_parameters"] = {"rope_type": "default", "rope_theta": config["rope_theta"]}
+    ours = trace(save(tmp_path, saved, tensors), SOME_IDS)["logits"]
+    assert largest_difference(ours, reference_logits(config, tensors, SOME_IDS)) < EXACT
+
+
 def test_the_draft_layer_is_one_more_layer_and_changes_no_text(shared, tmp_path):
     tensors, last = random_tensors(AIR), f"model.layers.{AIR['num_hidden_layers']}."
     own = {name.removeprefix(last): tensor for name, tensor in tensors.items() if name.startswith(last)}
@@ -138,21 +148,52 @@ def test_a_call_in_the_templates_own_syntax(shared, tmp_path, template, script):
         ("qwen3", "Qwen3", "none", (0.7, 0.8, 20)),
     ],
 )
-def test_advised_sampling(shared, tmp_path, name, template, effort, advised):
-    save(tmp_path, CONFIGS[name], random_tensors(CONFIGS[name]))
-    (tmp_path / "chat_template.jinja").write_text((shared / f"glm/published/templates/{template}.jinja").read_text())
-
-    def answer(*flags):
-        return run(
-            "chat", "-m", tmp_path, "--seed", 2, "--max-tokens", 60, "--reasoning-effort", effort, "Hi", *flags
-        ).stdout
-
+@pytest.mark.parametrize("exported", [False, True])
+def test_advised_sampling(shared, tmp_path, name, template, effort, advised, exported):
+    model = with_template(shared, tmp_path / "model", name, template)
+    if exported:
+        model = export(model, tmp_path / "package", "--precision", "f32")
+    answer = partial(seeded_answer, model, "--reasoning-effort", effort)
     temperature, top_p, top_k = advised
     assert (
         answer()
         == answer("--temperature", temperature, "--top-p", top_p, "--top-k", top_k)
         != answer("--temperature", 1)
     )
+
+
+def with_template(shared, folder, name, template):
+    save(folder, CONFIGS[name], random_tensors(CONFIGS[name]))
+    (folder / "chat_template.jinja").write_text((shared / f"glm/published/templates/{template}.jinja").read_text())
+    return folder
+
+
+def seeded_answer(model, *flags):
+    return run("chat", "-m", model, "--seed", 2, "--max-tokens", 60, "Hi", *flags).stdout
+
+
+@pytest.mark.parametrize(("settings", "temperature"), [({"do_sample": False}, 0), ({"temperature": 0.2}, 0.2)])
+def test_a_users_own_sampling_holds_without_reasoning_too(shared, tmp_path, settings, temperature):
+    answer = partial(seeded_answer, with_template(shared, tmp_path, "qwen3", "Qwen3"), "--reasoning-effort", "none")
+    expected = answer("--temperature", temperature, "--top-p", 0.95)
+    edit_json(tmp_path / "generation_config.json", **settings)
+    assert answer() == expected
+
+
+def test_a_model_that_must_reason_says_so(tmp_path):
+    save(tmp_path, CONFIGS["glm-4-9b"], random_tensors(CONFIGS["glm-4-9b"]))
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0].content }}<|assistant|>\n<think>")
+    assert "always reasons" in run("chat", "-m", tmp_path, "--max-tokens", 2, "--reasoning-effort", "none", "Hi").stderr
+
+
+def test_a_draft_model_may_pad_its_logits_differently(shared, tmp_path):
+    narrow = with_template(shared, tmp_path / "narrow", "qwen3", "Qwen3")
+    config = CONFIGS["qwen3"] | {"vocab_size": 4 * CONFIGS["qwen3"]["vocab_size"]}
+    wide = save(tmp_path / "wide", config, random_tensors(config))
+    (wide / "chat_template.jinja").write_text((narrow / "chat_template.jinja").read_text())
+    for model, draft in [(narrow, wide), (wide, narrow)]:
+        answer = partial(seeded_answer, model, "--reasoning-effort", "none")
+        assert answer("--draft-model", draft) == answer("--draft", 0) != ""
 
 
 @pytest.mark.parametrize("architecture", ["ChatGLMModel", "GlmForCausalLM", "Glm4vMoeForConditionalGeneration"])

@@ -12,6 +12,10 @@ constexpr Index kMaxRotatedChannels = 4096;
 constexpr double kLongestContext = 1 << 24;
 
 Json settings_of(const Json& config) { return config["rope_scaling"].otherwise(config["rope_parameters"]); }
+// A `rope_scaling` that is added by hand to a config of transformers 5 does not repeat what `rope_parameters` holds.
+Json setting_of(const Json& config, const char* key) {
+  return config["rope_scaling"][key].otherwise(config["rope_parameters"][key]).otherwise(config[key]);
+}
 Json type_of(const Json& rope) { return rope["rope_type"].otherwise(rope["type"]); }
 
 // Llama 3 slows the waves that are longer than its original context, keeps the short ones, and blends in between.
@@ -71,7 +75,7 @@ RopeConfig RopeConfig::read(const Json& config, Index rotated_channels) {
                               rotated_channels, kMaxRotatedChannels));
   }
   const Json rope = settings_of(config);
-  const auto theta = static_cast<float>(rope["rope_theta"].otherwise(config["rope_theta"]).number_or(10000));
+  const auto theta = static_cast<float>(setting_of(config, "rope_theta").number_or(10000));
   const Json type_key = type_of(rope);
   const std::string type = type_key.string_or("default");
   if (type != "default" && type != "linear" && type != "llama3" && type != "yarn") {
@@ -99,7 +103,7 @@ std::vector<float> read_rope_frequencies(const Json& config, Index rotated_chann
 }
 
 double rotated_share_of(const Json& config, double usual) {
-  const Json share = settings_of(config)["partial_rotary_factor"].otherwise(config["partial_rotary_factor"]);
+  const Json share = setting_of(config, "partial_rotary_factor");
   if (!(share.number_or(usual) > 0 && share.number_or(usual) <= 1)) share.reject("should be above 0, and at most 1");
   return share.number_or(usual);
 }

@@ -31,6 +31,17 @@ ModelFacts facts_by_layout(const fs::path& folder) {
   return decoder_only_facts();
 }
 
+// A package that gloam made records the architecture of its source.
+ChatDefaults chat_defaults_of(const fs::path& folder) {
+  const std::string source = Json::read_if_present(folder / kRecordFile)["architecture"].string_or("");
+  for (const Family& family : families()) {
+    for (const auto& [name, model_type] : family.architectures) {
+      if (name == source) return family.facts.chat;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 bool is_package(const fs::path& folder) {
@@ -133,6 +144,7 @@ std::optional<TokenId> Package::id_in_tokenizer(std::string_view spelling) const
 ModelFacts Package::facts() {
   ModelFacts facts = facts_by_layout(folder());
   facts.architecture = "ONNX package";
+  facts.chat = chat_defaults_of(folder());
   const onnx::Interface& decoder = files_.graph(facts.graph(kDecoderGraph)->file);
   if (decoder.input(fmt::format("{}0.cross_key", onnx::kPast)) != nullptr) {
     fail("{} has ports for onnxruntime-genai alone; export it without --runtime ort-genai", folder().string());

@@ -56,6 +56,8 @@ ChatModel::ChatModel(const OpenModel& model, const std::string& format_name, Wat
     : facts_(model.for_task(Task::kChat).facts()), tokenizer_(read_tokenizer(model)) {
   const Json advice = model.files().settings_if_present("generation_config.json");
   advice_ = advised_sampling(advice, facts_.chat);
+  if (advice_.temperature == facts_.chat.temperature && advice_.top_p == facts_.chat.top_p)
+    without_reasoning_ = facts_.chat.without_reasoning;
   repetition_penalty_ = static_cast<float>(std::clamp(advice["repetition_penalty"].number_or(1), 0.1, 10.0));
   if (!format_name.empty()) template_named(format_name);
   try {

@@ -36,6 +36,8 @@ class ChatModel {
   void check(const ChatSettings& settings, Watcher& watcher) const;
 
   Sampling sampling(const SamplingChoices& choices) const;
+  // The temperature and top-p for an answer without reasoning, if they are others.
+  std::optional<std::pair<float, float>> without_reasoning() const { return without_reasoning_; }
   float repetition_penalty() const { return repetition_penalty_; }
 
   // The model's EOS list, and whatever else ends a turn.
@@ -54,6 +56,7 @@ class ChatModel {
   std::map<TokenId, std::size_t> tags_;
   Tokens ends_of_turn_;
   Sampling advice_;
+  std::optional<std::pair<float, float>> without_reasoning_;
   float repetition_penalty_;
   mutable std::once_flag trie_made_;
   mutable std::unique_ptr<TokenTrie> trie_;

@@ -124,7 +124,10 @@ ChatRequest assemble_chat(const ChatModel& model, std::span<const Message> messa
   if (request.prompt.empty())
     fail<UsageError>("the chat template makes an empty prompt of these messages; --chat-format can name another");
   request.answer.shape.reasoning = reasoning_after(prompt, model);
-  if (const auto advice = model.facts().chat.without_reasoning;
+  if (options.settings.effort == Effort::kNone && model.format().nearest(Effort::kNone) == Effort::kNone &&
+      request.answer.shape.reasoning == ReplyShape::Reasoning::kHasBegun)
+    watcher.warn("this model always reasons, so the effort is ignored");
+  if (const auto advice = model.without_reasoning();
       advice && request.answer.shape.reasoning == ReplyShape::Reasoning::kNone) {
     SamplingChoices& sampling = request.answer.completion.sampling;
     sampling.temperature = sampling.temperature.value_or(advice->first);
