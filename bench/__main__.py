@@ -12,6 +12,7 @@ from bench import (
     hearing,
     llama,
     recordings,
+    release,
     report,
     serving,
     speaking,
@@ -44,6 +45,7 @@ TABLE: dict[str, Callable[[Setting], str]] = {
 OTHERS: dict[str, Callable[[Setting], str]] = {
     "word-error": partial(accuracy.word_error, size="base", precisions=accuracy.PRECISIONS),
     "word-error-turbo": partial(accuracy.word_error, size="large-v3-turbo", precisions=("f32", "int8")),
+    "release": release.against_a_release,
     "lookup": drafting.lookup,
     "timed-words": recordings.timed_words,
     "live": recordings.live,
@@ -88,6 +90,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--glm-ranks", type=Path, help="GLM-4's tokenizer.model")
     add("--glm-tts", type=Path, help="a checkout of zai-org/GLM-TTS")
     add("--llama-cpp", type=Path, help="the folder of ik_llama.cpp's llama-bench, llama-quantize and llama-perplexity")
+    add("--release", type=Path, help="the program of an earlier release")
     add("--whisper-cpp", type=Path, help="the folder of whisper-cli and whisper-quantize")
     add("--whisper-cpp-converter", type=Path, help="its models/convert-h5-to-ggml.py")
     return parser.parse_args()

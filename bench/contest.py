@@ -56,6 +56,7 @@ class Setting:
     whisper_cpp_converter: Path | None
     truth: Path | None = None
     glm_ranks: Path | None = None
+    release: Path | None = None
     rows: list[Row] = field(default_factory=list)
 
     def gloam(self, *arguments: object) -> Measurement:
@@ -122,6 +123,8 @@ def contest(title: str, contenders: dict[str, Contender], rounds: int) -> Outcom
 
 def describe_machine(setting: Setting) -> str:
     facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16") if flag in facts.get("flags", "").split()]
+    flags = [
+        flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8") if flag in facts.get("flags", "").split()
+    ]
     processor = f"{facts.get('model name')}, family {facts.get('cpu family')}, model {facts.get('model')}"
     return f"{processor} ({', '.join(flags)}); {setting.threads} threads; {setting.rounds} rounds"
