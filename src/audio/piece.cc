@@ -1,5 +1,8 @@
 #include "audio/piece.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "audio/loudness.h"
 
 namespace gloam {
@@ -7,6 +10,8 @@ namespace {
 
 constexpr Index kScrapSamples = kSampleRate / 2;
 constexpr Index kClearPauseSteps = 6;
+constexpr Index kLongSpeech = 3 * kSampleRate / 2;
+constexpr double kJumpDecibels = 25;
 
 using Span = std::pair<Index, Index>;
 
@@ -46,6 +51,11 @@ bool Piece::is_sure_between(Index from, Index to) const {
                              [&](const Span& run) { return step_at(run.first).is_sure; });
 }
 
+void Piece::believe_if_long() {
+  if (is_sure_between(0, size()) || speech_between(0, size()) < kLongSpeech) return;
+  for (SoundStep& step : steps) step.is_sure = step.is_speech;
+}
+
 Span Piece::speech_within(Index from, Index to) const {
   std::vector<Span> runs = runs_of(true, *this, from, to);
   if (runs.size() > 1 && runs.front().first == from && from > 0 && step_at(from - kStepSamples).is_speech &&
@@ -65,6 +75,25 @@ Index Piece::best_pause(Index from, Index to) const {
   if (pauses.empty()) return Loudness(samples).quietest_point(from, to);
   const Span best = std::ranges::max(pauses, {}, merit);
   return best.first + length_of(best) / 2;
+}
+
+std::optional<Index> Piece::jump_in_level() const {
+  std::vector<Span> runs = runs_of(true, *this, 0, size());
+  std::erase_if(runs, [](const Span& run) { return length_of(run) < kScrapSamples; });
+  const auto decibels = [&](const Span& run) {
+    const auto first = samples.begin() + run.first;
+    return 10 * std::log10(std::inner_product(first, first + length_of(run), first, 1e-12) /
+                           static_cast<double>(length_of(run)));
+  };
+  std::optional<Index> place;
+  double most = kJumpDecibels;
+  for (std::size_t i = 1; i < runs.size(); ++i) {
+    const double jump = std::abs(decibels(runs[i]) - decibels(runs[i - 1]));
+    if (jump < most) continue;
+    most = jump;
+    place = std::midpoint(runs[i - 1].second, runs[i].first);
+  }
+  return place;
 }
 
 std::pair<double, double> Piece::in_recording(Index from, Index to) const {

@@ -1,6 +1,7 @@
 // Up to 30 s of a recording, which may skip the stretches that have no speech.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "audio/source.h"
@@ -32,10 +33,16 @@ struct Piece {
 
   Index speech_between(Index from, Index to) const;
   bool is_sure_between(Index from, Index to) const;
+  // If the detector was sure of none of its speech, but there is much of it, all of that counts as sure.
+  void believe_if_long();
   // The span without the silence at its ends, or the scraps that it has there of its neighbours' speech.
   std::pair<Index, Index> speech_within(Index from, Index to) const;
   // The middle of the best pause between two positions.
   Index best_pause(Index from, Index to) const;
+
+  // The middle of the pause across which the level of speech jumps the most, if that is so far that a model would not
+  // make out the fainter side.
+  std::optional<Index> jump_in_level() const;
 
   // A span's start and end on the recording's own timeline, in seconds.
   std::pair<double, double> in_recording(Index from, Index to) const;

@@ -16,30 +16,26 @@ constexpr Index kShortestPause = 5;
 constexpr Index kLeastSureSteps = 6;
 constexpr Index kPadding = 30;  // Kept on each side of speech, since the detector misses soft starts and ends.
 
-// Live sound is cut at a long pause; or, once enough has been said, at one that is only as long as between sentences.
-constexpr Index kLongPause = 22;
-constexpr Index kSentencePause = kShortestPause;
-constexpr Index kSentenceSamples = 3 * kSampleRate;
+// Live sound is cut at a pause of so many steps. The less has been said, the likelier it is that the speaker only
+// hesitates.
+Index pause_that_settles(Index said) {
+  return said >= 3 * kSampleRate ? kShortestPause : said >= kSampleRate / 2 ? 10 : 22;
+}
 constexpr Index kLongestLiveSamples = 15 * kSampleRate;
 
 // Models mishear a scrap of sound, so a cut leaves at least this much after it.
 constexpr Index kShortestTail = 2 * kSampleRate;
 
-// A passage is an unbroken part of the recording. One that has this much speech is believed even if no step was sure.
-constexpr Index kLongPassage = 3 * kSampleRate / 2;
-
-// A short, doubtful passage is usually a note of music or a knock, and would draw the words of real speech onto itself.
-// Where there is nothing else, the recogniser decides.
+// A passage is an unbroken part of the recording. A short, doubtful one is usually a note of music or a knock, and
+// would draw the words of real speech onto itself. Where there is nothing else, the recogniser decides.
 Piece without_doubtful_passages(const Piece& piece) {
   Piece kept;
   for (Index first = 0, end = 1; first < std::ssize(piece.steps); ++end) {
     if (end < std::ssize(piece.steps) && piece.steps[end].origin == piece.steps[end - 1].origin + kStepSamples)
       continue;
     Piece passage = piece.part(std::exchange(first, end) * kStepSamples, end * kStepSamples);
-    if (!passage.is_sure_between(0, passage.size())) {
-      if (passage.speech_between(0, passage.size()) < kLongPassage) continue;
-      for (SoundStep& step : passage.steps) step.is_sure = step.is_speech;
-    }
+    passage.believe_if_long();
+    if (!passage.is_sure_between(0, passage.size())) continue;
     kept.samples.insert(kept.samples.end(), passage.samples.begin(), passage.samples.end());
     kept.steps.insert(kept.steps.end(), passage.steps.begin(), passage.steps.end());
   }
@@ -126,8 +122,7 @@ std::optional<Piece> SpeechPacker::take_settled() {
     const bool is_speech = held_.steps[index].is_speech;
     said += is_speech ? kStepSamples : 0;
     pause = is_speech ? 0 : pause + 1;
-    if (said > 0 && pause == (said >= kSentenceSamples ? kSentencePause : kLongPause))
-      cut = (index + 1 - pause / 3) * kStepSamples;
+    if (said > 0 && pause == pause_that_settles(said)) cut = (index + 1 - pause / 3) * kStepSamples;
   }
   if (cut == 0 && held_.size() > kLongestLiveSamples)
     cut = held_.best_pause(held_.size() / 2, held_.size() - kSampleRate);

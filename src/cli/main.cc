@@ -14,6 +14,9 @@
 namespace gloam::cli {
 namespace {
 
+// Timing is all that `align` is for, and this one times hesitant speech better than the usual aligner.
+constexpr const char* kScriptAligner = "openai/whisper-small";
+
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 
@@ -123,7 +126,7 @@ class CommandLine {
         add_command("align", "Time the words of a script that you already have",
                     "gloam align talk.mp3 script.txt -o talk.srt\n"
                     "gloam align hello.wav \"Good evening.\" --format tsv",
-                    [this] { return align_command(model_or(kUsualAligner), transcribe_, script_, terminal_); });
+                    [this] { return align_command(model_or(kScriptAligner), transcribe_, script_, terminal_); });
     command
         ->add_option_function<std::string>(
             "FILE", [this](const std::string& file) { transcribe_.files = {file}; }, "Audio or video")
@@ -134,7 +137,7 @@ class CommandLine {
     const Options all = options_of(transcribe_.options);
     for (const char* name : {"language", "vad", "speakers", "track", "channel", "line_width", "lines", "reading_speed"})
       add_flags(command, {option_named(all, name)}, terminal_);
-    add_model_flags(command)->description(fmt::format("A Whisper (default: {})", kUsualAligner));
+    add_model_flags(command)->description(fmt::format("A Whisper (default: {})", kScriptAligner));
   }
 
   void add_chat() {

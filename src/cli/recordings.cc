@@ -15,7 +15,9 @@ namespace gloam::cli {
 namespace {
 
 constexpr const char* kSourceAttribute = "user.gloam.source";
-constexpr Index kSampledBytes = 1 << 16;
+// A recording is known by so many evenly spread blocks, which is all of a short one.
+constexpr Index kSampledBlocks = 256;
+constexpr Index kBlockBytes = 1 << 16;
 
 bool is_media(const fs::path& path) {
   constexpr std::string_view kExtensions =
@@ -26,16 +28,21 @@ bool is_media(const fs::path& path) {
          kExtensions.find(ascii_lower(path.extension().string()) + ".") != std::string_view::npos;
 }
 
-// Hashes of where a recording is and of what it holds, so that it is still known once it has been moved or edited.
-// Empty for a pipe.
-std::array<std::string, 2> identity_of(const std::string& recording) try {
+// Hashes of where a recording is and of the sound that is taken from it, so that it is still known once it has been
+// moved or edited. Empty for a pipe.
+std::array<std::string, 2> identity_of(const std::string& recording, const SoundChoice& sound) try {
   if (recording == "-" || !fs::is_regular_file(recording)) return {};
   const File file(recording, O_RDONLY);
-  std::string middle(std::min(file.size(), kSampledBytes), ' ');
-  file.read_at((file.size() - std::ssize(middle)) / 2, middle.data(), std::ssize(middle));
+  const Index size = file.size();
+  std::string content = fmt::format("{} {} {} ", sound.track, sound.channel, sound.raw_rate);
+  for (Index at = 0; at < size; at += std::max(kBlockBytes, size / kSampledBlocks)) {
+    const Index count = std::min(kBlockBytes, size - at);
+    content.resize(content.size() + count);
+    file.read_at(at, &content[content.size() - count], count);
+  }
   const std::hash<std::string> hash;
   return {fmt::format("path:{:016x}", hash(fs::canonical(recording))),
-          fmt::format("content:{}:{:016x}", file.size(), hash(middle))};
+          fmt::format("content:{}:{:016x}", size, hash(content))};
 } catch (const std::runtime_error&) {
   return {};  // That is reported when it is opened.
 }
@@ -70,30 +77,37 @@ std::vector<Recording> find_recordings(std::span<const std::string> inputs) {
 }
 
 std::vector<TranscriptFile> transcripts_in(const fs::path& folder, std::span<const Recording> recordings,
-                                           std::string_view extension) {
+                                           const SoundChoice& sound, std::string_view extension) {
   const auto stem_of = [](const Recording& recording) { return fs::path(recording.place).replace_extension(); };
   std::map<fs::path, int> stems;
   for (const Recording& recording : recordings) ++stems[stem_of(recording)];
   std::set<fs::path> taken;
   std::vector<TranscriptFile> transcripts;
   for (const Recording& recording : recordings) {
-    const auto [place, content] = identity_of(recording.file);
-    const std::string base = folder / (stems[stem_of(recording)] > 1 ? recording.place : stem_of(recording));
-    for (int number = 1;; ++number) {
-      const fs::path path = fmt::format("{}{}{}", base, number > 1 ? fmt::format("-{}", number) : "", extension);
-      const std::string source = source_of(path);
-      const bool is_known = !place.empty() && (source.starts_with(place) || source.ends_with(content));
-      if ((!source.empty() && !is_known) || !taken.insert(path).second) continue;
-      // A recording that has changed keeps its transcript's name, but needs a new transcript.
-      transcripts.push_back({path, fs::exists(path) && (!is_known || source.ends_with(content)), is_known});
-      break;
-    }
+    const auto [place, content] = identity_of(recording.file, sound);
+    // The first name on this base that is the recording's own, or nobody's.
+    const auto first_under = [&](const fs::path& base) -> TranscriptFile {
+      for (int number = 1;; ++number) {
+        const fs::path path =
+            folder / fmt::format("{}{}{}", base.string(), number > 1 ? fmt::format("-{}", number) : "", extension);
+        const std::string source = source_of(path);
+        const bool is_known = !place.empty() && (source.starts_with(place) || source.ends_with(content));
+        if ((!source.empty() && !is_known) || taken.contains(path)) continue;
+        // A recording that has changed keeps its transcript's name, but needs a new transcript.
+        return {path, fs::exists(path) && (!is_known || source.ends_with(content)), is_known};
+      }
+    };
+    // An earlier call, with other recordings beside this one, may have chosen the other base.
+    const std::array found = {first_under(stem_of(recording)), first_under(recording.place)};
+    const auto* known = std::ranges::find_if(found, &TranscriptFile::is_known);
+    transcripts.push_back(known != found.end() ? *known : found.at(stems[stem_of(recording)] > 1 ? 1 : 0));
+    taken.insert(transcripts.back().path);
   }
   return transcripts;
 }
 
-void mark_source(const fs::path& transcript, const std::string& recording) {
-  const auto [place, content] = identity_of(recording);
+void mark_source(const fs::path& transcript, const std::string& recording, const SoundChoice& sound) {
+  const auto [place, content] = identity_of(recording, sound);
   const std::string mark = place + " " + content;
   // Where the file system has no such attributes, a later --skip-existing says that it cannot be sure.
   if (!place.empty()) setxattr(transcript.c_str(), kSourceAttribute, mark.data(), mark.size(), 0);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "audio/source.h"
 #include "base/file.h"
 
 namespace gloam::cli {
@@ -26,9 +27,9 @@ struct TranscriptFile {
 // Each transcript is named after its recording. Recordings of one name keep their extensions. If that is not enough, or
 // if the folder has another recording's transcript under that name, they are numbered.
 std::vector<TranscriptFile> transcripts_in(const fs::path& folder, std::span<const Recording> recordings,
-                                           std::string_view extension);
+                                           const SoundChoice& sound, std::string_view extension);
 
 // Notes on a transcript, in an extended attribute, which recording it is of.
-void mark_source(const fs::path& transcript, const std::string& recording);
+void mark_source(const fs::path& transcript, const std::string& recording, const SoundChoice& sound);
 
 }  // namespace gloam::cli

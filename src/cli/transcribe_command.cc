@@ -55,7 +55,7 @@ Destination choose_destination(const TranscribeFlags& flags, std::span<const Rec
   Destination destination;
   if (!to_stdout && (flags.output.ends_with('/') || fs::is_directory(flags.output) || (several && !names_a_file))) {
     make_folders(flags.output);
-    destination.own_files = transcripts_in(flags.output, recordings, format.extension);
+    destination.own_files = transcripts_in(flags.output, recordings, flags.options.sound, format.extension);
   } else if (recordings.size() > 1 && !format.can_be_joined()) {
     fail<UsageError>("{} for several recordings need a file each; give -o FOLDER",
                      format.is_subtitles() ? "subtitles" : "tables");
@@ -72,12 +72,14 @@ Destination choose_destination(const TranscribeFlags& flags, std::span<const Rec
 // The first Ctrl-C ends a live recording, whose last words are then written. It cancels any other.
 class RecordingWatcher : public Watcher {
  public:
-  explicit RecordingWatcher(Terminal& terminal) : terminal_(terminal) {}
+  // One that `ends_waiting` is for the source, which might else wait for a pipe that has fallen silent.
+  RecordingWatcher(Terminal& terminal, bool ends_waiting) : terminal_(terminal), ends_waiting_(ends_waiting) {}
 
   void poll() override {
-    if (Terminal::signal_received() == SIGINT && transcription != nullptr && transcription->is_live())
-      return transcription->stop();
-    terminal_.poll();
+    if (Terminal::signal_received() != SIGINT || transcription == nullptr || !transcription->is_live())
+      return terminal_.poll();
+    transcription->stop();
+    if (ends_waiting_) throw Cancelled();
   }
   void progress(std::string_view stage, double done, double total) override { terminal_.progress(stage, done, total); }
   void note(std::string_view message) override { terminal_.note(message); }
@@ -87,6 +89,7 @@ class RecordingWatcher : public Watcher {
 
  private:
   Terminal& terminal_;
+  bool ends_waiting_;
 };
 
 class Batch {
@@ -153,9 +156,10 @@ class Batch {
   void transcribe(std::size_t index) {
     const std::string& file = recordings_[index].file;
     const std::size_t count = recordings_.size();
-    RecordingWatcher watcher(terminal_);
+    RecordingWatcher watcher(terminal_, /*ends_waiting=*/false);
+    RecordingWatcher reading(terminal_, /*ends_waiting=*/!options_.sound.live);
     // A mistyped name should not cost a download, so the model waits for the first recording that opens.
-    const auto source = open_media(file, watcher, options_.sound);
+    const auto source = open_media(file, reading, options_.sound);
     std::optional<AtomicFile> own_file;
     if (!destination_.own_files.empty()) {
       if (fs::is_directory(flags_.output)) make_folders(destination_.own_files[index].path.parent_path());
@@ -174,7 +178,7 @@ class Batch {
         *source, count > 1 ? fmt::format("{} ({} of {})", name, index + 1, count) : name, options_,
         [&](const Segment& segment) { write(writer.add(segment)); }, watcher);
     is_loading_ = false;
-    watcher.transcription = transcription.get();
+    watcher.transcription = reading.transcription = transcription.get();
     if (terminal_.draws()) transcription->on_provisional = [&](std::string_view text) { terminal_.show_passing(text); };
     if (flags_.microphone) terminal_.note("listening; Ctrl-C finishes");
 
@@ -185,7 +189,7 @@ class Batch {
     write(writer.finish(transcription->summary()));
     if (!own_file) return;
     own_file->commit();
-    mark_source(destination_.own_files[index].path, file);
+    mark_source(destination_.own_files[index].path, file, options_.sound);
   }
 
   const LoadOptions& model_;

@@ -5,6 +5,7 @@ import select
 import shutil
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -87,3 +88,44 @@ def test_a_folder_is_resumed_and_names_do_not_collide(whisper_tiny, sentences, t
         run(*call, f"{tmp_path}/out/", tmp_path / "in" / folder / "memo.wav")
     texts = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
     assert {name: "stars" in text for name, text in texts.items()} == {"memo.txt": False, "memo-2.txt": True}
+
+
+def test_recordings_that_differ_only_off_their_middle_do_not_collide(whisper_tiny, sentences, tmp_path):
+    for folder, recording in zip("ab", sentences, strict=True):
+        (tmp_path / folder).mkdir()
+        samples = read_audio(recording)
+        write_wav(tmp_path / folder / "memo.wav", np.pad(samples, (0, 15 * RATE - len(samples))))
+    call = ["transcribe", "-m", whisper_tiny, "--skip-existing", "-o", f"{tmp_path}/out/"]
+    both = [tmp_path / folder / "memo.wav" for folder in "ab"]
+    for recording in both:
+        run(*call, recording)
+    assert "stars" in (tmp_path / "out/memo-2.txt").read_text()
+    assert "2 of 2 recordings were done" in run(*call, *both).stderr
+
+
+def test_another_channel_is_not_done_already(whisper_tiny, sentences, tmp_path):
+    boats, stars = map(read_audio, sentences)
+    recording = write_wav(tmp_path / "call.wav", np.c_[boats, np.resize(stars, len(boats))])
+    for channel, word in [(1, "boats"), (2, "stars")]:
+        run("transcribe", "-m", whisper_tiny, recording, "--skip-existing", "--channel", channel, "-o", tmp_path)
+        assert word in (tmp_path / "call.txt").read_text()
+
+
+def feed_in_real_time(process, samples):
+    start = time.monotonic()
+    for at in range(0, len(samples), RATE // 10):
+        time.sleep(max(start + at / RATE - time.monotonic(), 0))
+        process.stdin.write(pcm(samples[at : at + RATE // 10]))
+
+
+def test_ctrl_c_ends_a_silent_pipe_that_was_live_without_the_flag(whisper_tiny, dusk):
+    with start("transcribe", "-m", whisper_tiny, "--raw", RATE, "-", stdin=subprocess.PIPE, bufsize=0) as process:
+        try:
+            feed_in_real_time(process, np.r_[read_audio(dusk), np.zeros(3 * RATE)])
+            while not select.select([process.stdout], [], [], 0)[0]:  # Until it is seen to be live.
+                feed_in_real_time(process, np.zeros(RATE))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 0
+            assert b"first stars" in process.stdout.read()
+        finally:
+            process.kill()

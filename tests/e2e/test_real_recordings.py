@@ -45,6 +45,16 @@ def test_a_second_speaker_is_not_lost(hear, sounds, speech):
     assert errors_in(hear(jfk, reader * 10 ** (-30 / 20) * jfk.std() / reader.std()), JFK, read) <= 3
 
 
+def test_faint_speech_straight_after_loud_sound_is_heard(hear, sounds, speech):
+    faint = read_audio(speech / "librispeech_7902-96591-0000.wav") / 100
+    assert (
+        errors_in(hear(sounds["jfk"], np.zeros(RATE // 2), faint), JFK, "I am from the cutter lying off the coast") <= 2
+    )
+    example = read_audio(speech / "glm_asr_example_zh.wav")  # At -59 dBFS.
+    for loud in (sounds["jazz"][: 12 * RATE], sounds["jfk"]):
+        assert "也能" in hear(loud, example)["text"]
+
+
 def test_speech_after_music_keeps_its_time_and_its_language(hear, sounds):
     transcript = hear(sounds["jazz"][: 12 * RATE], sounds["jfk"])
     assert errors_in(transcript, JFK) <= 1

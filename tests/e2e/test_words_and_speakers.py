@@ -49,6 +49,18 @@ def test_a_long_script_is_shared_out_among_the_pieces(whisper_tiny, dusk, tmp_pa
     assert "the script" in failure("align", recording, tmp_path / "script.txt", "-o", tmp_path / "script.txt", status=2)
 
 
+def test_speech_that_is_not_in_the_script_is_passed_over(whisper_base, speech, tmp_path):
+    names = ["librispeech_6930-75918-0000.wav", "jfk.wav", "librispeech_7902-96591-0000.wav"]
+    first, other, last = (np.r_[read_audio(speech / name), np.zeros(RATE)] for name in names)
+    recording = write_wav(tmp_path / "a.wav", np.r_[first, other, last])
+    opening, closing = "Concord returned to its place amidst the tents.", "I am from the cutter lying off the coast."
+    last_begins = (len(first) + len(other)) / RATE
+    assert aligned(whisper_base, recording, closing)[0][0] >= last_begins
+    words = aligned(whisper_base, recording, f"{opening} {closing}")
+    assert words[7][1] <= len(first) / RATE
+    assert words[8][0] >= last_begins
+
+
 def test_chinese_is_timed_by_the_character(whisper_base, speech):
     text = "苹果此举是为了节约用电量"
     words = aligned(whisper_base, speech / "aishell_sample_3.wav", text)

@@ -1,5 +1,6 @@
 #include "tasks/transcribe/aligner.h"
 
+#include <array>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -16,21 +17,22 @@ namespace {
 constexpr Index kAlignedFrame = kSampleRate / 50;
 constexpr float kLeastAttention = 1e-4F;
 constexpr Index kMostHeads = 24;
+constexpr Index kTaskRows = 16;  // They share a head's keys while those are in the cache.
+constexpr Index kFrameRun = 32;  // Their scores are summed in registers.
 
-// The text is read twice. Letter by letter, attention is sharp but can stray; token by token it is steady, but coarse,
-// and runs some 40 ms ahead of the sound.
+// The text is read twice. Letter by letter, attention is sharp but can stray, and runs a frame behind the sound. Token
+// by token it is steady but coarse, and runs two frames ahead.
 constexpr float kTokenShare = 0.3F;
+constexpr Index kLetterLag = 1;
 constexpr Index kTokenLead = 2;
 
 constexpr double kSegmentSlack = 0.6;  // Seconds of speech beyond a segment that its words may still claim.
 
 struct Spelling {
   Tokens tokens;
-  std::vector<Index> word_of;
   std::vector<Index> first_of = {0};  // Each word's first token, and then the end.
 
   void add(const Tokens& word) {
-    word_of.insert(word_of.end(), word.size(), std::ssize(first_of) - 1);
     tokens.insert(tokens.end(), word.begin(), word.end());
     first_of.push_back(std::ssize(tokens));
   }
@@ -46,6 +48,20 @@ void normalize_columns(Matrix& attention) {
     for (Index row = 0; row < attention.rows; ++row) total += attention.row(row)[frame];
     for (Index row = 0; row < attention.rows; ++row) attention.row(row)[frame] /= total;
   }
+}
+
+// [words, frames]: the logarithm of the attention of each word's tokens.
+Matrix scores_of_words(const Matrix& attention, const Spelling& spelling) {
+  Matrix scores(std::ssize(spelling.first_of) - 1, attention.channels);
+  for (Index word = 0; word < scores.rows; ++word) {
+    for (Index frame = 0; frame < scores.channels; ++frame) {
+      float sum = kLeastAttention;
+      for (Index token = spelling.first_of[word]; token < spelling.first_of[word + 1]; ++token)
+        sum += attention.row(token)[std::max<Index>(frame - kTokenLead, 0)];
+      scores.row(word)[frame] = std::log(sum);
+    }
+  }
+  return scores;
 }
 
 // The probability that no word is said in each frame: by its level, by the detector, and by lying outside the segments.
@@ -86,9 +102,11 @@ class Aligner::Reader {
     const std::map<Index, Matrix> keys = run(prompt_, audio, *cache_, "keys");
     prompt_.push_back(tokenizer.require("<|notimestamps|>"));
     for (const Head& head : aligner.heads_) {
-      Matrix& transposed = keys_.emplace_back(aligner.head_size_, frames);
-      for (Index i = 0; i < std::ssize(transposed.values); ++i)
-        transposed.values[i] = keys.at(head.layer).row(i % frames)[head.index * aligner.head_size_ + i / frames];
+      Matrix& transposed = keys_.emplace_back(aligner.head_size_, round_up(frames, kFrameRun));
+      for (Index frame = 0; frame < frames; ++frame) {
+        const float* key = keys.at(head.layer).row(frame) + head.index * aligner.head_size_;
+        for (Index channel = 0; channel < transposed.rows; ++channel) transposed.row(channel)[frame] = key[channel];
+      }
     }
   }
 
@@ -100,12 +118,16 @@ class Aligner::Reader {
     all.insert(all.end(), before.begin(), before.end());
     all.insert(all.end(), tokens.begin(), tokens.end());
     const std::map<Index, Matrix> queries = run(all, Tensor(), *cache_->fork(cache_->length()), "queries");
-    aligner_.engine_.model().pool().run(std::ssize(tokens) + 1, [&](Index row, int /*thread*/) {
-      std::fill_n(attention.row(first + row), frames_, 0.0F);
+    const Index rows = std::ssize(tokens) + 1;
+    aligner_.engine_.model().pool().run(ceil_div(rows, kTaskRows), [&](Index task, int /*thread*/) {
+      const Index end = std::min(rows, (task + 1) * kTaskRows);
+      std::fill(attention.row(first + task * kTaskRows), attention.row(first + end), 0.0F);
       for (std::size_t index = 0; index < keys_.size(); ++index) {
         const Head& head = aligner_.heads_[index];
-        add_attention(queries.at(head.layer).row(std::ssize(before) + row) + head.index * aligner_.head_size_,
-                      keys_[index], attention.row(first + row));
+        for (Index row = task * kTaskRows; row < end; ++row) {
+          add_attention(queries.at(head.layer).row(std::ssize(before) + row) + head.index * aligner_.head_size_,
+                        keys_[index], attention.row(first + row));
+        }
       }
     });
   }
@@ -125,17 +147,21 @@ class Aligner::Reader {
     return found;
   }
 
-  static void add_attention(const float* query, const Matrix& keys, float* sum) {
+  void add_attention(const float* query, const Matrix& keys, float* sum) const {
     std::vector<float> scores(keys.channels);
-    for (Index channel = 0; channel < keys.rows; ++channel) {
-      const float factor = query[channel] / std::sqrt(static_cast<float>(keys.rows));
-      const float* key = keys.row(channel);
-      for (Index frame = 0; frame < keys.channels; ++frame) scores[frame] += factor * key[frame];
+    const float scale = 1 / std::sqrt(static_cast<float>(keys.rows));
+    for (Index frame = 0; frame < keys.channels; frame += kFrameRun) {
+      std::array<float, kFrameRun> run{};
+      for (Index channel = 0; channel < keys.rows; ++channel) {
+        for (Index i = 0; i < kFrameRun; ++i) run[i] += query[channel] * keys.row(channel)[frame + i];
+      }
+      for (Index i = 0; i < kFrameRun; ++i) scores[frame + i] = run[i] * scale;
     }
+    scores.resize(frames_);
     const float highest = std::ranges::max(scores);
     float total = 0;
     for (float& score : scores) total += score = std::exp(std::max(score - highest, Logits::kNegligible));
-    for (Index frame = 0; frame < keys.channels; ++frame) sum[frame] += scores[frame] / total;
+    for (Index frame = 0; frame < frames_; ++frame) sum[frame] += scores[frame] / total;
   }
 
   const Aligner& aligner_;
@@ -174,12 +200,14 @@ Aligner::Aligner(Engine& engine, const Tokenizer& tokenizer)
 void Aligner::align(const Piece& piece, Tensor rows, std::span<Segment> segments, Watcher& watcher) {
   Spelling by_token;
   Spelling by_letter;
+  std::vector<bool> has_space;  // Before each word.
   for (Segment& segment : segments) {
     estimate_word_times(segment);
     for (const Word& word : segment.words) {
       std::string text = audible_form(segment.text_of(word));
       std::string_view rest = text;
-      if (text.empty() || !is_unspaced(take_character(rest))) text.insert(0, " ");
+      has_space.push_back(!text.empty() && !is_unspaced(take_character(rest)));
+      if (text.empty() || has_space.back()) text.insert(0, " ");
       by_token.add(tokenizer_.encode(text));
       Tokens letters;
       for (rest = text; !rest.empty();)
@@ -207,22 +235,27 @@ void Aligner::align(const Piece& piece, Tensor rows, std::span<Segment> segments
     normalize_columns(attention);
     return attention;
   };
-  const Matrix of_tokens = attention_to(by_token);
-  Matrix scores = attention_to(by_letter);
-  --scores.rows;
+  const Matrix of_words = scores_of_words(attention_to(by_token), by_token);
+  const Matrix of_letters = attention_to(by_letter);
+
+  // A space is no sound. The decoder looks for it where the word before is drawn out.
+  has_space.push_back(has_space.back());
+  std::vector<Letter> letters;
   for (Index word = 0; word < words; ++word) {
-    for (Index frame = 0; frame < frames; ++frame) {
-      float of_word = kLeastAttention;
-      for (Index token = by_token.first_of[word]; token < by_token.first_of[word + 1]; ++token)
-        of_word += of_tokens.row(token)[std::max<Index>(frame - kTokenLead, 0)];
-      for (Index letter = by_letter.first_of[word]; letter < by_letter.first_of[word + 1]; ++letter) {
-        float& score = scores.row(letter)[frame];
-        score = std::lerp(std::log(score + kLeastAttention), std::log(of_word), kTokenShare);
+    const Index end = by_letter.first_of[word + 1];
+    for (Index row = by_letter.first_of[word] + (has_space[word] ? 1 : 0); row < end + (has_space[word + 1] ? 1 : 0);
+         ++row) {
+      Letter& letter = letters.emplace_back(word, /*is_tail=*/row == end, std::vector<float>(frames));
+      const float* neighbour = of_words.row(letter.is_tail ? std::min(word + 1, words - 1) : word);
+      for (Index frame = 0; frame < frames; ++frame) {
+        const float attention = of_letters.row(row)[std::min(frame + kLetterLag, frames - 1)];
+        letter.scores[frame] = std::lerp(std::log(attention + kLeastAttention),
+                                         std::max(of_words.row(word)[frame], neighbour[frame]), kTokenShare);
       }
     }
   }
 
-  const auto spans = align_letters(scores, by_letter.word_of, silence_in(piece, segments));
+  const auto spans = align_letters(letters, silence_in(piece, segments));
   for (auto span = spans.begin(); Segment& segment : segments) {
     for (Word& word : segment.words) {
       word.start = seconds_of(span->first * kAlignedFrame);

@@ -1,5 +1,6 @@
 #include "tasks/transcribe/alignment_path.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -11,45 +12,53 @@ namespace {
 // should not be enough to start one.
 constexpr float kPauseScore = -2;
 constexpr float kPauseEntry = -2;
-constexpr Index kPause = -1;
+constexpr float kTailEntry = -6;
+
+// A letter, or else a pause.
+struct State {
+  const Letter* letter = nullptr;
+
+  bool is_optional() const { return letter == nullptr || letter->is_tail; }
+  float entry() const { return letter == nullptr ? kPauseEntry : letter->is_tail ? kTailEntry : 0; }
+};
 
 }  // namespace
 
-std::vector<std::pair<Index, Index>> align_letters(const Matrix& scores, std::span<const Index> word_of,
-                                                   std::span<const float> silence) {
-  std::vector<Index> states;  // Letters, and pauses.
-  for (Index letter = 0; letter < scores.rows; ++letter) {
-    if (letter == 0 || word_of[letter] != word_of[letter - 1]) states.push_back(kPause);
-    states.push_back(letter);
+std::vector<std::pair<Index, Index>> align_letters(std::span<const Letter> letters, std::span<const float> silence) {
+  std::vector<State> states;
+  for (const Letter& letter : letters) {
+    if (states.empty() || letter.word != states.back().letter->word) states.emplace_back();
+    states.push_back({&letter});
   }
-  states.push_back(kPause);
+  states.emplace_back();
 
-  // Viterbi: from one frame to the next, the path stays, moves on, or skips a pause.
+  // Viterbi: from one frame to the next, the path stays or moves on, past any states that are optional.
   const Index count = std::ssize(states);
+  const Index frames = std::ssize(silence);
   std::vector<float> best(count, -std::numeric_limits<float>::infinity());
   best[0] = 0;
-  std::vector<std::uint8_t> moves(scores.channels * count);
-  for (Index frame = 0; frame < scores.channels; ++frame) {
+  std::vector<std::uint8_t> moves(frames * count);
+  for (Index frame = 0; frame < frames; ++frame) {
     const float if_pause = std::log(silence[frame]) + kPauseScore;
     const float if_letter = std::log(1 - silence[frame]);
     for (Index state = count - 1; state >= 0; --state) {
-      const auto consider = [&](std::uint8_t move, float score) {
-        if (score <= best[state]) return;
-        best[state] = score;
-        moves[frame * count + state] = move;
-      };
-      const bool is_pause = states[state] == kPause;
-      if (state >= 1) consider(1, best[state - 1] + (is_pause ? kPauseEntry : 0));
-      if (state >= 2 && states[state - 1] == kPause) consider(2, best[state - 2]);
-      best[state] += is_pause ? if_pause : if_letter + scores.row(states[state])[frame];
+      for (Index from = state - 1; from >= 0; --from) {
+        if (const float score = best[from] + states[state].entry(); score > best[state]) {
+          best[state] = score;
+          moves[frame * count + state] = state - from;
+        }
+        if (!states[from].is_optional()) break;
+      }
+      const Letter* letter = states[state].letter;
+      best[state] += letter == nullptr ? if_pause : if_letter + letter->scores[frame];
     }
   }
 
-  std::vector<std::pair<Index, Index>> words(word_of.back() + 1);
-  Index state = best[count - 1] > best[count - 2] ? count - 1 : count - 2;
-  for (Index frame = scores.channels - 1; frame >= 0; state -= moves[frame-- * count + state]) {
-    if (states[state] == kPause) continue;
-    auto& [first, end] = words[word_of[states[state]]];
+  std::vector<std::pair<Index, Index>> words(letters.back().word + 1);
+  Index state = std::max_element(best.end() - (letters.back().is_tail ? 3 : 2), best.end()) - best.begin();
+  for (Index frame = frames - 1; frame >= 0; state -= moves[frame-- * count + state]) {
+    if (states[state].letter == nullptr) continue;
+    auto& [first, end] = words[states[state].letter->word];
     first = frame;
     end = std::max(end, frame + 1);
   }

@@ -1,16 +1,22 @@
-// The likeliest way to lay a text's letters over frames of sound, in order, with a pause allowed before each word.
+// The best way to lay a text's letters, in order, over the frames of its sound.
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/types.h"
 
 namespace gloam {
 
-// `scores` is [letters, frames], in logarithms, with no more letters than frames. `word_of` has each letter's word,
-// and `silence` the probability that each frame is a pause. Returns the first frame and the end of each word.
-std::vector<std::pair<Index, Index>> align_letters(const Matrix& scores, std::span<const Index> word_of,
-                                                   std::span<const float> silence);
+struct Letter {
+  Index word = 0;
+  bool is_tail = false;       // It stands for the drawn-out end of its word, which most words lack.
+  std::vector<float> scores;  // For each frame, in logarithms.
+};
+
+// The first frame of each word, and the one after its last. `silence` is the probability of a pause in each frame, and
+// pauses lie only between words. Every letter but a tail takes a frame at least, so there must be enough of them.
+std::vector<std::pair<Index, Index>> align_letters(std::span<const Letter> letters, std::span<const float> silence);
 
 }  // namespace gloam

@@ -83,8 +83,8 @@ void Diarizer::listen(const Piece& piece, Watcher& watcher) {
 void Diarizer::adopt(std::vector<std::vector<float>> centres) {
   std::multimap<float, std::pair<std::size_t, Index>, std::greater<>> matches;
   for (std::size_t now = 0; now < centres.size(); ++now) {
-    for (std::size_t old = 0; old < centres_.size(); ++old)
-      matches.emplace(likeness(centres[now], centres_[old]), std::pair(now, letters_[old]));
+    for (const auto& [letter, voice] : first_voices_)
+      matches.emplace(likeness(centres[now], voice), std::pair(now, letter));
   }
   letters_.assign(centres.size(), -1);
   for (const auto& [alike, match] : matches) {
@@ -94,8 +94,11 @@ void Diarizer::adopt(std::vector<std::vector<float>> centres) {
   centres_ = std::move(centres);
 }
 
-std::vector<Segment> Diarizer::label(std::span<const Segment> segments) {
-  adopt(speaker_centres(prints_, count_, encoder_.most_likeness()));
+std::vector<Segment> Diarizer::label(std::span<const Segment> segments, bool has_heard_all) {
+  // Some of a given count may not have spoken yet.
+  auto centres = speaker_centres(prints_, has_heard_all ? count_ : 0, encoder_.most_likeness());
+  if (count_ > 0 && std::ssize(centres) > count_) centres = speaker_centres(prints_, count_, encoder_.most_likeness());
+  adopt(std::move(centres));
   if (centres_.empty()) letters_ = {0};
   const auto merit = [&](const Word& word, Index speaker) -> double {
     if (centres_.size() < 2) return 0;
@@ -114,6 +117,7 @@ std::vector<Segment> Diarizer::label(std::span<const Segment> segments) {
       for (Index letter = 0; letters_[speaker] < 0; ++letter) {
         if (std::ranges::count(letters_, letter) == 0) letters_[speaker] = letter;
       }
+      if (!centres_.empty()) first_voices_.try_emplace(letters_[speaker], centres_[speaker]);
       turn.speaker = letter_of(letters_[speaker]);
       labelled.push_back(std::move(turn));
     }

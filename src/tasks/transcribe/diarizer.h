@@ -20,10 +20,10 @@ class Diarizer {
   void listen(const Piece& piece, Watcher& watcher);
 
   // By all that it has heard so far. Speakers are lettered in the order in which they first speak.
-  std::vector<Segment> label(std::span<const Segment> segments);
+  std::vector<Segment> label(std::span<const Segment> segments, bool has_heard_all);
 
  private:
-  // Keeps each speaker's letter, as far as a new set of centres can be matched with the last.
+  // Keeps each speaker's letter, by matching a new set of centres with the voices that first got those letters.
   void adopt(std::vector<std::vector<float>> centres);
 
   SpeakerEncoder& encoder_;
@@ -31,6 +31,7 @@ class Diarizer {
   std::vector<VoicePrint> prints_;
   std::vector<std::vector<float>> centres_;
   std::vector<Index> letters_;  // For each centre, or -1 until it has spoken.
+  std::map<Index, std::vector<float>> first_voices_;
 };
 
 // The same, where each speaker has a channel: the first is A.

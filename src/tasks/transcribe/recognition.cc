@@ -29,15 +29,6 @@ void level(Piece& piece) {
   if (gain > 1) std::ranges::for_each(piece.samples, [&](float& sample) { sample *= static_cast<float>(gain); });
 }
 
-void shift(Segment& segment, double seconds) {
-  segment.start += seconds;
-  segment.end += seconds;
-  for (Word& word : segment.words) {
-    word.start += seconds;
-    word.end += seconds;
-  }
-}
-
 }  // namespace
 
 Recognition::Recognition(Recogniser recogniser, const TranscribeOptions& options, std::string name, Watcher& watcher)
@@ -151,13 +142,16 @@ void Recognition::conclude(Hearing& hearing, Generation& generation) {
     return true;
   });
   const bool all_in_doubt = verdict.sound.empty() && !verdict.gaps.empty();
+  const std::optional<Index> jump = options_.detects_speech ? piece.jump_in_level() : std::nullopt;
   if (may_go_on && piece.size() >= kShortestToSplit &&
-      (failed || all_in_doubt || (hearing.decoding.may_mix_languages && hearing.depth < 2))) {
+      (jump || failed || all_in_doubt || (hearing.decoding.may_mix_languages && hearing.depth < 2))) {
     // A failure needs shorter pieces, but a change of language may be anywhere.
     const Index margin = piece.size() / (failed ? 3 : 6);
-    const Index cut = piece.best_pause(margin, piece.size() - margin);
-    hear_again(hearing, 0, cut);
-    hear_again(hearing, cut, piece.size());
+    const Index cut = jump ? *jump : piece.best_pause(margin, piece.size() - margin);
+    for (const auto& [from, to] : {std::pair{Index{0}, cut}, {cut, piece.size()}}) {
+      Hearing& again = hear_again(hearing, from, to);
+      if (jump) again.decoding.piece.believe_if_long();
+    }
     return;
   }
   if (failed)

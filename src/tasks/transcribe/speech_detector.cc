@@ -16,12 +16,20 @@ constexpr Index kMirrored = 64;
 constexpr float kWantedDecibels = -35;
 constexpr float kMostGainDecibels = 50;
 constexpr float kSinkPerStep = 0.032F;
+// But faint speech may follow a loud sound, so it starts afresh once it leaves the last few steps all below this.
+constexpr float kFaintDecibels = -50;
 
-float levelling_gain(std::span<const float> step, float& level) {
+float levelling_gain(std::span<const float> step, SpeechDetector::Memory& memory) {
   const double mean = std::accumulate(step.begin(), step.end(), 0.0) / kStepSamples;
   double power = 1e-20;
   for (const float sample : step) power += (sample - mean) * (sample - mean) / kStepSamples;
-  level = std::max(static_cast<float>(10 * std::log10(power)), level - kSinkPerStep);
+  std::shift_left(memory.recent.begin(), memory.recent.end(), 1);
+  memory.recent.back() = static_cast<float>(10 * std::log10(power));
+  memory.level = std::max(memory.recent.back(), memory.level - kSinkPerStep);
+  const float lately = std::ranges::max(memory.recent);
+  memory.fresh_starts.push_back(lately + std::max(kWantedDecibels - memory.level, 0.0F) < kFaintDecibels);
+  if (memory.fresh_starts.back()) memory.level = lately;
+  const float level = memory.level;
   // It also brings down floats that are beyond full scale.
   const float decibels =
       level > 0 ? kWantedDecibels - level : std::clamp(kWantedDecibels - level, 0.0F, kMostGainDecibels);
@@ -45,7 +53,7 @@ Matrix SpeechDetector::features_of(std::span<const float> samples, Memory& memor
     const Index context = std::ssize(sound);
     sound.resize(context + kStepSamples);
     HeldAudio(samples.subspan(step * kStepSamples)).read(std::span(sound).subspan(context));
-    gains.push_back(levelling_gain(std::span(sound).subspan(context), memory.level));
+    gains.push_back(levelling_gain(std::span(sound).subspan(context), memory));
     memory.context.assign(sound.end() - context, sound.end());
     for (Index back = 2; back <= kMirrored + 1; ++back) sound.push_back(sound[context + kStepSamples - back]);
     for (Index window = 0; window < kWindowsPerStep; ++window)
@@ -73,9 +81,12 @@ Matrix SpeechDetector::features_of(std::span<const float> samples, Memory& memor
 
 std::vector<float> SpeechDetector::detect(std::span<const float> samples, Memory& memory, Watcher& watcher) {
   if (samples.empty()) return {};
+  memory.fresh_starts.clear();
   const Matrix features = features_of(samples, memory, watcher);
   std::vector<float> probabilities;
   for (Index row = 0; row < features.rows; row += 2) {
+    if (memory.fresh_starts[row / 2] && memory.state.rows > 0)  // What the levelled sound left there no longer fits.
+      std::fill(memory.state.row(1), memory.state.row(2), 0.0F);
     const Matrix both({features.row(row), features.row(row + 2)}, features.channels);
     probabilities.push_back(1 / (1 + std::exp(-std::ranges::max(step_.step(both, memory.state, watcher).values))));
   }

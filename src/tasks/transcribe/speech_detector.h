@@ -11,7 +11,9 @@ class SpeechDetector {
   // What is remembered of one recording.
   struct Memory {
     std::vector<float> context = std::vector<float>(64);
-    float level = -200;  // In dBFS.
+    float level = -200;                                         // In dBFS,
+    std::vector<float> recent = std::vector<float>(16, level);  // as are those of the last half second's steps.
+    std::vector<bool> fresh_starts;  // For each step of the latest samples, whether the level started afresh.
     Matrix state;
   };
 

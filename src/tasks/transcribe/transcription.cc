@@ -124,7 +124,12 @@ void Transcription::feed() {
 void Transcription::read_block() {
   std::vector<float> block(is_live_ ? kLiveBlockSamples : kBlockSamples);
   const auto asked = std::chrono::steady_clock::now();
-  const Index count = is_stopped_ && source_.backlog() == 0 ? 0 : source_.read(block);
+  Index count = 0;
+  try {
+    if (!is_stopped_ || source_.backlog() > 0) count = source_.read(block);
+  } catch (const Cancelled&) {
+    if (!is_stopped_) throw;
+  }
   waited_ += std::chrono::steady_clock::now() - asked;
   is_read_ = count < std::ssize(block);
   block.resize(count);
@@ -139,6 +144,20 @@ void Transcription::read_block() {
   }
 }
 
+std::vector<Segment> Transcription::script_in(const RecognisedPiece& heard) {
+  const bool is_last = is_read_ && recognition_.is_idle() && packer_.held().speech_between(0, kWindowSamples) == 0;
+  std::vector<Segment> timed;
+  for (auto& [start, end, segments] : script_->take(heard.segments, seconds_of(heard.piece.size()), is_last)) {
+    const Index from = std::min(samples_in(start), heard.piece.size() - 1) / kStepSamples * kStepSamples;
+    const Piece part = heard.piece.part(from, std::max(samples_in(end) + 1, from + kStepSamples));
+    for (Segment& segment : segments)
+      segment = {.end = seconds_of(part.size()), .text = segment.text, .language = heard.segments[0].language};
+    align(part, part.size() == heard.piece.size() ? heard.rows : Tensor(), segments);
+    for (Segment& segment : segments) shift(timed.emplace_back(std::move(segment)), seconds_of(from));
+  }
+  return timed;
+}
+
 void Transcription::deliver(RecognisedPiece& result) {
   const Piece& piece = result.piece;
   std::vector<Segment>& segments = result.segments;
@@ -147,14 +166,7 @@ void Transcription::deliver(RecognisedPiece& result) {
     for (const Segment& segment : segments) text += (text.empty() ? "" : " ") + segment.text;
     return on_provisional(text);
   }
-  if (script_ && !segments.empty()) {
-    const Segment heard = segments[0];
-    segments = script_->take(
-        segments, is_read_ && recognition_.is_idle() && packer_.held().speech_between(0, kWindowSamples) == 0);
-    for (Segment& segment : segments)
-      segment = {.end = seconds_of(piece.size()), .text = segment.text, .language = heard.language};
-    align(piece, result.rows, segments);
-  }
+  if (script_ && !segments.empty()) segments = script_in(result);
   if (diarizer_) diarizer_->listen(piece, watcher_);
   for (Segment& whole : segments) {
     move_to_recording(piece, whole);
@@ -171,7 +183,7 @@ void Transcription::deliver(RecognisedPiece& result) {
     }
   }
   if (is_live_ && diarizer_) {
-    for (const Segment& turn : diarizer_->label(std::exchange(unlabelled_, {}))) send(turn);
+    for (const Segment& turn : diarizer_->label(std::exchange(unlabelled_, {}), /*has_heard_all=*/false)) send(turn);
   }
   if (is_live_) return;
   const double done = piece.in_recording(0, piece.size()).second;
@@ -196,7 +208,7 @@ void Transcription::send(const Segment& segment) {
 
 void Transcription::finish() {
   if (diarizer_ && !unlabelled_.empty()) {
-    for (const Segment& turn : diarizer_->label(std::exchange(unlabelled_, {}))) send(turn);
+    for (const Segment& turn : diarizer_->label(std::exchange(unlabelled_, {}), /*has_heard_all=*/true)) send(turn);
   }
   if (std::vector<Segment> rest = script_ ? script_->take_rest() : std::vector<Segment>(); !rest.empty()) {
     watcher_.warn(

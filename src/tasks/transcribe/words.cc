@@ -63,6 +63,25 @@ void estimate_word_times(Segment& segment) {
   }
 }
 
+void shift(Segment& segment, double seconds) {
+  segment.start += seconds;
+  segment.end += seconds;
+  for (Word& word : segment.words) {
+    word.start += seconds;
+    word.end += seconds;
+  }
+}
+
+void append(Segment& segment, const Segment& next) {
+  std::string_view rest = next.text;
+  if (!is_unspaced(take_character(rest))) segment.text += ' ';
+  for (const Word& word : next.words)
+    segment.words.push_back(
+        {word.first_byte + segment.text.size(), word.end_byte + segment.text.size(), word.start, word.end});
+  segment.text += next.text;
+  segment.end = next.end;
+}
+
 Segment part_of(const Segment& segment, std::size_t first_word, std::size_t end_word) {
   Segment part = segment;
   part.words.assign(segment.words.begin() + first_word, segment.words.begin() + end_word);

@@ -19,6 +19,11 @@ bool ends_phrase(std::string_view word);
 // Gives a segment words whose times are guessed from their lengths.
 void estimate_word_times(Segment& segment);
 
+void shift(Segment& segment, double seconds);
+
+// Adds the text and words of the next segment.
+void append(Segment& segment, const Segment& next);
+
 // A segment of some of its words. Its tokens stay with the part that has the first.
 Segment part_of(const Segment& segment, std::size_t first_word, std::size_t end_word);
 

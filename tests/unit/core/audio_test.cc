@@ -87,6 +87,16 @@ TEST(SpeechPacker, CutsInAPause) {
   EXPECT_NEAR(seconds_of(packed(samples, {{0, 40}})[0].size()), 22.25, 0.25);
 }
 
+TEST(SpeechPacker, AShortSentenceSettlesAtItsPauseButAFalseStartDoesNot) {
+  for (const auto [steps, settles] : {std::pair{50, true}, {8, false}}) {
+    std::vector<float> probabilities(steps + 12);  // Then 0.4 s of silence.
+    std::fill_n(probabilities.begin(), steps, 1.0F);
+    SpeechPacker packer;
+    packer.add(babble(std::ssize(probabilities) * kStepSamples), probabilities);
+    EXPECT_EQ(packer.take_settled().has_value(), settles);
+  }
+}
+
 TEST(SpeechPacker, SparseSpeechSharesAWindowAndKeepsItsTimes) {
   const std::vector<float> samples = babble(200 * kSampleRate);
   const std::vector<Piece> pieces = packed(samples, {{20, 25}, {60, 60.06}, {100, 104}, {170, 172}});

@@ -61,7 +61,7 @@ TEST(Subtitles, BreaksFallAtPhrases) {
 }
 
 TEST(Subtitles, ACueLingersToBeReadButLeavesAGap) {
-  const std::string wordy(34, 'a');  // Two seconds of reading.
+  const std::string wordy = std::string(33, 'a') + '.';  // Two seconds of reading.
   EXPECT_EQ(written(TranscriptFormat::kVtt, {{.start = 1, .end = 1.2, .text = "Hi."},
                                              {.start = 5, .end = 6, .text = wordy},
                                              {.start = 9, .end = 10, .text = wordy},
@@ -70,6 +70,19 @@ TEST(Subtitles, ACueLingersToBeReadButLeavesAGap) {
                         "00:00:09.920\n{0}\n\n"
                         "00:00:10.000 --> 00:00:12.000\nBye.\n\n",
                         wordy));
+}
+
+TEST(Subtitles, ACueThatWouldFlashByJoinsTheNext) {
+  EXPECT_EQ(written(TranscriptFormat::kVtt,
+                    {{.start = 1, .end = 1.2, .text = "Yeah."}, {.start = 1.3, .end = 3, .text = "That is so."}}),
+            "00:00:01.000 --> 00:00:03.000\nYeah. That is so.\n\n");
+}
+
+TEST(Subtitles, ASegmentThatEndsInMidPhraseIsNoReasonToBreak) {
+  const std::string text =
+      written(TranscriptFormat::kVtt, {{.end = 4, .text = "Ask not what your country can do for you, ask what you can"},
+                                       {.start = 4, .end = 5.5, .text = "do for your country."}});
+  EXPECT_THAT(text, testing::HasSubstr("\nask what you can do for your country.\n"));
 }
 
 TEST(TranscriptWriter, SpeechStaysTextInSubtitles) {

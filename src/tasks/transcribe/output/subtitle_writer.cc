@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "tasks/transcribe/words.h"
 #include "text/unicode.h"
 
 namespace gloam {
@@ -96,7 +97,18 @@ SubtitleWriter::SubtitleWriter(TranscriptFormat format, const SubtitleStyle& sty
 
 std::string SubtitleWriter::begin() const { return format_ == kVtt ? "WEBVTT\n\n" : format_ == kAss ? kAssHeader : ""; }
 
-std::string SubtitleWriter::add(const Segment& segment) {
+std::string SubtitleWriter::add(Segment segment) {
+  if (segment.words.empty()) estimate_word_times(segment);
+  if (at_once_) return cut(segment);
+  if (passage_ && belong_together(*passage_, segment)) {
+    append(*passage_, segment);
+    return "";
+  }
+  const std::optional<Segment> ended = std::exchange(passage_, std::move(segment));
+  return ended ? cut(*ended) : "";
+}
+
+std::string SubtitleWriter::cut(const Segment& segment) {
   // WebVTT and ASS have a place for the speaker. In the others, the text names each new one.
   const bool names_speaker =
       std::exchange(speaker_, segment.speaker) != segment.speaker && (format_ == kSrt || format_ == kLrc);
@@ -111,7 +123,10 @@ std::string SubtitleWriter::add(const Segment& segment) {
   return at_once_ ? out + write_held(segment.end + kLeastGapSeconds) : out;
 }
 
-std::string SubtitleWriter::finish(double seconds) { return write_held(seconds + kLeastGapSeconds); }
+std::string SubtitleWriter::finish(double seconds) {
+  const std::string last = passage_ ? cut(*passage_) : "";
+  return last + write_held(seconds + kLeastGapSeconds);
+}
 
 std::string SubtitleWriter::write_held(double next_start) {
   if (!held_) return "";

@@ -15,15 +15,17 @@ class SubtitleWriter {
   SubtitleWriter(TranscriptFormat format, const SubtitleStyle& style, bool at_once);
 
   std::string begin() const;
-  std::string add(const Segment& segment);
+  std::string add(Segment segment);
   std::string finish(double seconds);
 
  private:
+  std::string cut(const Segment& segment);
   std::string write_held(double next_start);
 
   TranscriptFormat format_;
   SubtitleStyle style_;
   bool at_once_;
+  std::optional<Segment> passage_;  // It waits for a segment that may belong with it.
   std::optional<Cue> held_;
   std::string speaker_;
   Index count_ = 0;

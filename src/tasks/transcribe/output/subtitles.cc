@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr double kShortestCueSeconds = 1;
+constexpr double kLongestPassageSeconds = 30;
 constexpr double kGapSeconds = 0.08;  // Two frames, so that the eye sees the change.
 
 // Costs, against 1 for a break between any two words.
@@ -146,6 +147,14 @@ class CueCutter {
 std::vector<Cue> cues_of(Segment segment, const SubtitleStyle& style, Index indent) {
   if (segment.words.empty()) estimate_word_times(segment);
   return CueCutter(segment, style, indent).cut();
+}
+
+bool belong_together(const Segment& first, const Segment& second) {
+  if (first.speaker != second.speaker || second.start - first.end > kShortestCueSeconds ||
+      second.end - first.start > kLongestPassageSeconds)
+    return false;
+  // Where the model writes no punctuation, its segments are the only sign of phrases.
+  return second.start - first.start < kShortestCueSeconds || (!ends_phrase(first.text) && ends_phrase(second.text));
 }
 
 double lingering_end(const Cue& cue, double next_start, const SubtitleStyle& style) {

@@ -27,6 +27,9 @@ struct Cue {
 // segment has no words, their times are estimated. The first line leaves `indent` columns free.
 std::vector<Cue> cues_of(Segment segment, const SubtitleStyle& style, Index indent = 0);
 
+// Whether a cue may span two segments: the first breaks off in the midst of a phrase, or alone it would only flash by.
+bool belong_together(const Segment& first, const Segment& second);
+
 // The time at which a cue should go: late enough to be read, but a little before the next one comes.
 double lingering_end(const Cue& cue, double next_start, const SubtitleStyle& style);
 
