@@ -27,8 +27,9 @@ void read_facts(const ModelFiles& files, ModelFacts& facts) { read_config(files.
 
 void record(ModelFiles& files, Model& model) {
   const LlamaConfig config = read_config(files.checkpoint().config());
-  record_decoder(config, files.checkpoint(), model, [&](const Scope& layer, Index /*index*/, Value x, Value angles) {
+  record_decoder(config, files.checkpoint(), model, [&](const Scope& layer, Index index, Value x, Value angles) {
     x = x + config.norm(layer / "post_self_attn_layernorm", config.self_attention(layer, x, angles));
+    x = config.needed_rows(index, x);
     const Value normed = config.norm(layer / "post_attention_layernorm", x);
     return x + config.norm(layer / "post_mlp_layernorm", feed_forward(config, layer / "mlp", normed));
   });

@@ -30,7 +30,7 @@ void record(ModelFiles& files, Model& model) {
   const Scope scope(checkpoint, "model");
   MoeBlocks moe(config.moe, scope / "layers", config.norm_epsilon);
   record_decoder(config, checkpoint, model, [&](const Scope& layer, Index index, Value x, Value angles) {
-    x = x + config.self_attention(layer, x, angles);
+    x = config.needed_rows(index, x + config.self_attention(layer, x, angles));
     return x + (index < config.dense_layers ? config.feed_forward(layer, x)
                                             : moe(index, x, /*next_has_experts=*/index + 1 < config.layers));
   });

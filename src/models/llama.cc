@@ -55,13 +55,17 @@ Value LlamaConfig::feed_forward(const Scope& layer, Value x) const {
                             feed_forward_bias);
 }
 
+Value LlamaConfig::needed_rows(Index layer, Value x) const {
+  return layer + 1 == layers && !has_draft_layer ? chosen_rows(x) : x;
+}
+
 Weight llama_embedding_table(const LlamaConfig& config, const Scope& model) {
   return (model / "embed_tokens").weight({config.vocabulary, config.hidden_size});
 }
 
 Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds, const DecoderLayer& layer) {
-  const DecoderLayer own_layer = [&](const Scope& scope, Index /*index*/, Value x, Value angles) {
-    x = x + config.self_attention(scope, x, angles);
+  const DecoderLayer own_layer = [&](const Scope& scope, Index index, Value x, Value angles) {
+    x = config.needed_rows(index, x + config.self_attention(scope, x, angles));
     return x + config.feed_forward(scope, x);
   };
   const Value angles = rotary_angles(embeds, config.rope.frequencies, config.rope.magnitude);

@@ -30,6 +30,9 @@ struct LlamaConfig {
   Value norm(const Scope& module, Value x) const { return rms_norm(module, x, norm_epsilon); }
   Value self_attention(const Scope& layer, Value x, Value angles) const;
   Value feed_forward(const Scope& layer, Value x) const;
+
+  // After the last layer's attention, only the rows whose logits are wanted go on, unless a draft layer reads them all.
+  Value needed_rows(Index layer, Value x) const;
 };
 
 // The residual stream before a layer -> after it.
@@ -37,7 +40,7 @@ using DecoderLayer = std::function<Value(const Scope& layer, Index index, Value 
 
 Weight llama_embedding_table(const LlamaConfig& config, const Scope& model);
 
-// [tokens, hidden] -> the same, after the final norm. Without a `layer`, it has Llama's own.
+// [tokens, hidden] -> [needed tokens, hidden], after the final norm. Without a `layer`, it has Llama's own.
 Value llama_states(const LlamaConfig& config, const Scope& model, Value embeds, const DecoderLayer& layer = {});
 
 // [tokens, hidden] -> [chosen tokens, vocabulary]

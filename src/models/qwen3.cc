@@ -43,7 +43,7 @@ void record(ModelFiles& files, Model& model) {
   if (!model.facts.has_experts) return record_decoder(config, checkpoint, model);
   MoeBlocks moe(read_moe(checkpoint.config()), Scope(checkpoint, "model.layers"), config.norm_epsilon);
   record_decoder(config, checkpoint, model, [&](const Scope& layer, Index index, Value x, Value angles) {
-    x = x + config.self_attention(layer, x, angles);
+    x = config.needed_rows(index, x + config.self_attention(layer, x, angles));
     return x + moe(index, x, /*next_has_experts=*/index + 1 < config.layers);
   });
 }

@@ -200,7 +200,8 @@ class Lowerer {
   }
 
   Name lower(const op::Linear& linear) {
-    const bool is_head = graph_->spaces()[info(node_->output).space].kind == RowSpace::Kind::kChosen;
+    const bool is_head = graph_->spaces()[info(node_->output).space].kind == RowSpace::Kind::kChosen &&
+                         std::ranges::count(graph_->outputs(), node_->output) > 0;
     const Precision precision = is_head ? end_precision(lowering_.precisions.head)
                                         : std::max(lowering_.precisions.weights, linear.least_precision);
     const Name product = weights_.multiply(in(0), linear.weight, precision);

@@ -129,3 +129,12 @@ def test_ctrl_c_ends_a_silent_pipe_that_was_live_without_the_flag(whisper_tiny, 
             assert b"first stars" in process.stdout.read()
         finally:
             process.kill()
+
+
+def test_a_given_count_of_speakers_does_not_split_the_first_one_while_live(whisper_tiny, speech):
+    samples = read_audio(speech / "librispeech_6930-75918-0001.wav")
+    call = ["transcribe", "-m", whisper_tiny, "--live", "--raw", RATE, "--speakers", 2, "-"]
+    with start(*call, stdin=subprocess.PIPE, bufsize=0) as process:
+        feed_in_real_time(process, samples[: 9 * RATE])
+        lines = process.communicate(timeout=120)[0].decode().splitlines()
+    assert {line[:2] for line in lines} == {"A:"}
