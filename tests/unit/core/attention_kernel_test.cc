@@ -68,33 +68,66 @@ TEST(AttentionKernel, AQueryDoesNotDependOnItsCompanyOrOnHowKeysArrived) {
   });
 }
 
-TEST(AttentionKernel, GatheredRowsMatchPlainAttentionOverTheChosenKeys) {
-  for_each_instruction_set([] {
+// The keys are strewn over three pages, and gathered from there. The last query sees all, and each before it one fewer.
+Matrix attend_to_strewn(const BlockLayout& layout, const Matrix& queries, const Matrix& keys) {
+  const Pages memory(3 * kBlockKeys * layout.key_bytes());
+  const std::array pages = {memory.data(), memory.data() + memory.size() / 3, memory.data() + memory.size() / 3 * 2};
+  std::vector<float> positions(keys.rows);
+  for (Index key = 0; key < keys.rows; ++key) {
+    const Index position = key * 7 % (3 * kBlockKeys);
+    positions[key] = static_cast<float>(position);
+    store_key_row(layout, keys.row(key), memory.data() + position * layout.key_bytes());
+  }
+  Matrix out(queries.rows, layout.value_size);
+  std::vector<Query> list(queries.rows);
+  for (Index q = 0; q < queries.rows; ++q) list[q] = {queries.row(q), out.row(q), keys.rows - queries.rows + q + 1};
+  attend_gathered(layout, list, pages.data(), positions.data(),
+                  Pages(layout.scratch_bytes() + layout.gathering_bytes()).data());
+  return out;
+}
+
+void expect_plain_attention_when_gathered(Index value_size, Matrix queries, Matrix keys) {
+  queries.values = plain::through_bf16(queries.values);
+  keys.values = plain::through_bf16(keys.values);
+  for_each_instruction_set([&] {
     for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      const BlockLayout layout{precision, 46, 40};
-      const Matrix keys(plain::through_bf16(random_values(3 * kBlockKeys * 46, 9)), 46);
-      const Pages memory(keys.rows * layout.key_bytes());
-      for (Index key = 0; key < keys.rows; ++key)
-        store_key_row(layout, keys.row(key), memory.data() + key * layout.key_bytes());
-      const std::array pages = {memory.data(), memory.data() + memory.size() / 3,
-                                memory.data() + memory.size() / 3 * 2};
-      Matrix chosen(141, 46);
-      std::vector<float> positions;
-      for (Index i = 0; i < chosen.rows; ++i)
-        std::copy_n(keys.row(static_cast<Index>(positions.emplace_back(i * 7 % keys.rows))), 46, chosen.row(i));
-      const Matrix queries(plain::through_bf16(random_values(5 * 46, 10)), 46);
-      Matrix out(5, 40);
-      std::array<Query, 5> list;
-      for (Index q = 0; q < 5; ++q) list.at(q) = {queries.row(q), out.row(q), chosen.rows};
-      attend_gathered(layout, list, pages.data(), positions.data(),
-                      Pages(layout.scratch_bytes() + layout.block_bytes()).data());
-      for (Index q = 0; q < 5; ++q) {
-        const plain::Row expected = plain::attend({queries.row(q), 46}, chosen, chosen, chosen.rows);
-        for (Index c = 0; c < 40; ++c)
-          EXPECT_NEAR(out.row(q)[c], expected[c], precision == Precision::kF32 ? 1e-5 : 1e-2);
+      const BlockLayout layout{precision, keys.channels, value_size};
+      const Matrix out = attend_to_strewn(layout, queries, keys);
+      for (Index q = 0; q < queries.rows; ++q) {
+        const Index visible = keys.rows - queries.rows + q + 1;
+        const Matrix query({queries.row(q), queries.row(q + 1)}, keys.channels);
+        plain::Row expected = plain::attend(query.values, keys, keys, visible);
+        expected.resize(value_size);
+        EXPECT_THAT(std::vector<double>(out.row(q), out.row(q + 1)),
+                    testing::Pointwise(testing::DoubleNear(precision == Precision::kF32 ? 1e-5 : 1e-2), expected));
+        EXPECT_THAT(attend_to_strewn(layout, query, Matrix({keys.row(0), keys.row(visible)}, keys.channels)).values,
+                    testing::ElementsAreArray(out.row(q), value_size));
       }
     }
   });
+}
+
+TEST(AttentionKernel, GatheredRowsMatchPlainAttentionInAnyCompany) {
+  expect_plain_attention_when_gathered(40, random_matrix(5, 46, 10), random_matrix(141, 46, 9));
+  expect_plain_attention_when_gathered(64, random_matrix(13, 72, 10), random_matrix(261, 72, 9));
+}
+
+TEST(AttentionKernel, LargeRotatedChannelsDoNotDrownTheLatents) {
+  Matrix queries(random_values(7 * 576, 1, 3), 576);
+  Matrix keys = random_matrix(131, 576, 2);
+  for (Index c = 512; c < 576; ++c) {
+    for (Index q = 0; q < queries.rows; ++q) queries.row(q)[c] /= 1000;
+    for (Index key = 0; key < keys.rows; ++key) keys.row(key)[c] *= 1000;
+  }
+  expect_plain_attention_when_gathered(512, queries, keys);
+}
+
+TEST(AttentionKernel, LatentsOfOneChannelOrOfNoneDoNotOverflow) {
+  Matrix queries(2, 72);
+  Matrix keys(200, 72);
+  queries.row(0)[3] = 50;
+  for (Index key = 1; key < keys.rows; ++key) keys.row(key)[3] = 1;
+  expect_plain_attention_when_gathered(64, queries, keys);
 }
 
 TEST(AttentionKernel, IndexScoresMatchTheirFormula) {

@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/tile-inl.h"
+#include "backends/cpu/kernels/fixed_point-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -153,6 +153,35 @@ struct Vectors {
   HWY_INLINE void multiply(const Tile& tile, Index rows) const { multiply_strip<Form>(tile, rows); }
 };
 
+// A gathered block whose latents, the first `value_size` channels, are in fixed point. The rotated channels stay bf16,
+// since they are not normalised and can be a hundred times as large.
+struct FixedBlock {
+  const std::byte* codes;
+  const float* scales;  // One for each key.
+
+  HWY_INLINE void scale(float* by_key, Index first, Index count) const {
+    for (Index i = first; i < first + count; i += kLanes)
+      hn::StoreU(hn::Mul(hn::LoadU(kF32, by_key + i), hn::LoadU(kF32, scales + i)), kF32, by_key + i);
+  }
+
+  HWY_INLINE void score(const BlockLayout& layout, Tile tile, Index rows, Index key) const {
+    const Index latent = layout.value_size;
+    const Index rotated = std::exchange(tile.depth, latent) - latent;
+    fixed_point::multiply(tile, rows);
+    for (Index r = 0; r < rows; ++r) scale(tile.sums - key + r * tile.sum_stride, key, kStripWidth);
+    multiply_strip<Precision::kBf16>(
+        {tile.inputs + latent * 4, tile.input_stride, tile.strip + latent / 2 * kStripStepBytes, rotated, tile.sums,
+         tile.sum_stride, /*accumulate=*/true},
+        rows);
+  }
+};
+
+template <class BlockAt>
+constexpr bool kIsFixed = std::is_same_v<std::invoke_result_t<BlockAt, Index>, FixedBlock>;
+
+HWY_INLINE const std::byte* strips_of(const std::byte* block) { return block; }
+[[maybe_unused]] HWY_INLINE const std::byte* strips_of(const FixedBlock& block) { return block.codes; }
+
 // The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
 template <Precision Form, bool OnAmx, class BlockAt>
 void attend_between(const BlockLayout& layout, std::span<const Query> queries, const std::byte* prepared,
@@ -171,26 +200,40 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    const std::byte* block = block_at(start);
+    const auto block = block_at(start);
     for (Index first = 0; first < count; first += kRows) {
       const Index rows = std::min(kRows, count - first);
       const Index visible = queries[first + rows - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
       for (Index key = 0; key < keys; key += kStripWidth) {
-        const std::byte* strip = block + key / kStripWidth * layout.key_strip_bytes();
-        multiplier.multiply(
-            {prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys}, rows);
+        const std::byte* strip = strips_of(block) + key / kStripWidth * layout.key_strip_bytes();
+        const Tile tile{
+            prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys};
+        if constexpr (kIsFixed<BlockAt>) {
+          block.score(layout, tile, rows, key);
+        } else {
+          multiplier.multiply(tile, rows);
+        }
       }
       for (Index r = 0; r < rows; ++r) {
         const Index q = first + r;
         weigh<Form, OnAmx>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
                            weights[r]);
+        if constexpr (kIsFixed<BlockAt>) {
+          block.scale(reinterpret_cast<float*>(weights[r]), 0, keys);
+          fixed_point::encode_inputs<fixed_point::Norm::kSum>(weights[r], keys);
+        }
       }
       for (Index c = 0; c < channels; c += kStripWidth) {
-        const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
-        multiplier.multiply({weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true},
-                            rows);
+        const std::byte* strip =
+            strips_of(block) + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
+        const Tile tile{weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true};
+        if constexpr (kIsFixed<BlockAt>) {
+          fixed_point::multiply(tile, rows);
+        } else {
+          multiplier.multiply(tile, rows);
+        }
       }
     }
   }
@@ -212,8 +255,11 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
   auto* totals = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);
   float* partials = totals + kMaxQueries * stride;
   for (const Query& query : queries) prefetch_row(query.values, layout.head_size);
-  for (Index q = 0; q < std::ssize(queries); ++q)
+  for (Index q = 0; q < std::ssize(queries); ++q) {
     prepare_query<Form, OnAmx>(layout, queries[q].values, scratch + q * query_bytes);
+    if constexpr (kIsFixed<BlockAt>)
+      fixed_point::encode_inputs<fixed_point::Norm::kEuclidean>(scratch + q * query_bytes, layout.value_size);
+  }
 
   const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
   const auto attend_from = [&](Index begin, float* out) {
@@ -238,31 +284,35 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
 
-// Makes a block of `count` rows, which is a multiple of the strip's width.
-void gather_block(const BlockLayout& layout, const std::byte* const* rows, Index count, std::byte* block) {
+// Puts a vector's worth of rows into a block, from slot `key` on.
+void gather_rows(const BlockLayout& layout, const std::byte* const* rows, Index key, std::byte* block) {
   const auto put = [](Words words, std::byte* target) {
     hn::StoreU(words, kU32, reinterpret_cast<std::uint32_t*>(target));
   };
-  for (Index key = 0; key < count; key += kLanes) {
-    std::byte* out = block + key / kStripWidth * layout.key_strip_bytes() + key % kStripWidth * 4;
-    for (Index at = 0; at < layout.key_bytes(); at += 16) {
-      Words words[4];
-      load_transposed([&](Index r) { return rows[key + r] + at; }, words);
-      for (const Words word : words) put(word, std::exchange(out, out + kStripStepBytes));
-    }
+  std::byte* out = block + key / kStripWidth * layout.key_strip_bytes() + key % kStripWidth * 4;
+  for (Index at = 0, end = layout.key_bytes(); at < end; at += 16) {
+    Words words[4];
+    load_transposed([&](Index r) { return rows[r] + at; }, words);
+    for (const Words word : words) put(word, std::exchange(out, out + kStripStepBytes));
   }
   const Index keys_per_step = 4 / layout.element_bytes();
+  const Index channels = layout.value_channels();
+  const Index strip_bytes = layout.value_strip_bytes();
   const auto halves = [](const std::byte* row, Index c) {
     return hn::PromoteTo(
         kU32, hn::LoadU(hn::Rebind<std::uint16_t, decltype(kU32)>(), reinterpret_cast<const std::uint16_t*>(row) + c));
   };
-  for (Index step = 0; step < count / keys_per_step; ++step) {
-    for (Index c = 0; c < layout.value_channels(); c += kLanes) {
-      const Words words = keys_per_step == 1
-                              ? hn::LoadU(kU32, reinterpret_cast<const std::uint32_t*>(rows[step]) + c)
-                              : hn::Or(halves(rows[2 * step], c), hn::ShiftLeft<16>(halves(rows[2 * step + 1], c)));
-      put(words, block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes() +
-                     step * kStripStepBytes + c % kStripWidth * 4);
+  for (Index r = 0; r < kLanes; r += keys_per_step) {
+    const std::byte* first = rows[r];
+    const std::byte* second = rows[r + keys_per_step - 1];
+    out = block + layout.values_offset() + (key + r) / keys_per_step * kStripStepBytes;
+    for (Index strip = 0; strip < channels; strip += kStripWidth, out += strip_bytes) {
+      for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
+        const Index c = strip + lane;
+        put(keys_per_step == 1 ? hn::LoadU(kU32, reinterpret_cast<const std::uint32_t*>(first) + c)
+                               : hn::Or(halves(first, c), hn::ShiftLeft<16>(halves(second, c))),
+            out + lane * 4);
+      }
     }
   }
 }
@@ -271,18 +321,36 @@ void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, 
                      const float* positions, std::byte* scratch, OneSpan only) {
   std::byte* block = scratch + layout.scratch_bytes();
   const Index visible = queries.back().visible;
-  const auto block_at = [&](Index start) {
-    const std::byte* rows[kBlockKeys];
-    const Index count = std::min(kBlockKeys, round_up(visible - start, kStripWidth));
-    for (Index i = 0; i < count; ++i) {
-      const Index index = std::min(start + i, visible - 1);  // Spare slots get no weight, but must hold numbers.
-      const Index position = positions != nullptr ? static_cast<Index>(positions[index]) : index;
-      rows[i] = pages[position / kBlockKeys] + position % kBlockKeys * layout.key_bytes();
+  // read(slot, row of the cache) gives the row to put there.
+  const auto gather = [&](Index start, const auto& read) {
+    for (Index key = 0; key < std::min(kBlockKeys, round_up(visible - start, kStripWidth)); key += kLanes) {
+      const std::byte* rows[kLanes];
+      for (Index r = 0; r < kLanes; ++r) {
+        const Index index =
+            std::min(start + key + r, visible - 1);  // Spare slots get no weight, but must hold numbers.
+        const Index position = positions != nullptr ? static_cast<Index>(positions[index]) : index;
+        rows[r] = read(key + r, pages[position / kBlockKeys] + position % kBlockKeys * layout.key_bytes());
+      }
+      gather_rows(layout, rows, key, block);
     }
-    gather_block(layout, rows, count, block);
     return block;
   };
+  const auto block_at = [&](Index start) {
+    return gather(start, [](Index /*slot*/, const std::byte* row) { return row; });
+  };
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
+  if constexpr (fixed_point::kIsFaster) {
+    float scales[kBlockKeys];
+    const auto encode = [&](Index slot, const std::byte* row) {
+      std::byte* codes = block + layout.block_bytes() + slot % kLanes * layout.key_bytes();
+      scales[slot] = fixed_point::encode_bf16(row, layout.value_size, codes);
+      std::copy(row + layout.value_size * 2, row + layout.key_bytes(), codes + layout.value_size * 2);
+      return codes;
+    };
+    const auto fixed_block_at = [&](Index start) { return FixedBlock{gather(start, encode), scales}; };
+    if (layout.value_size % kStripWidth == 0)
+      return attend_as<Precision::kBf16>(layout, queries, fixed_block_at, scratch, only);
+  }
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
 

@@ -35,6 +35,7 @@ struct BlockLayout {
   Index values_offset() const { return kBlockKeys * key_bytes(); }
   Index block_bytes() const { return values_offset() + kBlockKeys * value_channels() * element_bytes(); }
   Index partial_floats() const { return value_channels() + 16; }  // One query's result for one span.
+  Index gathering_bytes() const { return block_bytes() + key_strip_bytes(); }
   Index scratch_bytes() const;
 };
 
@@ -66,7 +67,7 @@ void merge_spans(const BlockLayout& layout, std::span<const Query> queries, floa
 void store_key_row(const BlockLayout& layout, const float* key, std::byte* row);
 
 // Attends to such rows, which lie kBlockKeys to a page: those at `positions`, or the first ones if that is null.
-// `scratch` also needs room for a block.
+// `scratch` needs gathering_bytes() more.
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* scratch, OneSpan only = {});
 
