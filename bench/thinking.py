@@ -35,6 +35,8 @@ class Streaming:
             "eos_token_id": [0],
         }
         self.folder = save_random_container(setting.work / f"glm-5-random-{layers}", config)
+        # If the config names a draft layer, as GLM-5.2's does, every token takes the last layer, as in Colibri.
+        (self.folder / "config.json").write_text(json.dumps(config | {"num_nextn_predict_layers": 1}))
         self.notes: dict[str, str] = {}
         self.bytes_read = 0.0
         self.gloam("decode", 1)()  # Fills the cache of packed weights.

@@ -40,6 +40,7 @@ class Glm5 {
                           fmt::format("decoder.layers.{}.selection", index));
       }
       h = h + attend(layer, rows, rows, low_rank, selection);
+      if (index + 1 == config_.layers && !config_.has_draft_layer) h = chosen_rows(h);  // Nothing reads the others.
       if (config_.is_dense[index]) {
         h = h + gated_feed_forward(layer / "mlp", norm(layer / "post_attention_layernorm", h), config_.dense_size,
                                    config_.moe.activation, Bias::kWithout);
