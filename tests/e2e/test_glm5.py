@@ -93,8 +93,8 @@ def test_the_draft_layer_is_one_more_layer_over_the_normalised_state(glm5):
 def assert_matches_its_values(model, config, values):
     assert largest_difference(trace(model, SOME_IDS)["logits"], reference_logits(config, values, SOME_IDS)) < EXACT
     # The fast kernels round, and that can tip a choice of keys or experts, which then sways the rows after it. So they
-    # are judged by the median row of several texts.
-    texts = [SOME_IDS[first : first + 8] for first in (0, 8, 16)]
+    # are judged by the median row of ten texts, too many for a few tipped ones to decide it.
+    texts = [SOME_IDS[first : first + 8] for first in range(0, 80, 8)]
     fast = torch.cat([trace(model, ids, precision=None)["logits"] for ids in texts])
     expected = reference_model(config, values)(torch.tensor(texts)).logits.flatten(0, 1)
     assert torch.tensor(list(map(correlation, fast, expected))).median() > 0.995

@@ -85,7 +85,8 @@ def test_a_block_of_the_prompt_reads_each_expert_once(wide):
     speeds = json.loads(
         run("bench", "-m", wide, "--memory", "300M", "--repeats", 1, "--stages", "prefill", "--json").stdout
     )
-    experts = 3 * 96 * 3 * 1024 * 1024 * (0.5 + 4 / 64)
+    # Of the three layers with experts, the last serves only the last token.
+    experts = (2 * 96 + WIDE["num_experts_per_tok"]) * 3 * 1024 * 1024 * (0.5 + 4 / 64)
     assert 0.9 * experts < speeds["prefill_expert_bytes"] < 1.02 * experts
 
 
