@@ -30,8 +30,8 @@ struct Match {
 
 // By one more segment, at its edit distance, or else at the price of speech that is not in the script.
 std::vector<Match> extended(const std::vector<Match>& before, std::u32string_view said, std::u32string_view script) {
-  std::vector<Match> matches;
-  for (const Match& match : before) matches.push_back({match.cost, matches.size()});
+  std::vector<Match> matches(before.size());
+  for (std::size_t j = 0; j < matches.size(); ++j) matches[j] = {before[j].cost, j};
   const auto plus = [](Match match, float cost) { return Match{match.cost + cost, match.first_letter}; };
   for (const char32_t letter : said) {
     Match diagonal = std::exchange(matches[0], plus(matches[0], 1));
@@ -72,8 +72,8 @@ std::vector<Script::Passage> Script::take(std::span<const Segment> heard, double
 
   std::vector<Match> matches(ahead.size() + 1);
   for (std::size_t j = 0; j < matches.size(); ++j) matches[j].cost = kSkipCost * static_cast<float>(j);
-  std::vector<std::vector<Match>> after;  // Each segment.
-  for (const std::u32string& segment : said) after.push_back(matches = extended(matches, segment, ahead));
+  std::vector<std::vector<Match>> after(said.size());  // Each segment.
+  for (std::size_t i = 0; i < said.size(); ++i) after[i] = matches = extended(matches, said[i], ahead);
   // On a tie, a last word that was misheard is better taken than left.
   std::size_t reached =
       std::ranges::min(ends, {}, [&](std::size_t end) { return matches[end].cost - 0.01F * static_cast<float>(end); });

@@ -144,10 +144,10 @@ void Transcription::read_block() {
   }
 }
 
-std::vector<Segment> Transcription::script_in(const RecognisedPiece& heard) {
+std::vector<Segment> Transcription::script_in(Script& script, const RecognisedPiece& heard) {
   const bool is_last = is_read_ && recognition_.is_idle() && packer_.held().speech_between(0, kWindowSamples) == 0;
   std::vector<Segment> timed;
-  for (auto& [start, end, segments] : script_->take(heard.segments, seconds_of(heard.piece.size()), is_last)) {
+  for (auto& [start, end, segments] : script.take(heard.segments, seconds_of(heard.piece.size()), is_last)) {
     const Index from = std::min(samples_in(start), heard.piece.size() - 1) / kStepSamples * kStepSamples;
     const Piece part = heard.piece.part(from, std::max(samples_in(end) + 1, from + kStepSamples));
     for (Segment& segment : segments)
@@ -166,7 +166,7 @@ void Transcription::deliver(RecognisedPiece& result) {
     for (const Segment& segment : segments) text += (text.empty() ? "" : " ") + segment.text;
     return on_provisional(text);
   }
-  if (script_ && !segments.empty()) segments = script_in(result);
+  if (script_ && !segments.empty()) segments = script_in(*script_, result);
   if (diarizer_) diarizer_->listen(piece, watcher_);
   for (Segment& whole : segments) {
     move_to_recording(piece, whole);

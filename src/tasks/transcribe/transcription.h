@@ -50,7 +50,7 @@ class Transcription {
   void align(const Piece& piece, const Tensor& rows, std::span<Segment> segments);
   void feed();
   void read_block();
-  std::vector<Segment> script_in(const RecognisedPiece& heard);
+  std::vector<Segment> script_in(Script& script, const RecognisedPiece& heard);
   void deliver(RecognisedPiece& result);
   void send(const Segment& segment);
   void finish();

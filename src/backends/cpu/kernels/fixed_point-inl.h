@@ -51,7 +51,7 @@ HWY_INLINE float encode_bf16(const std::byte* values, Index count, std::byte* co
 }
 
 // Products of two Euclidean codes are bounded by Cauchy and Schwarz. Weights that mix such codes need their plain sum.
-enum class Norm { kEuclidean, kSum };
+enum class Norm : std::uint8_t { kEuclidean, kSum };
 
 // Turns `count` floats into an input row of multiply(), in place: their codes, and then their scale.
 template <Norm By>
