@@ -89,6 +89,38 @@ struct PackedBlock {
   Block block;
 };
 
+// One block of all of a strip's vectors, for a single row. Its bytes are then used in order and at an even pace.
+template <std::size_t I>
+struct WholeBlock {
+  const std::byte* bytes;
+
+  HWY_INLINE PackedBlock<I> of(int vector) const { return {bytes, vector * kLanes}; }
+  HWY_INLINE Floats scale(int vector) const { return of(vector).scale(0); }
+  HWY_INLINE Words steps(int group, int vector) const { return of(vector).steps(group, 0); }
+  HWY_INLINE Floats minimum(int group, int vector) const { return of(vector).minimum(group, 0); }
+  HWY_INLINE Octet codes(int octet, int vector) const {
+    if (vector == 0) fetch_share(octet);
+    return of(vector).codes(octet, 0);
+  }
+  HWY_INLINE void prefetch(int /*group*/) const {}  // A whole group's lines at once would stall the arithmetic.
+
+  // Memory serves several pages side by side faster than one after another. So each of four streams, a page apart,
+  // fetches its own quarter of every block.
+  HWY_INLINE void fetch_share(int octet) const {
+    asm volatile("" ::: "memory");  // As in PackedBlock.
+    constexpr Index kStreams = 4;
+    constexpr Index kBytes = PackedBlock<I>::kBytes;
+    constexpr Index kApart = (kBlockPrefetchBytes + kBytes - 1) / kBytes * kBytes;
+    constexpr Index kLines = kStreams * ((kBytes / kStreams + 63) / 64);
+    constexpr Index kOctets = PackedBlock<I>::kShape.columns / 8;
+    const std::byte* ahead = bytes + kBlockPrefetchBytes / 2;
+    for (Index line = octet * kLines / kOctets; line < (octet + 1) * kLines / kOctets; ++line) {
+      const Index stream = line % kStreams;
+      __builtin_prefetch(ahead + stream * kApart + (kStreams - 1 - stream) * kBytes / kStreams + line / kStreams * 64);
+    }
+  }
+};
+
 constexpr Index kChunkColumns = 256;
 
 // So many columns of a strip, unpacked once for all the rows. It stays in the first-level cache.
@@ -202,10 +234,25 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
 }
 
 template <std::size_t I>
+HWY_NOINLINE void multiply_row_by_whole_blocks(const Tile& tile) {
+  constexpr BlockShape kShape = kBlockTypes[I].shape;
+  Floats totals[1][kStripWidth / kLanes];
+  for (Floats& total : totals[0]) total = hn::Zero(kF32);
+  const std::byte* bytes = tile.strip;
+  for (Index column = 0; column < tile.depth; column += kShape.columns, bytes += PackedBlock<I>::kBytes) {
+    add_block<kShape, /*Unrolled=*/true>(WholeBlock<I>{bytes}, BlockInputs::at(kShape, tile.inputs, tile.depth, column),
+                                         tile.input_stride, totals);
+  }
+  for (Index v = 0; v < kStripWidth / kLanes; ++v) hn::StoreU(totals[0][v], kF32, tile.sums + v * kLanes);
+}
+
+template <std::size_t I>
 void multiply_block_strip(Tile tile, Index rows) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
   for (Index r = 0; r < rows; ++r) std::fill_n(tile.sums + r * tile.sum_stride, kStripWidth, 0.0F);
-  if constexpr (kUnrolls) {
+  if constexpr (HWY_TARGET == HWY_AVX2 && !Format<kBlockTypes[I].element>::kHasCodebook) {
+    if (rows == 1) return multiply_row_by_whole_blocks<I>(tile);
+  } else if constexpr (kUnrolls) {
     if (rows == 1) return multiply_rows<I, 1>(tile);
   }
   if constexpr (kUnrolls && !Format<kBlockTypes[I].element>::kHasCodebook) {
