@@ -250,7 +250,9 @@ template <std::size_t I>
 void multiply_block_strip(Tile tile, Index rows) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
   for (Index r = 0; r < rows; ++r) std::fill_n(tile.sums + r * tile.sum_stride, kStripWidth, 0.0F);
-  if constexpr (HWY_TARGET == HWY_AVX2 && !Format<kBlockTypes[I].element>::kHasCodebook) {
+  // Small blocks are read in order as it is, and several streams slow them.
+  if constexpr (HWY_TARGET == HWY_AVX2 && kShape.columns == kChunkColumns &&
+                !Format<kBlockTypes[I].element>::kHasCodebook) {
     if (rows == 1) return multiply_row_by_whole_blocks<I>(tile);
   } else if constexpr (kUnrolls) {
     if (rows == 1) return multiply_rows<I, 1>(tile);
