@@ -106,7 +106,8 @@ void ThreadPool::drain(int thread) {
     // The job's fields are read only after a claim, which keeps the job alive until it is reported as done.
     for (int left = unclaimed.load(); left > 0; left = unclaimed.load()) {
       if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
-      run_task(owner + Index{dealt_to(owner) - left} * size(), thread);
+      const Index first = tasks_ / size() * owner + std::min<Index>(tasks_ % size(), owner);
+      run_task(first + dealt_to(owner) - left, thread);
       ++done;
     }
     if (done > 0 && unfinished_.fetch_sub(done) == done) unfinished_.notify_one();

@@ -21,9 +21,9 @@ struct JobProfile {
   double seconds = 0;  // From the start of each job to its end.
 };
 
-// Tasks are dealt out in turn, so that each thread claims from a counter of its own. One that runs out takes from the
-// others. The caller waits for tasks, never for threads, so a thread that the system has put aside holds up the others
-// only if it is in the middle of its work.
+// Each thread is dealt a run of tasks, so it claims from a counter of its own, and what one task fetches ahead serves
+// the next. A thread that runs out takes from the others. The caller waits for tasks, never for threads, so a thread
+// that the system has put aside holds up the others only if it is in the middle of its work.
 class ThreadPool {
  public:
   // The caller counts as one of the threads.

@@ -28,8 +28,7 @@ GLOAM_FORMAT Words field(const Block& block, int first, int width, int index) {
 
 // Some bits of each byte, moved from place `from` to place `to`.
 GLOAM_FORMAT Words moved(Words words, int from, int to, std::uint32_t mask) {
-  const std::uint32_t at = (mask << to) * 0x01010101;
-  return from >= to ? bits(words, from - to, at) : shifted_left(words, to - from) & word(at);
+  return shifted_left(bits(words, from, mask * 0x01010101), to);
 }
 
 // Multiplying by this puts bit k of four at bit 8k, and bit 4 + k at bit 8k + 4.

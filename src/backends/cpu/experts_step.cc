@@ -15,7 +15,6 @@ constexpr Index kWindowRows = 256;
 constexpr Index kUnitRows = 128;          // Their inputs stay in the second-level cache while an expert's strips pass.
 constexpr Index kMostRowsToGuessFor = 8;  // More rows than this need most experts anyway.
 constexpr double kMostHeatRows = 16;      // A long prompt should not outweigh what the answer goes on to use.
-constexpr Index kTaskStrips = 8;
 constexpr Index kTasksPerThread = 12;
 constexpr Index kRowsPerTask = 16;
 constexpr Index kUsesToRepayPacking = 8;  // Which takes fresh memory.
@@ -64,7 +63,7 @@ class ExpertsStep {
     if (rows == 0) return;
     const Index capacity = window_rows(rows, frame.channels(node_->inputs[1]) / 2);
     // Memory is taken first, since taking it may cost experts their place.
-    frame.reserve_thread_scratch(layout_.strip_bytes + kUnitRows * kTaskStrips * kStripWidth * 4);
+    frame.reserve_thread_scratch(layout_.strip_bytes + kUnitRows * kMaxTaskStrips * kStripWidth * 4);
     inputs_ = frame.shared_scratch(layout_.input_bytes(rows) + layout_.window_bytes(capacity));
     slots_ = inputs_ + layout_.input_bytes(rows);
     hidden_ = reinterpret_cast<float*>(slots_ + 2 * capacity * layout_.slot_bytes);
@@ -201,8 +200,7 @@ class ExpertsStep {
   template <class Body>
   static void for_each_strip(const Frame& frame, std::span<const Unit> units, Index width, const Body& body) {
     const Index strips = width / kStripWidth;
-    const Index step =
-        std::clamp<Index>(std::ssize(units) * strips / (kTasksPerThread * frame.pool().size()), 1, kTaskStrips);
+    const Index step = strips_per_task(std::ssize(units) * strips, kTasksPerThread * frame.pool().size());
     const Index parts = ceil_div(strips, step);
     frame.pool().run(std::ssize(units) * parts, [&](Index task, int thread) {
       const Index first = task % parts * step;

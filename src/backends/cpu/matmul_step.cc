@@ -12,7 +12,6 @@ namespace {
 const Index kBlockBytes = std::max<Index>(384 << 10, sysconf(_SC_LEVEL2_CACHE_SIZE) / 2);
 constexpr Index kMaxBlockRows = 192;
 constexpr Index kRowMultiple = 8;  // Whole tiles on every instruction set.
-constexpr Index kMaxTaskStrips = 8;
 constexpr Index kRowsAhead = 2;
 constexpr Index kLineFloats = 16;
 constexpr Index kTasksPerThread = 8;  // So that the last to finish keeps the others waiting only briefly.
@@ -60,8 +59,7 @@ class MatmulStep {
     const Index block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), kRowMultiple);
     if (matmul_.conv != nullptr) return convolve(frame, rows, block_rows);
     const Index blocks = ceil_div(rows, block_rows);
-    const Index task_strips =
-        std::clamp<Index>(blocks * strips_ / (kTasksPerThread * frame.pool().size()), 1, kMaxTaskStrips);
+    const Index task_strips = strips_per_task(blocks * strips_, kTasksPerThread * frame.pool().size());
     Index tasks_per_block = 0;
     for (const BoundBranch& bound : branches_) tasks_per_block += ceil_div(bound.strips, task_strips);
 

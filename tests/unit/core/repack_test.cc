@@ -40,11 +40,15 @@ struct Stored {
 
   MatrixBytes bytes() const { return {data.data(), reinterpret_cast<const std::byte*>(scales.data())}; }
 
-  Matrix times(const Matrix& x) const {
-    const Pages prepared(x.rows * layout.row_bytes());
+  Pages prepare(const Matrix& x) const {
+    Pages prepared(x.rows * layout.row_bytes());
     for (Index r = 0; r < x.rows; ++r) prepare_row(layout, x.row(r), prepared.data() + r * layout.row_bytes());
+    return prepared;
+  }
+
+  Matrix times(const Matrix& x) const {
     Matrix sums(x.rows, kStripWidth);
-    multiply(layout, prepared.data(), x.rows, strip.data(), 1, sums.values.data(), kStripWidth);
+    multiply(layout, prepare(x).data(), x.rows, strip.data(), 1, sums.values.data(), kStripWidth);
     return sums;
   }
 
@@ -124,6 +128,33 @@ TEST(Repack, EveryBlockTypeMultipliesAsItsPlainDecodingDoes) {
         stored.expect_plain_products(random_inputs(lanes == 5 ? 2 : 15, columns), lanes);
       });
     }
+  }
+}
+
+// Strips that are multiplied together take turns, and a row of two terms passes for two rows.
+TEST(Repack, AStripOfBlocksSumsTheSameAloneAndAmongOthers) {
+  constexpr Index kStrips = 11;
+  constexpr Index kWidth = kStrips * kStripWidth;
+  for (const Element element : {Element::kQ8_0, Element::kQ4K, Element::kQ6K, Element::kIq2Xs}) {
+    auto draw = random_bytes();
+    Stored stored({element, 512}, kWidth, std::ref(draw));
+    StripLayout& layout = stored.layout;
+    const Pages strips(kStrips * layout.strip_bytes());
+    const auto strip_at = [&](Index column) { return strips.data() + column / kStripWidth * layout.strip_bytes(); };
+    for (Index column = 0; column < kWidth; column += kStripWidth)
+      repack_strip(layout, stored.encoding, stored.bytes(), column, kWidth, strip_at(column));
+    for_each_instruction_set([&] {
+      for (const auto [rows, two_terms] : {std::pair(1, false), {2, false}, {1, true}, {5, true}}) {
+        layout.two_terms = two_terms;
+        const Pages prepared = stored.prepare(random_inputs(rows, layout.inputs));
+        Matrix alone(rows, kWidth);
+        for (Index column = 0; column < kWidth; column += kStripWidth)
+          multiply(layout, prepared.data(), rows, strip_at(column), 1, &alone.values[column], kWidth);
+        Matrix together(std::vector<float>(rows * kWidth, 1), kWidth);
+        multiply(layout, prepared.data(), rows, strips.data(), kStrips, together.values.data(), kWidth);
+        EXPECT_EQ(together.values, alone.values) << block_type_of(element)->name << ", " << rows << " rows";
+      }
+    });
   }
 }
 

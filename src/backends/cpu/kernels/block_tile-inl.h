@@ -114,20 +114,26 @@ HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& 
   }
 }
 
-// totals += the rows of `inputs`, which are `stride` bytes apart, times one block. Unpacking in registers wants the
-// groups unrolled, so that its shifts are constants.
-template <BlockShape Shape, bool Unrolled, int Rows, int Vectors, class Weights>
+// With several vectors, more columns than this to a turn of the loop would outgrow the cache of decoded instructions.
+inline constexpr int kShortLoopColumns = 32;
+
+// totals += the rows of `inputs`, which are `stride` bytes apart, times one block. The groups of so many columns are
+// unrolled, which makes the shifts that unpack them constants.
+template <BlockShape Shape, int UnrolledColumns, int Rows, int Vectors, class Weights>
 HWY_INLINE void add_block(const Weights& weights, const BlockInputs& inputs, Index stride,
                           Floats (&totals)[Rows][Vectors]) {
   Ints sums[Rows][Vectors];
   for (int r = 0; r < Rows; ++r) {
     for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(kI32);
   }
-  constexpr int kUnrolled = Unrolled ? Shape.groups() : 1;
+  constexpr int kUnrolled = UnrolledColumns / Shape.group;
+#pragma GCC unroll 1
+  for (int turn = 0; turn < Shape.groups() / kUnrolled; ++turn) {
 #pragma GCC unroll kUnrolled
-  for (int group = 0; group < Shape.groups(); ++group) {
-    weights.prefetch(group);
-    add_group<Shape>(weights, group, inputs, stride, sums);
+    for (int part = 0; part < kUnrolled; ++part) {
+      weights.prefetch(turn * kUnrolled + part);
+      add_group<Shape>(weights, turn * kUnrolled + part, inputs, stride, sums);
+    }
   }
   for (int v = 0; v < Vectors; ++v) {
     const Floats scale = weights.scale(v);
@@ -144,6 +150,19 @@ HWY_INLINE void add_block(const Weights& weights, const BlockInputs& inputs, Ind
         for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::NegMulAdd(weights.minimum(group, v), sum, totals[r][v]);
       }
     }
+  }
+}
+
+// Calls add(totals) with the sums of some rows in registers.
+template <int Rows, int Vectors, class Add>
+HWY_INLINE void update_sums(float* sums, Index stride, const Add& add) {
+  Floats totals[Rows][Vectors];
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::LoadU(kF32, sums + r * stride + v * kLanes);
+  }
+  add(totals);
+  for (int r = 0; r < Rows; ++r) {
+    for (int v = 0; v < Vectors; ++v) hn::StoreU(totals[r][v], kF32, sums + r * stride + v * kLanes);
   }
 }
 

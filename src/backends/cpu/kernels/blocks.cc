@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/blocks.h"
 
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -13,115 +14,15 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/blocks.cc"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/block_tile-inl.h"
+#include "backends/cpu/kernels/block_streams-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 namespace {
 
-// One block of each of a vector's worth of rows, from `lane` on.
-struct Block {
-  const std::byte* bytes;
-  Index lane;
-  Index words;
-  Index spare_bytes;
-
-  HWY_INLINE Words operator[](Index index) const {
-    return hn::LoadU(kU32, reinterpret_cast<const std::uint32_t*>(bytes + index * kStripStepBytes) + lane);
-  }
-  template <class T>
-  HWY_INLINE Words spare_as() const {
-    const auto* spares = reinterpret_cast<const T*>(bytes + words * kStripStepBytes);
-    return hn::PromoteTo(kU32, hn::LoadU(hn::Rebind<T, decltype(kU32)>(), spares + lane));
-  }
-  HWY_INLINE Words spare() const { return spare_bytes == 1 ? spare_as<std::uint8_t>() : spare_as<std::uint16_t>(); }
-};
-
-HWY_INLINE Words word(std::uint32_t value) { return hn::Set(kU32, value); }
-HWY_INLINE Words bits(Words words, int shift, std::uint32_t mask) {
-  return hn::ShiftRightSame(words, shift) & word(mask);
-}
-HWY_INLINE Words shifted_left(Words words, int shift) { return hn::ShiftLeftSame(words, shift); }
-HWY_INLINE Words signed_byte(Words words, int byte) {
-  return hn::BitCast(kU32, hn::ShiftRight<24>(hn::BitCast(kI32, shifted_left(words, 24 - 8 * byte))));
-}
-HWY_INLINE Floats floats_of(Words words) { return hn::ConvertTo(kF32, hn::BitCast(kI32, words)); }
-HWY_INLINE Floats as_floats(Words words) { return hn::BitCast(kF32, words); }
-HWY_INLINE Words gather(const std::uint32_t* codebook, Words index) {
-  return hn::GatherIndex(kU32, codebook, hn::BitCast(kI32, index));
-}
-HWY_INLINE Words look_up(const std::array<std::uint8_t, 16>& table, Words indices) {
-  return hn::BitCast(kU32, hn::TableLookupBytes(hn::LoadDup128(kU8, table.data()), hn::BitCast(kU8, indices)));
-}
-
-#include "weights/block_formats-inl.h"
-
-constexpr Index kBlockPrefetchBytes = 4096;
-
-// Unrolled loops are most of this file's time to compile, so the slowest instruction set goes without them.
-constexpr bool kUnrolls = HWY_TARGET != HWY_SSE2;
-
-// A vector's blocks, unpacked in registers as they are used.
-template <std::size_t I>
-struct PackedBlock {
-  using Of = Format<kBlockTypes[I].element>;
-  static constexpr BlockShape kShape = kBlockTypes[I].shape;
-  static constexpr Index kBytes = kStripWidth * kBlockTypes[I].bytes;
-
-  HWY_INLINE PackedBlock(const std::byte* bytes, Index lane)
-      : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()} {}
-
-  HWY_INLINE Floats scale(int /*vector*/) const { return Of::scale(block); }
-  HWY_INLINE Words steps(int group, int /*vector*/) const { return tile_steps<kShape>(Of::steps(block, group)); }
-  HWY_INLINE Floats minimum(int group, int /*vector*/) const { return Of::minimum(block, group); }
-  HWY_INLINE Octet codes(int octet, int /*vector*/) const { return Of::codes(block, octet); }
-
-  // Each group of each vector fetches its share of what follows, so memory is read in order and at an even pace.
-  HWY_INLINE void prefetch(int group) const {
-    asm volatile("" ::: "memory");  // Loading a word again is cheaper than spilling it for a later group.
-    constexpr Index kShare = kBytes * kLanes / kStripWidth;
-    constexpr Index kLines = (kShare + 63) / 64;
-    const std::byte* ahead = block.bytes + std::max(kBytes, kBlockPrefetchBytes) + block.lane / kLanes * kShare;
-    for (Index line = group * kLines / kShape.groups(); line < (group + 1) * kLines / kShape.groups(); ++line)
-      __builtin_prefetch(ahead + line * 64);
-  }
-
-  Block block;
-};
-
-// One block of all of a strip's vectors, for a single row. Its bytes are then used in order and at an even pace.
-template <std::size_t I>
-struct WholeBlock {
-  const std::byte* bytes;
-
-  HWY_INLINE PackedBlock<I> of(int vector) const { return {bytes, vector * kLanes}; }
-  HWY_INLINE Floats scale(int vector) const { return of(vector).scale(0); }
-  HWY_INLINE Words steps(int group, int vector) const { return of(vector).steps(group, 0); }
-  HWY_INLINE Floats minimum(int group, int vector) const { return of(vector).minimum(group, 0); }
-  HWY_INLINE Octet codes(int octet, int vector) const {
-    if (vector == 0) fetch_share(octet);
-    return of(vector).codes(octet, 0);
-  }
-  HWY_INLINE void prefetch(int /*group*/) const {}  // A whole group's lines at once would stall the arithmetic.
-
-  // Memory serves several pages side by side faster than one after another. So each of four streams, a page apart,
-  // fetches its own quarter of every block.
-  HWY_INLINE void fetch_share(int octet) const {
-    asm volatile("" ::: "memory");  // As in PackedBlock.
-    constexpr Index kStreams = 4;
-    constexpr Index kBytes = PackedBlock<I>::kBytes;
-    constexpr Index kApart = (kBlockPrefetchBytes + kBytes - 1) / kBytes * kBytes;
-    constexpr Index kLines = kStreams * ((kBytes / kStreams + 63) / 64);
-    constexpr Index kOctets = PackedBlock<I>::kShape.columns / 8;
-    const std::byte* ahead = bytes + kBlockPrefetchBytes / 2;
-    for (Index line = octet * kLines / kOctets; line < (octet + 1) * kLines / kOctets; ++line) {
-      const Index stream = line % kStreams;
-      __builtin_prefetch(ahead + stream * kApart + (kStreams - 1 - stream) * kBytes / kStreams + line / kStreams * 64);
-    }
-  }
-};
-
 constexpr Index kChunkColumns = 256;
+constexpr int kChunkVectors = 2;
+constexpr int kFetchesPerGroup = 4;
 
 // So many columns of a strip, unpacked once for all the rows. It stays in the first-level cache.
 struct alignas(64) Chunk {
@@ -136,8 +37,8 @@ struct UnpackedBlock {
   const Chunk& chunk;
   Index index;
   Index lane;
-  const std::byte*& upcoming;  // The strip's next chunk, which the first tiles fetch.
-  const std::byte* upcoming_end;
+  const std::byte*& upcoming;  // The strip's next chunk, which the tiles fetch.
+  Index upcoming_per_group;
 
   HWY_INLINE Index at(int vector) const { return lane + vector * kLanes; }
   HWY_INLINE Floats scale(int vector) const { return hn::Load(kF32, chunk.scales[index] + at(vector)); }
@@ -150,13 +51,15 @@ struct UnpackedBlock {
     return {hn::Load(kU32, quads[0] + at(vector)), hn::Load(kU32, quads[1] + at(vector))};
   }
   HWY_INLINE void prefetch(int /*group*/) const {
-    if (upcoming >= upcoming_end) return;
-    for (int line = 0; line < 4; ++line, upcoming += 64) __builtin_prefetch(upcoming, 0, /*second level*/ 2);
+    for (int fetch = 0; fetch < kFetchesPerGroup; ++fetch)
+      __builtin_prefetch(upcoming + fetch * upcoming_per_group / kFetchesPerGroup, 0, /*second level*/ 2);
+    upcoming += upcoming_per_group;
   }
 };
 
 template <std::size_t I>
-HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, Chunk& HWY_RESTRICT chunk) {
+HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool fetches_ahead,
+                         Chunk& HWY_RESTRICT chunk) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
   constexpr int kUnrolledGroups = kUnrolls ? kShape.groups() : 1;
   for (Index index = 0; index < blocks; ++index, bytes += PackedBlock<I>::kBytes) {
@@ -166,7 +69,7 @@ HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, Chun
       hn::Store(block.scale(0), kF32, chunk.scales[index] + lane);
 #pragma GCC unroll kUnrolledGroups
       for (int group = 0; group < kShape.groups(); ++group) {
-        block.prefetch(group);
+        if (fetches_ahead) block.prefetch(group);
         hn::Store(block.steps(group, 0), kU32, chunk.steps[group] + lane);
         if (kShape.has_minimums)
           hn::Store(block.minimum(group, 0), kF32, chunk.minimums[index * kShape.groups() + group] + lane);
@@ -186,28 +89,19 @@ HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, Chun
 // Adds the products of a chunk, which starts at `column`, to the tile's sums.
 template <BlockShape Shape, int Rows>
 HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Index column) {
-  constexpr int kVectors = 2;
   const Index blocks =
       Shape.columns == kChunkColumns ? 1 : std::min(kChunkColumns, tile.depth - column) / Shape.columns;
-  const std::byte* upcoming = tile.upcoming;
-  const std::byte* const upcoming_end = upcoming + tile.upcoming_per_tile;
   for (; rows >= Rows; rows -= Rows, tile.inputs += Rows * tile.input_stride, tile.sums += Rows * tile.sum_stride) {
 #pragma GCC unroll 1
-    for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
-      Floats totals[Rows][kVectors];
-      for (int r = 0; r < Rows; ++r) {
-        for (int v = 0; v < kVectors; ++v)
-          totals[r][v] = hn::LoadU(kF32, tile.sums + r * tile.sum_stride + lane + v * kLanes);
-      }
-      for (Index index = 0; index < blocks; ++index) {
-        add_block<Shape, /*Unrolled=*/false>(
-            UnpackedBlock<Shape>{chunk, index, lane, upcoming, upcoming_end},
-            BlockInputs::at(Shape, tile.inputs, tile.depth, column + index * Shape.columns), tile.input_stride, totals);
-      }
-      for (int r = 0; r < Rows; ++r) {
-        for (int v = 0; v < kVectors; ++v)
-          hn::StoreU(totals[r][v], kF32, tile.sums + r * tile.sum_stride + lane + v * kLanes);
-      }
+    for (Index lane = 0; lane < kStripWidth; lane += kChunkVectors * kLanes) {
+      update_sums<Rows, kChunkVectors>(tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR {
+        for (Index index = 0; index < blocks; ++index) {
+          add_block<Shape, kShortLoopColumns>(
+              UnpackedBlock<Shape>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
+              BlockInputs::at(Shape, tile.inputs, tile.depth, column + index * Shape.columns), tile.input_stride,
+              totals);
+        }
+      });
     }
   }
   if constexpr (Rows > 1) {
@@ -215,58 +109,42 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
   }
 }
 
-// A row or two are a stream from memory, and have no use for a chunk.
-template <std::size_t I, int Rows>
-HWY_NOINLINE void multiply_rows(const Tile& tile) {
-  constexpr BlockShape kShape = kBlockTypes[I].shape;
-  const std::byte* bytes = tile.strip;
-  for (Index column = 0; column < tile.depth; column += kShape.columns, bytes += PackedBlock<I>::kBytes) {
-#pragma GCC unroll 1
-    for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
-      Floats totals[Rows][1];
-      for (int r = 0; r < Rows; ++r) totals[r][0] = hn::LoadU(kF32, tile.sums + r * tile.sum_stride + lane);
-      add_block<kShape, /*Unrolled=*/true>(PackedBlock<I>(bytes, lane),
-                                           BlockInputs::at(kShape, tile.inputs, tile.depth, column), tile.input_stride,
-                                           totals);
-      for (int r = 0; r < Rows; ++r) hn::StoreU(totals[r][0], kF32, tile.sums + r * tile.sum_stride + lane);
-    }
-  }
-}
-
 template <std::size_t I>
-HWY_NOINLINE void multiply_row_by_whole_blocks(const Tile& tile) {
+void multiply_by_chunks(Tile tile, Index rows) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
-  Floats totals[1][kStripWidth / kLanes];
-  for (Floats& total : totals[0]) total = hn::Zero(kF32);
-  const std::byte* bytes = tile.strip;
-  for (Index column = 0; column < tile.depth; column += kShape.columns, bytes += PackedBlock<I>::kBytes) {
-    add_block<kShape, /*Unrolled=*/true>(WholeBlock<I>{bytes}, BlockInputs::at(kShape, tile.inputs, tile.depth, column),
-                                         tile.input_stride, totals);
-  }
-  for (Index v = 0; v < kStripWidth / kLanes; ++v) hn::StoreU(totals[0][v], kF32, tile.sums + v * kLanes);
-}
-
-template <std::size_t I>
-void multiply_block_strip(Tile tile, Index rows) {
-  constexpr BlockShape kShape = kBlockTypes[I].shape;
-  for (Index r = 0; r < rows; ++r) std::fill_n(tile.sums + r * tile.sum_stride, kStripWidth, 0.0F);
-  // Small blocks are read in order as it is, and several streams slow them.
-  if constexpr (HWY_TARGET == HWY_AVX2 && kShape.columns == kChunkColumns &&
-                !Format<kBlockTypes[I].element>::kHasCodebook) {
-    if (rows == 1) return multiply_row_by_whole_blocks<I>(tile);
-  } else if constexpr (kUnrolls) {
-    if (rows == 1) return multiply_rows<I, 1>(tile);
-  }
-  if constexpr (kUnrolls && !Format<kBlockTypes[I].element>::kHasCodebook) {
-    if (rows == 2) return multiply_rows<I, 2>(tile);
-  }
+  constexpr Index kBytes = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
+  // The tiles fetch the next chunk over the whole of their work, unless they are too few for half its lines.
+  const Index fetches = ceil_div(rows, kTileRows) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns /
+                        kShape.group * kFetchesPerGroup;
+  tile.upcoming_per_group = ceil_div(kBytes, fetches) * kFetchesPerGroup;
   Chunk chunk;
-  tile.upcoming_per_tile = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
   for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip = tile.upcoming) {
-    unpack<I>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns, chunk);
-    tile.upcoming = tile.strip + tile.upcoming_per_tile;
+    unpack<I>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns,
+              /*fetches_ahead=*/fetches * 128 < kBytes, chunk);
+    tile.upcoming = tile.strip + kBytes;
     multiply_chunk<kShape, kTileRows>(tile, rows, chunk, column);
   }
+}
+
+// Multiplies at least the first of so many strips, and returns how many.
+template <std::size_t I>
+Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
+  constexpr bool kHasCodebook = Format<kBlockTypes[I].element>::kHasCodebook;
+  // Looking up a codebook is slower than memory, and would gain nothing from more streams.
+  if constexpr (HWY_TARGET == HWY_AVX2 && !kHasCodebook) {
+    if (rows <= 2) {
+      const auto streams = static_cast<Index>(std::bit_floor(std::min<std::size_t>(strips, kMostStreams)));
+      (rows == 1 ? multiply_streams<I, 1> : multiply_streams<I, 2>)(tile, streams, strips / streams);
+      return strips / streams * streams;
+    }
+  } else if constexpr (HWY_TARGET != HWY_SSE2) {
+    if (rows <= (kHasCodebook ? 1 : 2)) {
+      (rows == 1 ? multiply_rows<I, 1> : multiply_rows < I, kHasCodebook ? 1 : 2 >)(tile);
+      return 1;
+    }
+  }
+  multiply_by_chunks<I>(tile, rows);
+  return 1;
 }
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
@@ -275,9 +153,13 @@ void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index
     if (dot_products::is_used())
       return dot_products::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
-  Tile tile{prepared, layout.term_bytes(), strips, layout.depth(), sums, sum_stride};
-  for (Index strip = 0; strip < strip_count; ++strip, tile.strip += layout.strip_bytes(), tile.sums += kStripWidth)
-    visit_block_type(*layout.blocks, [&]<std::size_t I>() { multiply_block_strip<I>(tile, rows); });
+  for (Index r = 0; r < rows; ++r) std::fill_n(sums + r * sum_stride, strip_count * kStripWidth, 0.0F);
+  for (Index done = 0; done < strip_count;) {
+    const Tile tile{prepared,       layout.term_bytes(),       strips + done * layout.strip_bytes(),
+                    layout.depth(), sums + done * kStripWidth, sum_stride};
+    visit_block_type(*layout.blocks,
+                     [&]<std::size_t I>() { done += multiply_block_strips<I>(tile, rows, strip_count - done); });
+  }
 }
 
 template <BlockShape Shape>

@@ -155,14 +155,17 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
   }
   if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   constexpr Index kRowsAtOnce = 32;
-  HWY_ALIGN float terms[2 * kRowsAtOnce][kStripWidth];
-  for (Index strip = 0; strip < strip_count; ++strip, strips += layout.strip_bytes(), sums += kStripWidth) {
+  constexpr Index kWidthAtOnce = 4 * kStripWidth;
+  HWY_ALIGN float terms[2 * kRowsAtOnce][kWidthAtOnce];
+  for (Index column = 0; column < strip_count * kStripWidth; column += kWidthAtOnce) {
+    const Index width = std::min(kWidthAtOnce, strip_count * kStripWidth - column);
     for (Index first = 0; first < rows; first += kRowsAtOnce) {
       const Index count = std::min(kRowsAtOnce, rows - first);
-      multiply_terms(layout, prepared + first * layout.row_bytes(), 2 * count, strips, 1, terms[0], kStripWidth);
+      multiply_terms(layout, prepared + first * layout.row_bytes(), 2 * count,
+                     strips + column / kStripWidth * layout.strip_bytes(), width / kStripWidth, terms[0], kWidthAtOnce);
       for (Index r = 0; r < count; ++r) {
-        for (Index i = 0; i < kStripWidth; ++i)
-          sums[(first + r) * sum_stride + i] = terms[2 * r][i] + terms[2 * r + 1][i];
+        for (Index i = 0; i < width; ++i)
+          sums[(first + r) * sum_stride + column + i] = terms[2 * r][i] + terms[2 * r + 1][i];
       }
     }
   }

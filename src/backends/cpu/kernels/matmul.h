@@ -1,9 +1,18 @@
 // Matrix products against packed weights.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+
 #include "backends/cpu/kernels/strip.h"
 
 namespace gloam::cpu {
+
+// How many of `strips` to multiply at a time, to make about so many tasks. A power of two is read as equal streams.
+inline constexpr Index kMaxTaskStrips = 8;
+inline Index strips_per_task(Index strips, Index tasks) {
+  return static_cast<Index>(std::bit_ceil<std::size_t>(std::clamp<Index>(strips / tasks, 1, kMaxTaskStrips)));
+}
 
 // The Hadamard transform of each kSpreadWidth values, times `factor`. The last run is padded with zeros, in `out` too.
 void spread_row(const float* row, Index count, float factor, float* out);
