@@ -108,6 +108,28 @@ TEST(MatmulKernel, SpreadingIsTheHadamardTransform) {
   });
 }
 
+// Without VNNI, x86 multiplies in pairs that saturate. Weights at the ends of their range, with the signs of the
+// inputs, come closest to that.
+TEST(MatmulKernel, SpreadInputsDoNotSaturate) {
+  for_each_instruction_set([] {
+    const StripLayout layout = strip_layout(Precision::kInt8, 128);
+    const Matrix x = random_matrix(7, 128, 14);
+    Matrix spread(x.rows, 128);
+    QuantizedRows stored{1, {}, std::vector<float>(x.rows, 1)};
+    for (Index r = 0; r < x.rows; ++r) spread_row(x.row(r), 128, 1, spread.row(r));
+    for (const float input : spread.values) stored.codes.push_back(input > 0 ? 255 : 0);
+    Matrix weights(x.rows, 128);
+    dequantize(stored, 128, layout.grouping, weights.values);
+    const Pages strip(layout.strip_bytes());
+    pack_strip(layout, stored, strip.data());
+
+    const std::string_view set = instruction_set();
+    const bool bounds_pairs = set == "SSE2" || set == "AVX2" || set == "AVX_VNNI" || set == "AVX3";
+    spread.values = plain::through_int8(spread.values, 128, bounds_pairs);
+    expect_products(multiply_rows(layout, x, strip), spread, weights);
+  });
+}
+
 TEST(MatmulKernel, AnOutlierChannelDoesNotDrownTheRest) {
   for_each_instruction_set([] {
     const StripLayout layout = strip_layout(Precision::kInt8, 45);

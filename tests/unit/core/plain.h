@@ -20,6 +20,6 @@ Row attend(std::span<const float> query, const Matrix& keys, const Matrix& value
 
 // The values that a kernel sees once they have been stored in a narrower form.
 std::vector<float> through_bf16(std::span<const float> values);
-std::vector<float> through_int8(std::span<const float> values, Index group);
+std::vector<float> through_int8(std::span<const float> values, Index group, bool bounds_pairs = false);
 
 }  // namespace gloam::plain

@@ -22,9 +22,9 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
 #pragma GCC unroll 1
     for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
       update_sums<Rows, 1>(tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR {
-        add_block<kShape, kUnrolls ? kShape.columns : kShortLoopColumns>(
-            PackedBlock<I>(bytes, lane), BlockInputs::at(kShape, tile.inputs, tile.depth, column), tile.input_stride,
-            totals);
+        add_block<kShape, kShape.columns>(PackedBlock<I>(bytes, lane),
+                                          BlockInputs::at(kShape, tile.inputs, tile.depth, column), tile.input_stride,
+                                          totals);
       });
     }
   }

@@ -20,6 +20,9 @@ HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 namespace {
 
+// Unrolled loops are most of this file's time to compile, so the slowest instruction set goes without them.
+constexpr bool kUnrolls = HWY_TARGET != HWY_SSE2;
+
 constexpr Index kChunkColumns = 256;
 constexpr int kChunkVectors = 2;
 constexpr int kFetchesPerGroup = 4;
@@ -137,7 +140,7 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
       (rows == 1 ? multiply_streams<I, 1> : multiply_streams<I, 2>)(tile, streams, strips / streams);
       return strips / streams * streams;
     }
-  } else if constexpr (HWY_TARGET != HWY_SSE2) {
+  } else if constexpr (kUnrolls) {
     if (rows <= (kHasCodebook ? 1 : 2)) {
       (rows == 1 ? multiply_rows<I, 1> : multiply_rows < I, kHasCodebook ? 1 : 2 >)(tile);
       return 1;

@@ -44,12 +44,17 @@ void spread_row(const float* row, Index count, float factor, float* out) {
   }
 }
 
-// Quantizes the `left` floats that remain of a row, or the first `grouping.group` of them.
-HWY_INLINE InputGroup quantize_group(Grouping grouping, const float* values, Index left, std::int8_t* codes) {
+// Quantizes the `left` floats that remain of a row, or the first group of them.
+HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, std::int8_t* codes) {
+  const Grouping grouping = layout.grouping;
+  const bool bounds_pairs =
+      kBoundsSpreadPairs && layout.spread && layout.precision == Precision::kInt8 && layout.blocks == nullptr;
   constexpr hn::Rebind<std::int8_t, decltype(kF32)> kQuarterI8;
   Ints largest = hn::Zero(kI32);  // As integers, so that a NaN wins and reaches the result through the scale.
   for (Index i = 0; i < grouping.group; i += kLanes) {
-    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(load(values + i, left - i))));
+    const Floats each = load(values + i, left - i);
+    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(each)));
+    if (bounds_pairs) largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(hn::Add(each, hn::Reverse2(kF32, each)))));
   }
   const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127;
   const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
@@ -84,7 +89,7 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
       left = round_up(left, kSpreadWidth);
     }
     const auto add_term = [&](std::byte* term) {
-      const InputGroup group = quantize_group(grouping, values, left, reinterpret_cast<std::int8_t*>(term) + k);
+      const InputGroup group = quantize_group(layout, values, left, reinterpret_cast<std::int8_t*>(term) + k);
       if (layout.blocks != nullptr) return reinterpret_cast<float*>(term + depth)[index] = group.scale;
       return (reinterpret_cast<InputGroup*>(term + depth)[index] = group).scale;
     };
@@ -133,8 +138,8 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
   if constexpr (kHandsOnToAmx) {
     if (amx::takes(layout, rows)) return amx::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
-  Tile tile{prepared,        layout.term_bytes(), strips, layout.depth(), sums, sum_stride, false,
-            layout.grouping, layout.wide_scales};
+  Tile tile{prepared,        layout.term_bytes(), strips,       layout.depth(), sums, sum_stride, false,
+            layout.grouping, layout.wide_scales,  layout.spread};
   const Index strip_bytes = layout.strip_bytes();
   const Index tiles = rows / kTileRows;
   const Index share = layout.quantized() && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;

@@ -49,10 +49,6 @@ HWY_INLINE Words look_up(const std::array<std::uint8_t, 16>& table, Words indice
 
 #include "weights/block_formats-inl.h"
 
-// Unrolled loops are most of the time to compile. The slowest instruction set goes without them, and so do the
-// sanitizers, under which they would take ten minutes.
-inline constexpr bool kUnrolls = HWY_TARGET != HWY_SSE2 && !HWY_IS_SANITIZER;
-
 inline constexpr Index kBlockPrefetchBytes = 4096;
 
 // A vector's blocks, unpacked in registers as they are used.

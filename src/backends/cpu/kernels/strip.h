@@ -84,6 +84,7 @@ struct Tile {
   bool accumulate = false;
   Grouping grouping = {};
   bool wide_scales = false;
+  bool spread = false;
   // The first tile to use a strip would wait for memory, so those of the strip before fetch it, a few lines a group.
   const std::byte* upcoming = nullptr;
   Index upcoming_per_group = 0;  // In bytes.

@@ -117,6 +117,10 @@ inline constexpr bool kHandsOnToDotProducts =
 template <Precision Form>
 inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Precision::kInt4);
 
+// Spread inputs are near to normal, so a scale that is a third coarser keeps the sum of each pair of them within 128
+// too. Then even eight-bit codes cannot saturate, and need no signs.
+inline constexpr bool kBoundsSpreadPairs = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL;
+
 // sum += the four products of each lane.
 template <Precision Form>
 HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
@@ -251,8 +255,31 @@ HWY_INLINE void sum_nibble_group(const Tile& tile, const std::byte* codes, Index
   }
 }
 
+// The same for int8 without VNNI, where the pairs of inputs are bounded.
+template <int Rows, int Vectors>
+HWY_INLINE void sum_bounded_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
+  constexpr hn::ScalableTag<std::int16_t> kI16;
+  for (Index start = first; start < first + tile.grouping.group; start += 16) {
+#pragma GCC unroll 4
+    for (Index quad = 0; quad < 4; ++quad, codes += kStripStepBytes) {
+      prefetch_ahead<Vectors>(codes);
+      Codes weights[Vectors];
+      load_codes<Precision::kInt8>(codes, 0, weights);
+      for (int r = 0; r < Rows; ++r) {
+        const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + start + 4 * quad);
+        for (int v = 0; v < Vectors; ++v) {
+          const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, weights[v], inputs);
+          sums[r][v] = hn::Add(sums[r][v], hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1)));
+          keep_in_register(sums[r][v]);
+        }
+      }
+    }
+  }
+}
+
 template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void integer_tile(const Tile tile, Index lane) {
+  const bool is_bounded = Form == Precision::kInt8 && kBoundsSpreadPairs && !kHasVnni && tile.spread;
   constexpr hn::Rebind<hwy::bfloat16_t, decltype(kF32)> kHalfBf16;
   const StripLayout layout{
       .precision = Form, .inputs = tile.depth, .grouping = tile.grouping, .wide_scales = tile.wide_scales};
@@ -270,13 +297,16 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
     Ints sums[Rows][Vectors];
     for (int r = 0; r < Rows; ++r) {
       inputs[r] = reinterpret_cast<const InputGroup*>(input_groups + r * tile.input_stride);
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> ? inputs[r]->start : 0);
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> || is_bounded ? inputs[r]->start : 0);
     }
     __builtin_prefetch(strip + kPrefetchBytes);
     for (const std::byte* end = upcoming + tile.upcoming_per_group; upcoming < end; upcoming += 64)
       __builtin_prefetch(upcoming, 0, /*into the second-level cache*/ 2);
     if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
       sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+    } else if (is_bounded) {
+      sum_bounded_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     } else {
       sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     }
