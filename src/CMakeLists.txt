@@ -29,6 +29,12 @@ set(unused_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_SPR HWY_AVX10_2 HWY_ALL_SVE HWY_R
 list(JOIN unused_targets "|" unused_targets)
 target_compile_definitions(gloam_cpu PUBLIC "GLOAM_UNUSED_TARGETS=(${unused_targets})" HWY_DISABLED_TARGETS=GLOAM_UNUSED_TARGETS)
 
+# Once inlined, these kernels would take the sanitizers ten minutes to instrument.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set_source_files_properties(backends/cpu/kernels/blocks.cc backends/cpu/kernels/dot_products.cc
+    PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
 if(GLOAM_CORE_ONLY)
   return()
 endif()
