@@ -121,6 +121,10 @@ def contest(title: str, contenders: dict[str, Contender], rounds: int) -> Outcom
     return Outcome(title, times)
 
 
+def has_vnni() -> bool:
+    return "_vnni" in Path("/proc/cpuinfo").read_text()
+
+
 def describe_machine(setting: Setting) -> str:
     facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     flags = [

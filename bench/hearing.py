@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import transformers
 
-from bench.contest import LIMIT, Contender, Setting, contest, timed
+from bench.contest import LIMIT, Contender, Setting, contest, has_vnni, timed
 from bench.llama import prefill_work, token_bytes
 from reference.checkpoints import RECITED_TOKENS, glm_asr_config, glm_asr_inputs, save_full_size_glm_asr
 from reference.speech import RATE, ROOT, read_audio, write_wav
@@ -64,7 +64,7 @@ def encoder(setting: Setting) -> str:
         LIMIT: setting.floor(int8=ENCODER_INT8, bf16=ENCODER_BF16),
         f"PyTorch {torch.__version__}, {name}": timed(partial(model, torch.randn(1, 128, 3000, dtype=dtype))),
     }
-    if not setting.avx2:  # ONNX Runtime cannot be held to it.
+    if not setting.avx2 or not has_vnni():  # ONNX Runtime cannot be held to AVX2.
         contenders |= onnx_runtime_encoder(setting, folder)
     return setting.publish(contest("GLM-ASR's encoder, one window", contenders, setting.rounds), "1.6x", "1.1x")
 
