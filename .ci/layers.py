@@ -20,7 +20,9 @@ LAYERS = [
 ]
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}
 
-NAMES_A_BACK_END = re.compile(r'\b(cpu|ort|Ort|vulkan)::|"backends/\w+/')
+NAMES_A_BACK_END = re.compile(
+    r'\b(cpu|ort|Ort|vulkan)::|"backends/\w+/|\bis_(cpu|onnx|vulkan)\b|device\S*( [=!]= |\()"(cpu|onnx|vulkan)'
+)
 NAMES_A_FAMILY = re.compile(r"\bFamily::k|\b(family|architecture)(\.name)?( [=!]= |\.starts_with\()")
 INCLUDES_A_FAMILY = re.compile(r'"models/(?!(facts|model|registry|small_networks|token_ids)\.h|layers/)')
 # The speaking task drives GLM-TTS's eight graphs, so it has to know their names and sizes.

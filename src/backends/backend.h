@@ -96,6 +96,12 @@ class Backend {
   // False if the sequences of a batch run one after another.
   virtual bool runs_batches() const = 0;
 
+  // False if its KV caches can be neither forked nor cut back, as drafting needs.
+  virtual bool rewinds_caches() const { return true; }
+
+  // False if a tracer is not shown the named values inside a graph.
+  virtual bool traces_values() const { return true; }
+
   // What compiling and running these would take, worked out without reading a weight. Each graph may borrow weights
   // from the one before. Nothing for a back end whose memory gloam can neither foresee nor bound.
   virtual std::optional<MemoryNeed> memory_need(std::span<const GraphRun> runs) const = 0;

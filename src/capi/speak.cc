@@ -21,12 +21,12 @@ SpeakOptions read_options(const gloam_speak_options& given) {
   return options;
 }
 
-// The recogniser runs on the cpu, wherever the speaker does.
+// The recogniser runs on the default device, wherever the speaker does.
 Hearing hearing_for(const LoadOptions& options, ApiCall& call) {
   return [hear = hearing_with({.offline = options.source.offline}, options.runtime, call)](
              std::span<const float> samples, bool needed) {
     std::optional<std::string> words;
-    ApiCall::holding(&device_lock("cpu"), [&] { words = hear(samples, needed); });
+    ApiCall::holding(&device_lock(RuntimeOptions().device), [&] { words = hear(samples, needed); });
     return words;
   };
 }

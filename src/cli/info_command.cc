@@ -124,7 +124,7 @@ void describe_memory(const OpenModel& model, const RuntimeOptions& options, Term
   if (facts.has_experts)
     terminal.print_row("drafting", model.graph(kDraftGraph) != nullptr ? "yes" : "by lookup only: it has no MTP layer");
   if (plan.gpu_budget()) return describe_split(model, plan, options, terminal);
-  if (options.is_onnx()) return;  // gloam cannot foresee its memory.
+  if (plan.least_need().weights == 0) return;  // The back end cannot foresee its memory.
   if (facts.has_experts) {
     const MemoryNeed need = plan.least_need();
     terminal.print_row("resident", fmt::format("{} of weights at {}", format_bytes(need.weights),

@@ -17,6 +17,8 @@ namespace {
 // Timing is all that `align` is for, and this one times hesitant speech better than the usual aligner.
 constexpr const char* kScriptAligner = "openai/whisper-small";
 
+constexpr const char* kCheckpointHelp = "Hugging Face id or folder of a checkpoint";
+
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 
@@ -279,7 +281,7 @@ class CommandLine {
                                     "gloam export zai-org/GLM-ASR-Nano-2512 --precision f16 -o glm-asr-onnx\n"
                                     "gloam export Qwen/Qwen2.5-0.5B-Instruct --runtime ort-genai -o qwen-onnx",
                                     [this] { return export_command(model_, export_, terminal_); });
-    add_model_argument(command);
+    add_model_argument(command)->description(kCheckpointHelp);
     add_output(command, export_.output, "The package's folder")->required()->type_name("DIR");
     ExportOptions& options = export_.options;
     add_load_flags(command, {"precision", "threads", "flow_precision"});
@@ -317,7 +319,7 @@ class CommandLine {
     CLI::App* convert = add_command("convert", "Write a GLM-5 checkpoint as an int4 container, for streaming",
                                     "gloam convert zai-org/GLM-5.2-FP8 -o GLM-5.2-int4",
                                     [this] { return convert_command(model_, container_, terminal_); });
-    add_model_argument(convert);
+    add_model_argument(convert)->description(kCheckpointHelp);
     add_output(convert, container_, "The container's folder")->required()->type_name("DIR");
     add_load_flags(convert, {"threads"});
   }

@@ -26,7 +26,6 @@ struct RuntimeOptions {
   std::optional<Index> draft_depth;
   Index batch = 8;  // How many pieces of a recording are decoded at once, if memory allows.
 
-  bool is_onnx() const { return device.starts_with("onnx:"); }
   Precision chosen_precision() const { return precision.value_or(kDefaultPrecision); }
 
   // `narrow_floats` is the back end's.

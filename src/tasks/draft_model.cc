@@ -36,7 +36,7 @@ DraftModel::DraftModel(const OpenModel& target, const LoadOptions& load, Watcher
 
 std::unique_ptr<DraftModel> load_draft_model(const OpenModel& target, const LoadOptions& load, Watcher& watcher) {
   if (load.draft_model.empty() || load.runtime.draft_depth == 0) return nullptr;
-  if (target.is_package() || load.runtime.is_onnx())
+  if (!Device(load.runtime, target.is_package()).backend().rewinds_caches())
     fail<UsageError>("a draft model needs --device cpu or vulkan, and a checkpoint");
   return std::make_unique<DraftModel>(target, load, watcher);
 }

@@ -43,10 +43,9 @@ std::unique_ptr<Drafter> Engine::make_drafter() const {
   return draft_program_ ? std::make_unique<Drafter>(*draft_program_, depth.value_or(kLayerDraftDepth)) : nullptr;
 }
 
-// A back end that runs no batches cannot take back a row from its cache either.
 std::optional<double> Engine::lookup_chance() const {
   if (model_.options().draft_depth == 0 || model_.facts().task != Task::kChat ||
-      !model_.device().backend().runs_batches())
+      !model_.device().backend().rewinds_caches())
     return std::nullopt;
   return model_.facts().has_experts ? kExpertLookupChance : kDenseLookupChance;
 }

@@ -50,7 +50,7 @@ def as_fp8_by_rows(tensors):
     return stored, values
 
 
-@pytest.mark.parametrize("name", ["glm-4-9b", "glm-4.5-air", "qwen3-moe"])
+@pytest.mark.parametrize("name", ["glm-4-9b", "glm-4.5-air", "qwen3", "qwen3-moe"])
 @pytest.mark.parametrize("by_rows", [False, True], ids=["blocks", "rows"])
 def test_fp8(tmp_path, name, by_rows):
     method = {"quant_method": "compressed-tensors", "format": "float-quantized"} if by_rows else {"quant_method": "fp8"}

@@ -35,6 +35,8 @@ class OnnxBackend : public Backend {
   bool supports(const Operation& operation) const override { return onnx::can_lower(operation); }
   Precision narrow_floats() const override { return Precision::kF32; }  // ONNX Runtime has no bf16 on a CPU.
   bool runs_batches() const override { return false; }
+  bool rewinds_caches() const override { return false; }
+  bool traces_values() const override { return false; }
   std::optional<MemoryNeed> memory_need(std::span<const GraphRun> /*runs*/) const override { return std::nullopt; }
 
   std::unique_ptr<Program> compile(const Compilation& compilation, Watcher& watcher) override {

@@ -175,8 +175,8 @@ class Aligner::Reader {
 
 bool Aligner::can_use(const Engine& engine) {
   const std::optional<AudioFacts>& audio = engine.model().facts().audio;
-  return audio && audio->writes_timestamps && !engine.model().model().is_package() &&
-         !engine.model().options().is_onnx();
+  const Backend& backend = engine.model().device().backend();
+  return audio && audio->writes_timestamps && backend.traces_values() && backend.rewinds_caches();
 }
 
 Aligner::Aligner(Engine& engine, const Tokenizer& tokenizer)

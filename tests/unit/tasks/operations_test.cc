@@ -219,7 +219,7 @@ TEST_P(Operations, EachGivesWhatItsPlainTwinGives) {
 
 TEST_P(Operations, ACacheMayBeFilledInPartsTrimmedAndForked) {
   const Device device({.threads = 2, .device = GetParam()}, /*for_package=*/false);
-  if (!device.backend().runs_batches()) return;  // Its caches cannot go back.
+  if (!device.backend().rewinds_caches()) return;
   Watcher watcher;
   for (const char* name : {"attention_causal", "latent_attention", "sparse_attention"}) {
     SCOPED_TRACE(name);
