@@ -21,11 +21,12 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
   for (Index column = 0; column < tile.depth; column += kShape.columns, bytes += PackedBlock<I>::kBytes) {
 #pragma GCC unroll 1
     for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
-      update_sums<Rows, 1>(tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR {
-        add_block<kShape, kShape.columns>(PackedBlock<I>(bytes, lane),
-                                          BlockInputs::at(kShape, tile.inputs, tile.depth, column), tile.input_stride,
-                                          totals);
-      });
+      update_sums<Rows, 1>(tile.sums + lane, tile.sum_stride,
+                           [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
+                             add_block<kShape, kShape.columns>(PackedBlock<I>(bytes, lane),
+                                                               BlockInputs::at(kShape, tile.inputs, tile.depth, column),
+                                                               tile.input_stride, totals);
+                           });
     }
   }
 }
@@ -88,7 +89,7 @@ HWY_NOINLINE void multiply_streams(const Tile tile, Index streams, Index strips)
       for (Index stream = 0; stream < streams; ++stream, block.ahead += lead) {
         float* sums = tile.sums + (stream * strips + strip) * kStripWidth;
         block.bytes = bytes + stream * stream_bytes;
-        update_sums<Rows, kVectors>(sums, tile.sum_stride, [&](auto& totals) HWY_ATTR {
+        update_sums<Rows, kVectors>(sums, tile.sum_stride, [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
           add_block<kShape, kShortLoopColumns>(block, inputs, tile.input_stride, totals);
         });
       }

@@ -97,14 +97,15 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
   for (; rows >= Rows; rows -= Rows, tile.inputs += Rows * tile.input_stride, tile.sums += Rows * tile.sum_stride) {
 #pragma GCC unroll 1
     for (Index lane = 0; lane < kStripWidth; lane += kChunkVectors * kLanes) {
-      update_sums<Rows, kChunkVectors>(tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR {
-        for (Index index = 0; index < blocks; ++index) {
-          add_block<Shape, kShortLoopColumns>(
-              UnpackedBlock<Shape>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
-              BlockInputs::at(Shape, tile.inputs, tile.depth, column + index * Shape.columns), tile.input_stride,
-              totals);
-        }
-      });
+      update_sums<Rows, kChunkVectors>(
+          tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
+            for (Index index = 0; index < blocks; ++index) {
+              add_block<Shape, kShortLoopColumns>(
+                  UnpackedBlock<Shape>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
+                  BlockInputs::at(Shape, tile.inputs, tile.depth, column + index * Shape.columns), tile.input_stride,
+                  totals);
+            }
+          });
     }
   }
   if constexpr (Rows > 1) {
