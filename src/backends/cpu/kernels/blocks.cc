@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "backends/cpu/kernels/dot_products.h"
-#include "weights/codebooks.h"
 
 // Zen 4's own target adds only BF16, which is of no use here.
 #undef HWY_DISABLED_TARGETS
@@ -142,8 +141,9 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
       return strips / streams * streams;
     }
   } else if constexpr (kUnrolls) {
-    if (rows <= (kHasCodebook ? 1 : 2)) {
-      (rows == 1 ? multiply_rows<I, 1> : multiply_rows < I, kHasCodebook ? 1 : 2 >)(tile);
+    constexpr int kMostRows = kHasCodebook ? 1 : 2;
+    if (rows <= kMostRows) {
+      (rows == 1 ? multiply_rows<I, 1> : multiply_rows<I, kMostRows>)(tile);
       return 1;
     }
   }
