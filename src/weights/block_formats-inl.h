@@ -5,7 +5,8 @@
 //   Block                block[i] is its i-th word, and block.spare() its spare bytes
 //   bits(w, shift, mask), shifted_left(w, shift), signed_byte(w, byte)
 //   floats_of(w), of a signed integer; half_of(w), of the F16 in its low bits; as_floats(w), of its bits
-//   look_up(table of 16, w), for each byte; and gather(codebook, w)
+//   look_up(table of 16, w), for each byte; look_up_low_nibbles(table, w), for each byte below 128
+//   gather(codebook, w)
 // Format<E>::codes(block, i) gives the codes of columns 8i to 8i + 7.
 
 // NOLINTBEGIN(misc-definitions-in-headers)
@@ -214,6 +215,11 @@ GLOAM_FORMAT Octet octet_of(const Levels& levels, Words entry) {
   return {look_up(levels, nibbles(entry, 0)), look_up(levels, nibbles(entry, 1))};
 }
 
+// The same for at most four levels, which leave the top bit of every nibble clear.
+GLOAM_FORMAT Octet octet_of_few(const Levels& levels, Words entry) {
+  return {look_up_low_nibbles(levels, entry), look_up_low_nibbles(levels, bits(entry, 4, 0xFFFFFFFF))};
+}
+
 // Each puts signs into the lowest bits of an entry's nibbles. Of seven, the eighth makes their number even.
 GLOAM_FORMAT Words seven_signs(Words signs) {
   const Words spread = signs * word(kSpreader) & word(0x01111111);
@@ -231,8 +237,8 @@ template <>
 struct Format<Element::kIq2Xxs> : FromCodebook<1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(bits(block[2 * group + 1], 28, 15)); }
   GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of(kIq2Levels, gather(kIq2XxsCodebook.data(), field(block, i / 4 * 2, 8, i % 4)) |
-                                    seven_signs(bits(block[i / 4 * 2 + 1], i % 4 * 7, 127)));
+    return octet_of_few(kIq2Levels, gather(kIq2XxsCodebook.data(), field(block, i / 4 * 2, 8, i % 4)) |
+                                        seven_signs(bits(block[i / 4 * 2 + 1], i % 4 * 7, 127)));
   }
 };
 
@@ -241,8 +247,8 @@ template <>
 struct Format<Element::kIq2Xs> : FromCodebook<1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 16, 4, group)); }
   GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of(kIq2Levels, gather(kIq2XsCodebook.data(), bits(block[i / 2], i % 2 * 16, 511)) |
-                                    seven_signs(bits(block[i / 2], i % 2 * 16 + 9, 127)));
+    return octet_of_few(kIq2Levels, gather(kIq2XsCodebook.data(), bits(block[i / 2], i % 2 * 16, 511)) |
+                                        seven_signs(bits(block[i / 2], i % 2 * 16 + 9, 127)));
   }
 };
 
@@ -252,7 +258,7 @@ struct Format<Element::kIq2S> : FromCodebook<1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 18, 4, group)); }
   GLOAM_FORMAT Octet codes(const Block& block, int i) {
     const Words index = field(block, 0, 8, i) | shifted_left(field(block, 16, 2, i), 8);
-    return octet_of(kIq2Levels, gather(kIq2SCodebook.data(), index) | eight_signs(field(block, 8, 8, i)));
+    return octet_of_few(kIq2Levels, gather(kIq2SCodebook.data(), index) | eight_signs(field(block, 8, 8, i)));
   }
 };
 
@@ -288,8 +294,8 @@ struct Format<Element::kIq3S> : FromCodebook<8> {
 alignas(16) inline constexpr Levels kIq1Levels = levels_about(9, {-7, -9, 1, -1, 9, 7});
 
 GLOAM_FORMAT Octet iq1_octet(Words low_byte, Words high_bits, Words moves_down) {
-  return octet_of(kIq1Levels,
-                  gather(kIq1Codebook.data(), low_byte | shifted_left(high_bits, 8)) | moves_down * word(0x11111111));
+  return octet_of_few(
+      kIq1Levels, gather(kIq1Codebook.data(), low_byte | shifted_left(high_bits, 8)) | moves_down * word(0x11111111));
 }
 
 // The entries' low bytes, then 16 bits for each group: four times three high bits, its steps, and its move.

@@ -38,6 +38,7 @@ Words look_up(const std::array<std::uint8_t, 16>& table, Words indices) {
   for (int shift = 0; shift < 32; shift += 8) found |= Words{table[bits(indices, shift, 15)]} << shift;
   return found;
 }
+Words look_up_low_nibbles(const std::array<std::uint8_t, 16>& table, Words bytes) { return look_up(table, bytes); }
 
 #include "weights/block_formats-inl.h"
 

@@ -26,7 +26,7 @@ class AttentionStep {
     reads_.clear();
     for (Index sequence = 0; sequence < sequences; ++sequence) plan_sequence(frame, sequence);
 
-    frame.reserve_thread_scratch(layout_.scratch_bytes());
+    frame.reserve_thread_scratch(scratch_bytes(layout_));
     const auto store = [&](Index task, int /*thread*/) { store_part(frame, stores_[task]); };
     if (frame.rows(keys_) < kKeysWorthSharing) {
       for (Index task = 0; task < std::ssize(stores_); ++task) store(task, 0);
@@ -122,9 +122,11 @@ class AttentionStep {
 }  // namespace
 
 BlockLayout block_layout(const op::Attention& attention, Precision precision) {
-  return {.precision = std::max(precision, Precision::kBf16),
-          .head_size = attention.head_size,
-          .has_spans = attention.cache != CacheMode::kNone};
+  const BlockLayout layout{.precision = std::max(precision, Precision::kBf16),
+                           .head_size = attention.head_size,
+                           .has_spans = attention.cache != CacheMode::kNone};
+  // One scale for all of a key's channels suits an encoder. A decoder's keys can have a few that dwarf the rest.
+  return attention.cache == CacheMode::kNone && precision <= Precision::kInt8 ? fixed_where_faster(layout) : layout;
 }
 
 Step attention_step(const Node& node, Precision precision, Index index, PagePool& pool) {

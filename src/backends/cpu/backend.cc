@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <random>
-
 #include "backends/cpu/attention_step.h"
 #include "backends/cpu/expert_runner.h"
 #include "backends/cpu/experts_step.h"
@@ -45,13 +43,10 @@ class CpuProgram : public Program {
 
   bool invent_history(KvCache& cache, Index rows) {
     if (!std::ranges::all_of(caching_nodes_, [](const Node* node) { return has_latent_cache(*node); })) return false;
-    std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): the work is meant to be fixed.
     for (Index index = 0; index < std::ssize(caching_nodes_); ++index) {
       KvPages& keys = static_cast<PagedKvCache&>(cache).of_operation(index);
       pages_.extend(keys, rows, kBlockKeys * latent_cache_bytes(graph_, *caching_nodes_[index], precision_));
-      // A pair of these is an ordinary F32 as well.
-      const auto draw = [&] { return to_bf16(static_cast<float>(random() % 2001) / 1000 - 1); };
-      for (std::byte* page : keys.pages) std::generate_n(reinterpret_cast<Bf16*>(page), keys.page_bytes / 2, draw);
+      invent_latent_keys(graph_, *caching_nodes_[index], precision_, keys);
     }
     static_cast<PagedKvCache&>(cache).advance(rows);
     return true;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <random>
 
 #include "backends/cpu/attention_tasks.h"
 #include "backends/cpu/selection.h"
@@ -22,7 +23,8 @@ BlockLayout layout_of(const Graph& graph, const Node& node, Precision precision)
   precision = std::max(precision, Precision::kBf16);
   const Index size = channels_of(graph, node, 2);
   if (std::holds_alternative<op::SelectKeys>(node.operation)) return {precision, size, /*value_size=*/0};
-  return {precision, size + channels_of(graph, node, 3), size, std::get<op::LatentAttention>(node.operation).scale};
+  return fixed_where_faster(
+      {precision, size + channels_of(graph, node, 3), size, std::get<op::LatentAttention>(node.operation).scale});
 }
 
 // What both steps share: a cache that each run appends to, whose newest rows are the ones with queries.
@@ -44,7 +46,7 @@ class CachingStep {
     for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
       KvPages& pages = pages_of(frame, sequence);
       const Index held = frame.batch()[sequence].cache->length();
-      pool_->extend(pages, held + frame.rows(keys(), sequence), kBlockKeys * layout_.key_bytes());
+      pool_->extend(pages, held + frame.rows(keys(), sequence), layout_.page_of_rows_bytes());
       for (Index key = held; key < pages.keys; ++key) {
         store(frame.first_row(keys(), sequence) + key - held, pages.pages[key / kBlockKeys], key % kBlockKeys);
       }
@@ -130,11 +132,11 @@ class LatentAttentionStep : CachingStep {
       : CachingStep(graph, node, precision, index, pool), heads_(channels_of(graph, node, 0) / layout_.value_size) {}
 
   void operator()(Frame& frame) {
-    frame.reserve_thread_scratch(query_bytes() + layout_.scratch_bytes() + layout_.gathering_bytes());
+    frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_) + gathering_bytes(layout_));
     auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
     append_keys(frame, [&](Index row, std::byte* page, Index slot) {
       join(frame.row(keys(), row), frame.row(input(3), row), joined);
-      store_key_row(layout_, joined, page + slot * layout_.key_bytes());
+      store_key_row(layout_, joined, slot, page);
     });
     const AttentionWork work = list_parts(frame);
     run_attention(
@@ -227,7 +229,18 @@ class LatentAttentionStep : CachingStep {
 }  // namespace
 
 Index latent_cache_bytes(const Graph& graph, const Node& node, Precision precision) {
-  return layout_of(graph, node, precision).key_bytes();
+  return layout_of(graph, node, precision).page_of_rows_bytes() / kBlockKeys;
+}
+
+void invent_latent_keys(const Graph& graph, const Node& node, Precision precision, const KvPages& keys) {
+  const BlockLayout layout = layout_of(graph, node, precision);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): the work is meant to be fixed.
+  std::vector<float> key(layout.head_size);
+  // The indexer's pages hold strips, for which random rows pass just as well.
+  for (Index position = 0; position < std::ssize(keys.pages) * kBlockKeys; ++position) {
+    std::ranges::generate(key, [&] { return static_cast<float>(random() % 2001) / 1000 - 1; });
+    store_key_row(layout, key.data(), position % kBlockKeys, keys.pages[position / kBlockKeys]);
+  }
 }
 
 Step latent_step(const Graph& graph, const Node& node, Precision precision, Index index, PagePool& pool) {

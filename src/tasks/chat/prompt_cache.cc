@@ -20,7 +20,7 @@ namespace gloam {
 namespace {
 
 // Raise it whenever the same model and tokens would give other bytes in a KV cache.
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr Index kMostBlockBytes = 2'000'000'000;
 
 std::string digest_of(std::string_view bytes) {

@@ -25,7 +25,7 @@ Matrix attend_causally(const BlockLayout& layout, const Matrix& queries, const M
   list.reserve(queries.rows);
   for (Index q = 0; q < queries.rows; ++q)
     list.push_back({queries.row(q), out.row(q), keys.rows - queries.rows + q + 1});
-  attend(layout, list, pages.data(), 0, Pages(layout.scratch_bytes()).data());
+  attend(layout, list, pages.data(), 0, Pages(scratch_bytes(layout)).data());
   return out;
 }
 
@@ -68,21 +68,44 @@ TEST(AttentionKernel, AQueryDoesNotDependOnItsCompanyOrOnHowKeysArrived) {
   });
 }
 
+TEST(AttentionKernel, FixedPointIsAsCloseAsBf16ThoughKeysAndValuesDifferInSize) {
+  for_each_instruction_set([] {
+    for (const auto [length, size] : {std::array<Index, 2>{7, 32}, {128, 64}, {301, 64}}) {
+      const Matrix queries(plain::through_bf16(random_values(7 * size, 1, 3)), size);
+      Matrix keys(plain::through_bf16(random_values(length * size, 2)), size);
+      Matrix values(plain::through_bf16(random_values(length * size, 3)), size);
+      for (Index i = 0; i < length * size; ++i) {
+        keys.values[i] = std::ldexp(keys.values[i], static_cast<int>(-(i / size % 5)));
+        values.values[i] = i / size == 3 ? 0 : std::ldexp(values.values[i], static_cast<int>(-(i / size % 7)));
+      }
+      const BlockLayout layout = fixed_where_faster({Precision::kBf16, size});
+      const Matrix out = attend_causally(layout, queries, keys, values, kBlockKeys);
+      EXPECT_EQ(attend_causally(layout, queries, keys, values, 3).values, out.values);
+      for (Index q = 0; q < queries.rows; ++q) {
+        EXPECT_THAT(
+            std::vector<double>(out.row(q), out.row(q + 1)),
+            testing::Pointwise(testing::DoubleNear(layout.is_fixed ? 1e-3 : 1e-2),
+                               plain::attend({queries.row(q), queries.row(q + 1)}, keys, values, length - 6 + q)));
+      }
+    }
+  });
+}
+
 // The keys are strewn over three pages, and gathered from there. The last query sees all, and each before it one fewer.
 Matrix attend_to_strewn(const BlockLayout& layout, const Matrix& queries, const Matrix& keys) {
-  const Pages memory(3 * kBlockKeys * layout.key_bytes());
+  const Pages memory(3 * layout.page_of_rows_bytes());
   const std::array pages = {memory.data(), memory.data() + memory.size() / 3, memory.data() + memory.size() / 3 * 2};
   std::vector<float> positions(keys.rows);
   for (Index key = 0; key < keys.rows; ++key) {
     const Index position = key * 7 % (3 * kBlockKeys);
     positions[key] = static_cast<float>(position);
-    store_key_row(layout, keys.row(key), memory.data() + position * layout.key_bytes());
+    store_key_row(layout, keys.row(key), position % kBlockKeys, pages.at(position / kBlockKeys));
   }
   Matrix out(queries.rows, layout.value_size);
   std::vector<Query> list(queries.rows);
   for (Index q = 0; q < queries.rows; ++q) list[q] = {queries.row(q), out.row(q), keys.rows - queries.rows + q + 1};
   attend_gathered(layout, list, pages.data(), positions.data(),
-                  Pages(layout.scratch_bytes() + layout.gathering_bytes()).data());
+                  Pages(scratch_bytes(layout) + gathering_bytes(layout)).data());
   return out;
 }
 
@@ -91,7 +114,7 @@ void expect_plain_attention_when_gathered(Index value_size, Matrix queries, Matr
   keys.values = plain::through_bf16(keys.values);
   for_each_instruction_set([&] {
     for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      const BlockLayout layout{precision, keys.channels, value_size};
+      const BlockLayout layout = fixed_where_faster({precision, keys.channels, value_size});
       const Matrix out = attend_to_strewn(layout, queries, keys);
       for (Index q = 0; q < queries.rows; ++q) {
         const Index visible = keys.rows - queries.rows + q + 1;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numbers>
 #include <utility>
 
@@ -25,60 +24,8 @@ constexpr float kNoScore = -1e30F;
 template <Precision Form>
 constexpr float kPeakSlack = Form == Precision::kF32 ? 0 : 8;
 
-// One head's channels of a row are too few for the processor to see the next row coming.
-constexpr Index kRowsAhead = 8;
-HWY_INLINE void prefetch_row(const float* row, Index count) {
-  for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
-}
-
 template <Precision Form>
-void store_key(const BlockLayout& layout, const float* key, const float* value, Index slot, std::byte* block) {
-  const Index size = layout.head_size;
-  auto* key_lane =
-      reinterpret_cast<std::uint32_t*>(block + slot / kStripWidth * layout.key_strip_bytes()) + slot % kStripWidth;
-  constexpr Index kPerWord = Form == Precision::kF32 ? 1 : 2;
-  for (Index c = 0; c < size; c += 2 * kLanes) {
-    const Floats first = load(key + c, size - c);
-    const Floats second = load(key + c + kLanes, size - c - kLanes);
-    std::uint32_t words[2 * kLanes];
-    if constexpr (Form == Precision::kF32) {
-      hn::StoreU(hn::BitCast(kU32, first), kU32, words);
-      hn::StoreU(hn::BitCast(kU32, second), kU32, words + kLanes);
-    } else {
-      hn::StoreU(hn::BitCast(kU32, hn::OrderedDemote2To(kBf16, first, second)), kU32, words);
-    }
-    for (Index i = 0; i < 2 * kLanes / kPerWord; ++i) key_lane[(c / kPerWord + i) * kStripWidth] = words[i];
-  }
-
-  for (Index c = 0; c < layout.value_size; c += kLanes) {
-    std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
-    auto* lanes = reinterpret_cast<std::uint32_t*>(strip + slot / kPerWord * kStripStepBytes) + c % kStripWidth;
-    const Floats channels = load(value + c, layout.value_size - c);
-    if constexpr (Form == Precision::kF32) {
-      hn::StoreU(hn::BitCast(kU32, channels), kU32, lanes);
-    } else if (slot % 2 == 0) {
-      hn::StoreU(hn::ShiftRight<16>(rounded_to_bf16(channels)), kU32, lanes);
-    } else {
-      hn::StoreU(hn::OrAnd(rounded_to_bf16(channels), hn::LoadU(kU32, lanes), hn::Set(kU32, 0xFFFF)), kU32, lanes);
-    }
-  }
-}
-
-void store_keys(const BlockLayout& layout, const float* keys, const float* values, Index stride, Index first_slot,
-                Index count, std::byte* block) {
-  // Unused slots and channels are multiplied by zero, which is harmless only if they hold numbers.
-  const bool fills_block = count == kBlockKeys && layout.head_size == layout.channels();
-  if (first_slot == 0 && !fills_block) std::memset(block, 0, layout.block_bytes());
-  for (Index at = 0; fills_block && at < layout.block_bytes(); at += 64) __builtin_prefetch(block + at, 1);
-  const auto store_one = layout.precision == Precision::kF32 ? store_key<Precision::kF32> : store_key<Precision::kBf16>;
-  for (Index i = 0; i < count; ++i) {
-    if (i + kRowsAhead < count) {
-      prefetch_row(keys + (i + kRowsAhead) * stride, layout.head_size);
-      prefetch_row(values + (i + kRowsAhead) * stride, layout.value_size);
-    }
-    store_one(layout, keys + i * stride, values + i * stride, first_slot + i, block);
-  }
-}
+constexpr bool kMayBeFixed = fixed_point::kIsFaster && Form == Precision::kBf16;
 
 // The softmax so far of one query.
 struct Running {
@@ -153,34 +100,17 @@ struct Vectors {
   HWY_INLINE void multiply(const Tile& tile, Index rows) const { multiply_strip<Form>(tile, rows); }
 };
 
-// A gathered block whose latents, the first `value_size` channels, are in fixed point. The rotated channels stay bf16,
-// since they are not normalised and can be a hundred times as large.
-struct FixedBlock {
-  const std::byte* codes;
-  const float* scales;  // One for each key.
-
-  HWY_INLINE void scale(float* by_key, Index first, Index count) const {
-    for (Index i = first; i < first + count; i += kLanes)
-      hn::StoreU(hn::Mul(hn::LoadU(kF32, by_key + i), hn::LoadU(kF32, scales + i)), kF32, by_key + i);
-  }
-
-  HWY_INLINE void score(const BlockLayout& layout, Tile tile, Index rows, Index key) const {
-    const Index latent = layout.value_size;
-    const Index rotated = std::exchange(tile.depth, latent) - latent;
-    fixed_point::multiply(tile, rows);
-    for (Index r = 0; r < rows; ++r) scale(tile.sums - key + r * tile.sum_stride, key, kStripWidth);
-    multiply_strip<Precision::kBf16>(
-        {tile.inputs + latent * 4, tile.input_stride, tile.strip + latent / 2 * kStripStepBytes, rotated, tile.sums,
-         tile.sum_stride, /*accumulate=*/true},
-        rows);
-  }
-};
-
-template <class BlockAt>
-constexpr bool kIsFixed = std::is_same_v<std::invoke_result_t<BlockAt, Index>, FixedBlock>;
-
-HWY_INLINE const std::byte* strips_of(const std::byte* block) { return block; }
-[[maybe_unused]] HWY_INLINE const std::byte* strips_of(const FixedBlock& block) { return block.codes; }
+// The scores of a strip of keys in fixed point, whose rotated channels, if it has any, are bf16.
+HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, const float* key_scales) {
+  const Index fixed = layout.value_size;
+  const Index rotated = std::exchange(tile.depth, fixed) - fixed;
+  fixed_point::multiply</*ByKey=*/true>(tile, rows, key_scales);
+  if (rotated == 0) return;
+  multiply_strip<Precision::kBf16>(
+      {tile.inputs + fixed * 4, tile.input_stride, tile.strip + fixed / 2 * kStripStepBytes, rotated, tile.sums,
+       tile.sum_stride, /*accumulate=*/true},
+      rows);
+}
 
 // The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
 template <Precision Form, bool OnAmx, class BlockAt>
@@ -191,6 +121,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   const Index count = std::ssize(queries);
   const float scale = std::numbers::log2e_v<float> * layout.scale;
   const Index query_bytes = layout.channels() * 4;
+  const bool is_fixed = kMayBeFixed<Form> && layout.is_fixed;
   std::conditional_t<OnAmx, amx::Registers, Vectors<Form>> multiplier;
   constexpr Index kRows = decltype(multiplier)::kRows;
   HWY_ALIGN float scores[kRows][kBlockKeys];
@@ -200,18 +131,20 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    const auto block = block_at(start);
+    const std::byte* block = block_at(start);
+    const auto* key_scales = reinterpret_cast<const float*>(block + layout.key_scales_offset());
+    const auto* value_scales = reinterpret_cast<const float*>(block + layout.value_scales_offset());
     for (Index first = 0; first < count; first += kRows) {
       const Index rows = std::min(kRows, count - first);
       const Index visible = queries[first + rows - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
       for (Index key = 0; key < keys; key += kStripWidth) {
-        const std::byte* strip = strips_of(block) + key / kStripWidth * layout.key_strip_bytes();
+        const std::byte* strip = block + key / kStripWidth * layout.key_strip_bytes();
         const Tile tile{
             prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys};
-        if constexpr (kIsFixed<BlockAt>) {
-          block.score(layout, tile, rows, key);
+        if (is_fixed) {
+          score_fixed(layout, tile, rows, key_scales + key);
         } else {
           multiplier.multiply(tile, rows);
         }
@@ -220,17 +153,13 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
         const Index q = first + r;
         weigh<Form, OnAmx>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
                            weights[r]);
-        if constexpr (kIsFixed<BlockAt>) {
-          block.scale(reinterpret_cast<float*>(weights[r]), 0, keys);
-          fixed_point::encode_inputs<fixed_point::Norm::kSum>(weights[r], keys);
-        }
       }
+      for (Index r = 0; is_fixed && r < rows; ++r) fixed_point::encode_weights(weights[r], keys, value_scales);
       for (Index c = 0; c < channels; c += kStripWidth) {
-        const std::byte* strip =
-            strips_of(block) + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
+        const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
         const Tile tile{weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true};
-        if constexpr (kIsFixed<BlockAt>) {
-          fixed_point::multiply(tile, rows);
+        if (is_fixed) {
+          fixed_point::multiply</*ByKey=*/false>(tile, rows);
         } else {
           multiplier.multiply(tile, rows);
         }
@@ -257,8 +186,7 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
   for (const Query& query : queries) prefetch_row(query.values, layout.head_size);
   for (Index q = 0; q < std::ssize(queries); ++q) {
     prepare_query<Form, OnAmx>(layout, queries[q].values, scratch + q * query_bytes);
-    if constexpr (kIsFixed<BlockAt>)
-      fixed_point::encode_inputs<fixed_point::Norm::kEuclidean>(scratch + q * query_bytes, layout.value_size);
+    if (kMayBeFixed<Form> && layout.is_fixed) fixed_point::encode_query(scratch + q * query_bytes, layout.value_size);
   }
 
   const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
@@ -319,38 +247,28 @@ void gather_rows(const BlockLayout& layout, const std::byte* const* rows, Index 
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* scratch, OneSpan only) {
-  std::byte* block = scratch + layout.scratch_bytes();
+  std::byte* block = scratch + scratch_bytes(layout);
+  auto* key_scales = reinterpret_cast<float*>(block + layout.key_scales_offset());
+  auto* value_scales = reinterpret_cast<float*>(block + layout.value_scales_offset());
   const Index visible = queries.back().visible;
-  // read(slot, row of the cache) gives the row to put there.
-  const auto gather = [&](Index start, const auto& read) {
+  const auto block_at = [&](Index start) {
     for (Index key = 0; key < std::min(kBlockKeys, round_up(visible - start, kStripWidth)); key += kLanes) {
       const std::byte* rows[kLanes];
       for (Index r = 0; r < kLanes; ++r) {
-        const Index index =
-            std::min(start + key + r, visible - 1);  // Spare slots get no weight, but must hold numbers.
+        // Spare slots get no weight, but must hold numbers.
+        const Index index = std::min(start + key + r, visible - 1);
         const Index position = positions != nullptr ? static_cast<Index>(positions[index]) : index;
-        rows[r] = read(key + r, pages[position / kBlockKeys] + position % kBlockKeys * layout.key_bytes());
+        const std::byte* page = pages[position / kBlockKeys];
+        rows[r] = page + position % kBlockKeys * layout.key_bytes();
+        if (!layout.is_fixed) continue;
+        const auto* scales = reinterpret_cast<const float*>(page + layout.row_scales_offset());
+        key_scales[key + r] = value_scales[key + r] = scales[position % kBlockKeys];
       }
       gather_rows(layout, rows, key, block);
     }
     return block;
   };
-  const auto block_at = [&](Index start) {
-    return gather(start, [](Index /*slot*/, const std::byte* row) { return row; });
-  };
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
-  if constexpr (fixed_point::kIsFaster) {
-    float scales[kBlockKeys];
-    const auto encode = [&](Index slot, const std::byte* row) {
-      std::byte* codes = block + layout.block_bytes() + slot % kLanes * layout.key_bytes();
-      scales[slot] = fixed_point::encode_bf16(row, layout.value_size, codes);
-      std::copy(row + layout.value_size * 2, row + layout.key_bytes(), codes + layout.value_size * 2);
-      return codes;
-    };
-    const auto fixed_block_at = [&](Index start) { return FixedBlock{gather(start, encode), scales}; };
-    if (layout.value_size % kStripWidth == 0)
-      return attend_as<Precision::kBf16>(layout, queries, fixed_block_at, scratch, only);
-  }
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
 
@@ -395,18 +313,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gloam::cpu {
 
-HWY_EXPORT(store_keys);
 HWY_EXPORT(attend);
 HWY_EXPORT(merge_spans);
 HWY_EXPORT(attend_gathered);
 HWY_EXPORT(score_keys);
-
-Index BlockLayout::scratch_bytes() const { return kMaxQueries * (channels() + 2 * partial_floats()) * 4; }
-
-void store_keys(const BlockLayout& layout, const float* keys, const float* values, Index stride, Index first_slot,
-                Index count, std::byte* block) {
-  HWY_DYNAMIC_DISPATCH(store_keys)(layout, keys, values, stride, first_slot, count, block);
-}
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch, OneSpan only) {
@@ -415,15 +325,6 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
 
 void merge_spans(const BlockLayout& layout, std::span<const Query> queries, float* partials, Index stride) {
   HWY_DYNAMIC_DISPATCH(merge_spans)(layout, queries, partials, stride);
-}
-
-void store_key_row(const BlockLayout& layout, const float* key, std::byte* row) {
-  std::memset(row, 0, layout.key_bytes());
-  if (layout.precision == Precision::kF32) {
-    std::copy_n(key, layout.head_size, reinterpret_cast<float*>(row));
-  } else {
-    std::transform(key, key + layout.head_size, reinterpret_cast<Bf16*>(row), to_bf16);
-  }
 }
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,

@@ -8,6 +8,7 @@
 
 #include <array>
 
+#include "backends/cpu/kernels/blocks.h"
 #include "backends/cpu/kernels/packed_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,9 +31,6 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
     }
   }
 }
-
-// Memory serves several streams side by side faster than one, so up to this many strips take turns, a block at a time.
-inline constexpr int kMostStreams = 4;
 
 // One block of all of a strip's vectors. Each step of the work on it fetches a share of what one of the streams needs
 // next, so that all of them are read at an even pace.

@@ -49,7 +49,9 @@ template <BlockShape Shape>
 HWY_INLINE Words tile_steps(Words steps) {
   if (!sums_narrow(Shape)) return steps;
   alignas(16) static constexpr std::uint8_t kLowHalves[16] = {0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13};
-  return hn::BitCast(kU32, hn::TableLookupBytes(hn::BitCast(kU8, steps), hn::LoadDup128(kU8, kLowHalves)));
+  Codes low_halves = hn::LoadDup128(kU8, kLowHalves);
+  keep_in_register(low_halves);  // Or the compiler makes two shuffles of it.
+  return hn::BitCast(kU32, hn::TableLookupBytes(hn::BitCast(kU8, steps), low_halves));
 }
 
 template <BlockShape Shape>
@@ -109,6 +111,7 @@ HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& 
             hn::Add(sums[r][v], sums_narrow(Shape) ? hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kShorts, partial[r][v]),
                                                                              hn::BitCast(kShorts, steps))
                                                    : hn::Mul(partial[r][v], steps));
+        if (Rows * Vectors <= 2) keep_in_register(sums[r][v]);
       }
     }
   }

@@ -5,6 +5,9 @@
 
 namespace gloam::cpu {
 
+// Memory serves several streams side by side faster than one, so up to this many strips take turns, a block at a time.
+inline constexpr int kMostStreams = 4;
+
 // Fills a strip from at most 32 rows, which lie one after another as in their file.
 void pack_blocks(const StripLayout& layout, const std::byte* rows, Index count, std::byte* strip);
 

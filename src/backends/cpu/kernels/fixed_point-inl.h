@@ -23,55 +23,60 @@ inline constexpr hn::ScalableTag<std::int16_t> kI16;
 // What one step of a code is worth. The codes' norm stays far enough below 2^15 for their rounding.
 HWY_INLINE float scale_for(float norm) { return std::max(norm, 1e-30F) / 32000; }
 
-// `even` takes the low half of each lane.
-HWY_INLINE Words paired_codes(Floats even, Floats odd) {
-  return hn::BitCast(kU32, hn::OddEven(hn::BitCast(kI16, hn::ShiftLeft<16>(hn::NearestInt(odd))),
-                                       hn::BitCast(kI16, hn::NearestInt(even))));
+// Products of two vectors that are scaled so are bounded by Cauchy and Schwarz.
+HWY_INLINE float euclidean_scale(const float* values, Index count) {
+  Floats squares = hn::Zero(kF32);
+  for (Index i = 0; i < count; i += kLanes)
+    squares = hn::MulAdd(hn::LoadU(kF32, values + i), hn::LoadU(kF32, values + i), squares);
+  return scale_for(std::sqrt(hn::ReduceSum(kF32, squares)));
 }
 
-// Writes the codes of `count` bf16 values, by their Euclidean norm, and returns their scale.
-HWY_INLINE float encode_bf16(const std::byte* values, Index count, std::byte* codes) {
-  const auto pairs_at = [&](Index i) { return hn::LoadU(kBf16, reinterpret_cast<const hwy::bfloat16_t*>(values) + i); };
-  Floats even_squares = hn::Zero(kF32);
-  Floats odd_squares = hn::Zero(kF32);
-  for (Index i = 0; i < count; i += 2 * kLanes) {
-    const Floats even = hn::PromoteEvenTo(kF32, pairs_at(i));
-    const Floats odd = hn::PromoteOddTo(kF32, pairs_at(i));
-    even_squares = hn::MulAdd(even, even, even_squares);
-    odd_squares = hn::MulAdd(odd, odd, odd_squares);
-  }
-  const float scale = scale_for(std::sqrt(hn::ReduceSum(kF32, hn::Add(even_squares, odd_squares))));
-  const Floats inverse = all(1 / scale);
-  for (Index i = 0; i < count; i += 2 * kLanes) {
-    const Words words = paired_codes(hn::Mul(hn::PromoteEvenTo(kF32, pairs_at(i)), inverse),
-                                     hn::Mul(hn::PromoteOddTo(kF32, pairs_at(i)), inverse));
-    hn::StoreU(words, kU32, reinterpret_cast<std::uint32_t*>(codes) + i / 2);
-  }
-  return scale;
+// A value that is no number needs no care, since it reaches the result through the scale.
+HWY_INLINE Ints codes_of(Floats values, float scale) {
+  // Adding this rounds to a whole number, and leaves that in the low 16 bits.
+  return hn::BitCast(kI32, hn::MulAdd(values, all(1 / scale), all(0x1.8p23F)));
 }
 
-// Products of two Euclidean codes are bounded by Cauchy and Schwarz. Weights that mix such codes need their plain sum.
-enum class Norm : std::uint8_t { kEuclidean, kSum };
+HWY_INLINE Words paired_codes(Floats first, Floats second, float scale) {
+  return hn::BitCast(kU32, hn::ConcatEven(kI16, hn::BitCast(kI16, codes_of(second, scale)),
+                                          hn::BitCast(kI16, codes_of(first, scale))));
+}
+
+// `codes` may lie where the values do.
+HWY_INLINE void encode(const float* values, Index count, float scale, std::byte* codes) {
+  for (Index i = 0; i < count; i += 2 * kLanes) {
+    const Words pairs = paired_codes(hn::LoadU(kF32, values + i), hn::LoadU(kF32, values + i + kLanes), scale);
+    hn::StoreU(hn::BitCast(kF32, pairs), kF32, reinterpret_cast<float*>(codes) + i / 2);
+  }
+}
 
 // Turns `count` floats into an input row of multiply(), in place: their codes, and then their scale.
-template <Norm By>
-HWY_INLINE void encode_inputs(std::byte* row, Index count) {
+HWY_INLINE void encode_inputs(std::byte* row, Index count, float scale) {
   auto* values = reinterpret_cast<float*>(row);
-  Floats sums = hn::Zero(kF32);
-  for (Index i = 0; i < count; i += kLanes) {
-    const Floats each = hn::LoadU(kF32, values + i);
-    sums = By == Norm::kSum ? hn::Add(each, sums) : hn::MulAdd(each, each, sums);
-  }
-  const float sum = hn::ReduceSum(kF32, sums);
-  const float scale = scale_for(By == Norm::kSum ? sum : std::sqrt(sum));
-  const auto codes_at = [&](Index i) { return hn::NearestInt(hn::Mul(hn::LoadU(kF32, values + i), all(1 / scale))); };
-  for (Index i = 0; i < count; i += 2 * kLanes)
-    hn::StoreU(hn::BitCast(kF32, hn::OrderedDemote2To(kI16, codes_at(i), codes_at(i + kLanes))), kF32, values + i / 2);
+  encode(values, count, scale, row);
   values[count / 2] = scale;
 }
 
-template <int Rows>
-HWY_NOINLINE void multiply_tile(const Tile tile) {
+HWY_INLINE void encode_query(std::byte* row, Index count) {
+  encode_inputs(row, count, euclidean_scale(reinterpret_cast<const float*>(row), count));
+}
+
+// Weights take on the scales of the values that they mix. It is their plain sum that bounds such a mixture.
+HWY_INLINE void encode_weights(std::byte* row, Index count, const float* value_scales) {
+  auto* weights = reinterpret_cast<float*>(row);
+  Floats sums = hn::Zero(kF32);
+  for (Index i = 0; i < count; i += kLanes) {
+    const Floats scaled = hn::Mul(hn::LoadU(kF32, weights + i), hn::LoadU(kF32, value_scales + i));
+    hn::StoreU(scaled, kF32, weights + i);
+    sums = hn::Add(sums, scaled);
+  }
+  encode_inputs(row, count, scale_for(hn::ReduceSum(kF32, sums)));
+}
+
+// With `ByKey`, the strip's outputs have scales and the sums start afresh. Without, they are added to.
+template <int Rows, bool ByKey>
+HWY_NOINLINE void multiply_tile(const Tile& given, const float* key_scales) {
+  const Tile tile = given;
   constexpr int kVectors = 2;
   for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
     Ints sums[Rows][kVectors];
@@ -96,19 +101,20 @@ HWY_NOINLINE void multiply_tile(const Tile tile) {
       const Floats scale = broadcast_word(kF32, tile.inputs + r * tile.input_stride + tile.depth * 2);
       for (int v = 0; v < kVectors; ++v) {
         float* out = tile.sums + r * tile.sum_stride + lane + v * kLanes;
-        const Floats earlier = tile.accumulate ? hn::LoadU(kF32, out) : hn::Zero(kF32);
-        hn::StoreU(hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), scale, earlier), kF32, out);
+        const Floats sum = hn::ConvertTo(kF32, sums[r][v]);
+        hn::StoreU(ByKey ? hn::Mul(hn::Mul(sum, scale), hn::LoadU(kF32, key_scales + lane + v * kLanes))
+                         : hn::MulAdd(sum, scale, hn::LoadU(kF32, out)),
+                   kF32, out);
       }
     }
   }
 }
 
-// At most `Rows` input rows times a strip of codes, which lie as a bf16 strip's values do. The strip's own scales are
-// left to the caller.
-template <int Rows = kFloatTileRows>
-HWY_INLINE void multiply(const Tile& tile, Index rows) {
-  if (rows == Rows) return multiply_tile<Rows>(tile);
-  if constexpr (Rows > 1) multiply<Rows - 1>(tile, rows);
+// At most `Rows` input rows times a strip of codes, which lie as a bf16 strip's values do.
+template <bool ByKey, int Rows = kFloatTileRows>
+HWY_INLINE void multiply(const Tile& tile, Index rows, const float* key_scales = nullptr) {
+  if (rows == Rows) return multiply_tile<Rows, ByKey>(tile, key_scales);
+  if constexpr (Rows > 1) multiply<ByKey, Rows - 1>(tile, rows, key_scales);
 }
 
 }  // namespace gloam::cpu::HWY_NAMESPACE::fixed_point

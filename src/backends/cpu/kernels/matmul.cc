@@ -47,8 +47,7 @@ void spread_row(const float* row, Index count, float factor, float* out) {
 // Quantizes the `left` floats that remain of a row, or the first group of them.
 HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, std::int8_t* codes) {
   const Grouping grouping = layout.grouping;
-  const bool bounds_pairs =
-      kBoundsSpreadPairs && layout.spread && layout.precision == Precision::kInt8 && layout.blocks == nullptr;
+  const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
   constexpr hn::Rebind<std::int8_t, decltype(kF32)> kQuarterI8;
   Ints largest = hn::Zero(kI32);  // As integers, so that a NaN wins and reaches the result through the scale.
   for (Index i = 0; i < grouping.group; i += kLanes) {
@@ -138,8 +137,9 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
   if constexpr (kHandsOnToAmx) {
     if (amx::takes(layout, rows)) return amx::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
-  Tile tile{prepared,        layout.term_bytes(), strips,       layout.depth(), sums, sum_stride, false,
-            layout.grouping, layout.wide_scales,  layout.spread};
+  Tile tile{
+      prepared,           layout.term_bytes(),         strips, layout.depth(), sums, sum_stride, false, layout.grouping,
+      layout.wide_scales, layout.suits_bounded_pairs()};
   const Index strip_bytes = layout.strip_bytes();
   const Index tiles = rows / kTileRows;
   const Index share = layout.quantized() && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
@@ -160,7 +160,7 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
   }
   if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   constexpr Index kRowsAtOnce = 32;
-  constexpr Index kWidthAtOnce = 4 * kStripWidth;
+  constexpr Index kWidthAtOnce = kMostStreams * kStripWidth;
   HWY_ALIGN float terms[2 * kRowsAtOnce][kWidthAtOnce];
   for (Index column = 0; column < strip_count * kStripWidth; column += kWidthAtOnce) {
     const Index width = std::min(kWidthAtOnce, strip_count * kStripWidth - column);

@@ -46,6 +46,10 @@ HWY_INLINE Words gather(const std::uint32_t* codebook, Words index) {
 HWY_INLINE Words look_up(const std::array<std::uint8_t, 16>& table, Words indices) {
   return hn::BitCast(kU32, hn::TableLookupBytes(hn::LoadDup128(kU8, table.data()), hn::BitCast(kU8, indices)));
 }
+HWY_INLINE Words look_up_low_nibbles(const std::array<std::uint8_t, 16>& table, Words bytes) {
+  constexpr bool kIgnoresHighNibbles = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3;
+  return look_up(table, kIgnoresHighNibbles ? bytes : bytes & word(0x0F0F0F0F));
+}
 
 #include "weights/block_formats-inl.h"
 

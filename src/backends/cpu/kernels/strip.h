@@ -49,6 +49,8 @@ struct StripLayout {
   const BlockType* blocks = nullptr;  // Then a group is a block.
 
   bool quantized() const { return precision <= Precision::kInt8; }
+  // Whether a scale that bounds each pair of inputs would cost them little, and spare the weights their signs.
+  bool suits_bounded_pairs() const { return spread && precision == Precision::kInt8 && blocks == nullptr; }
   Index depth() const { return round_up(inputs, quantized() ? grouping.group : 2); }
   Index groups() const { return quantized() ? depth() / grouping.group : 0; }
   Index scale_bytes() const { return kStripWidth * (grouping.has_offsets ? 8 : wide_scales ? 4 : 2); }
@@ -84,7 +86,7 @@ struct Tile {
   bool accumulate = false;
   Grouping grouping = {};
   bool wide_scales = false;
-  bool spread = false;
+  bool suits_bounded_pairs = false;
   // The first tile to use a strip would wait for memory, so those of the strip before fetch it, a few lines a group.
   const std::byte* upcoming = nullptr;
   Index upcoming_per_group = 0;  // In bytes.

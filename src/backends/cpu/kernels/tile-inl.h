@@ -279,7 +279,7 @@ HWY_INLINE void sum_bounded_group(const Tile& tile, const std::byte* codes, Inde
 
 template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void integer_tile(const Tile tile, Index lane) {
-  const bool is_bounded = Form == Precision::kInt8 && kBoundsSpreadPairs && !kHasVnni && tile.spread;
+  const bool is_bounded = Form == Precision::kInt8 && kBoundsSpreadPairs && !kHasVnni && tile.suits_bounded_pairs;
   constexpr hn::Rebind<hwy::bfloat16_t, decltype(kF32)> kHalfBf16;
   const StripLayout layout{
       .precision = Form, .inputs = tile.depth, .grouping = tile.grouping, .wide_scales = tile.wide_scales};

@@ -36,6 +36,11 @@ HWY_INLINE void store(Floats values, float* target, Index left) {
   hn::StoreN(values, kF32, target, left);
 }
 
+// One head's channels of a row are too few for the processor to see the next row coming.
+HWY_INLINE void prefetch_row(const float* row, Index count) {
+  for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
+}
+
 HWY_INLINE Floats all(float value) { return hn::Set(kF32, value); }
 
 // Keeps the compiler from reordering a chain of sums, which would make all of its terms at once and spill them.
