@@ -213,5 +213,7 @@ def test_the_real_config_gives_the_published_tensors_and_a_memory_plan(shared, t
         == 1_506_659_919_872
     )
     plan = run("info", tmp_path, "--memory", "64G").stdout
-    assert f"{95_232 + 2 * (576 + 128):,} bytes a token" in plan, "the trunk's cache and the draft layer's"
+    # In fixed point, the latent of each of the 79 layers has a float for its scale.
+    scales = 79 * 4 if re.search("AVX2|AVX_VNNI", run("devices").stdout) else 0
+    assert f"{95_232 + 2 * (576 + 128) + scales:,} bytes a token" in plan, "the trunk's cache and the draft layer's"
     assert re.search(r"experts +19,456 on disk.*\nexpert cache +4\d.\d GB of --memory 64.0 GB", plan)

@@ -23,6 +23,7 @@ constexpr Index kLoopTurns = 5;
 // English, and 9 in Chinese. A wrong suspicion costs only time.
 constexpr double kFewestColumns = 10;
 constexpr double kFewestUnspacedColumns = 5;
+// A shorter segment may be one slow word, so it is excused as much speech as would make no gap.
 constexpr double kSecondsToJudgeRate = 4;
 
 double mean_of(std::span<const float> values) {
@@ -33,7 +34,8 @@ double mean_of(std::span<const float> values) {
 bool has_too_few_words(const Segment& segment, double seconds) {
   std::string_view text = segment.text;
   const double fewest = is_unspaced(take_character(text)) ? kFewestUnspacedColumns : kFewestColumns;
-  return seconds >= kSecondsToJudgeRate && static_cast<double>(display_width(segment.text)) < fewest * seconds;
+  const double excused = seconds < kSecondsToJudgeRate ? seconds_of(kShortestGap) : 0;
+  return static_cast<double>(display_width(segment.text)) < fewest * (seconds - excused);
 }
 
 bool cut_loops(std::vector<Segment>& segments) {

@@ -108,15 +108,20 @@ TEST_F(TranscriptionTest, SilenceNeverReachesTheModel) {
   EXPECT_EQ(widest, 0);
 }
 
-// Each second's word is a segment.
+// Each word is a segment, which starts at its second and lasts for one, and for another at each kStretch after it.
+constexpr TokenId kStretch = 99;
+
 class WordEachSecond : public WholePieces {
  public:
   std::vector<Segment> read(std::span<const TokenId> generated, const Decoding& /*decoding*/) const override {
     std::vector<Segment> segments;
     for (double second = 0; const TokenId token : generated) {
-      if (token != kEos)
+      if (token == kStretch) {
+        ++segments.back().end;
+      } else if (token != kEos) {
         segments.push_back(
             {.start = second, .end = second + 1, .text = fmt::format("word{}.", token), .tokens = {token}});
+      }
       ++second;
     }
     return segments;
@@ -144,6 +149,14 @@ TEST(Verdict, SpeechWithNoWordsOrDoubtfulOnesIsAGap) {
   EXPECT_EQ(std::pair(verdict.gaps[0].from, verdict.gaps[0].to), std::pair(kSampleRate, 3 * kSampleRate));
   EXPECT_THAT(verdict.gaps[1].doubtful, ElementsAre(testing::Field(&Segment::text, "word7.")));
   EXPECT_EQ(verdict.sound.size(), 3);
+}
+
+TEST(Verdict, AWordThatIsStretchedOverAShortSentenceIsAGap) {
+  EXPECT_THAT(verdict_on({5, 6, 7}).gaps, testing::IsEmpty());
+  const Verdict verdict = verdict_on({5, 6, kStretch, 7});
+  ASSERT_EQ(verdict.gaps.size(), 1);
+  EXPECT_EQ(std::pair(verdict.gaps[0].from, verdict.gaps[0].to), std::pair(kSampleRate, 3 * kSampleRate));
+  EXPECT_THAT(verdict.gaps[0].doubtful, ElementsAre(testing::Field(&Segment::text, "word6.")));
 }
 
 TEST(Words, MarksStayWithTheirWordsAndEachChineseCharacterIsOne) {
