@@ -7,7 +7,7 @@
 //   floats_of(w), of a signed integer; half_of(w), of the F16 in its low bits; as_floats(w), of its bits
 //   look_up(table of 16, w), for each byte; look_up_low_nibbles(table, w), for each byte below 128
 //   gather(codebook, w)
-// Format<E>::codes(block, i) gives the codes of columns 8i to 8i + 7.
+// codes_of<E>(block, i) gives the codes of columns 8i to 8i + 7.
 
 // NOLINTBEGIN(misc-definitions-in-headers)
 #define GLOAM_FORMAT [[gnu::always_inline]] static inline
@@ -201,11 +201,13 @@ struct Format<Element::kMxfp4> : ByQuads<Element::kMxfp4> {
   GLOAM_FORMAT Words quad(const Block& block, int q) { return look_up(kLevels, quad_of_32(block, 0, q)); }
 };
 
-// The rest take eight levels at a time from a codebook, and their steps are odd. The scale is `Eighths` / 8 of the
-// stored one, which keeps steps and levels whole.
-template <int Eighths>
+// The rest take their levels from a codebook. index(block, n) says which entry comes n-th, and codes(block, i, entry)
+// adds the signs. Their steps are odd, and the scale is `Eighths` / 8 of the stored one, which keeps both whole.
+template <const auto& Entries, int Eighths, int EntriesPerOctet = 1>
 struct FromCodebook : PlainFormat {
   static constexpr bool kHasCodebook = true;
+  static constexpr const auto& kCodebook = Entries;
+  static constexpr int kEntriesPerOctet = EntriesPerOctet;
   GLOAM_FORMAT Floats scale(const Block& block) { return half_of(block.spare()) * all(Eighths / 8.0F); }
 };
 
@@ -234,86 +236,88 @@ alignas(16) inline constexpr Levels kIq2Levels = levels_about(43, {8, -8, 25, -2
 
 // Each group has a word of four entries, then one of their signs and its steps.
 template <>
-struct Format<Element::kIq2Xxs> : FromCodebook<1> {
+struct Format<Element::kIq2Xxs> : FromCodebook<kIq2XxsCodebook, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(bits(block[2 * group + 1], 28, 15)); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of_few(kIq2Levels, gather(kIq2XxsCodebook.data(), field(block, i / 4 * 2, 8, i % 4)) |
-                                        seven_signs(bits(block[i / 4 * 2 + 1], i % 4 * 7, 127)));
+  GLOAM_FORMAT Words index(const Block& block, int i) { return field(block, i / 4 * 2, 8, i % 4); }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return octet_of_few(kIq2Levels, entry | seven_signs(bits(block[i / 4 * 2 + 1], i % 4 * 7, 127)));
   }
 };
 
 // Sixteen bits for each entry and its signs, then the steps.
 template <>
-struct Format<Element::kIq2Xs> : FromCodebook<1> {
+struct Format<Element::kIq2Xs> : FromCodebook<kIq2XsCodebook, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 16, 4, group)); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of_few(kIq2Levels, gather(kIq2XsCodebook.data(), bits(block[i / 2], i % 2 * 16, 511)) |
-                                        seven_signs(bits(block[i / 2], i % 2 * 16 + 9, 127)));
+  GLOAM_FORMAT Words index(const Block& block, int i) { return bits(block[i / 2], i % 2 * 16, 511); }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return octet_of_few(kIq2Levels, entry | seven_signs(bits(block[i / 2], i % 2 * 16 + 9, 127)));
   }
 };
 
 // The entries' low bytes, the signs, the entries' high bits, and the steps.
 template <>
-struct Format<Element::kIq2S> : FromCodebook<1> {
+struct Format<Element::kIq2S> : FromCodebook<kIq2SCodebook, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 18, 4, group)); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    const Words index = field(block, 0, 8, i) | shifted_left(field(block, 16, 2, i), 8);
-    return octet_of_few(kIq2Levels, gather(kIq2SCodebook.data(), index) | eight_signs(field(block, 8, 8, i)));
+  GLOAM_FORMAT Words index(const Block& block, int i) {
+    return field(block, 0, 8, i) | shifted_left(field(block, 16, 2, i), 8);
+  }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return octet_of_few(kIq2Levels, entry | eight_signs(field(block, 8, 8, i)));
   }
 };
 
 // A byte for each four weights, then a word of signs and steps for each group.
 template <>
-struct Format<Element::kIq3Xxs> : FromCodebook<4> {
+struct Format<Element::kIq3Xxs> : FromCodebook<kIq3XxsCodebook, 4, 2> {
   alignas(16) static constexpr Levels kLevels = levels_about(31, {2, -2, 6, -6, 10, -10, 14, -14, 18, -18, 22, -22, 26,
                                                                   -26, 31, -31});
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(bits(block[16 + group], 28, 15)); }
-  GLOAM_FORMAT Words entry(const Block& block, int q) { return gather(kIq3XxsCodebook.data(), field(block, 0, 8, q)); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of(kLevels, entry(block, 2 * i) | shifted_left(entry(block, 2 * i + 1), 4) |
-                                 seven_signs(bits(block[16 + i / 4], i % 4 * 7, 127)));
+  GLOAM_FORMAT Words index(const Block& block, int q) { return field(block, 0, 8, q); }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return octet_of(kLevels, entry | seven_signs(bits(block[16 + i / 4], i % 4 * 7, 127)));
   }
 };
 
 // The entries' low bytes, their ninth bits, the signs, and the steps.
 template <>
-struct Format<Element::kIq3S> : FromCodebook<8> {
+struct Format<Element::kIq3S> : FromCodebook<kIq3SCodebook, 8, 2> {
   alignas(16) static constexpr Levels kLevels = levels_about(15, {1, -1, 3, -3, 5, -5, 7, -7, 9, -9, 11, -11, 13, -13,
                                                                   15, -15});
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 26, 4, group)); }
-  GLOAM_FORMAT Words entry(const Block& block, int q) {
-    return gather(kIq3SCodebook.data(), field(block, 0, 8, q) | shifted_left(field(block, 16, 1, q), 8));
+  GLOAM_FORMAT Words index(const Block& block, int q) {
+    return field(block, 0, 8, q) | shifted_left(field(block, 16, 1, q), 8);
   }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return octet_of(
-        kLevels, entry(block, 2 * i) | shifted_left(entry(block, 2 * i + 1), 4) | eight_signs(field(block, 18, 8, i)));
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return octet_of(kLevels, entry | eight_signs(field(block, 18, 8, i)));
   }
 };
 
 // IQ1's levels are -1, 0 and 1, and a bit moves all of an entry's by an eighth, up or down.
 alignas(16) inline constexpr Levels kIq1Levels = levels_about(9, {-7, -9, 1, -1, 9, 7});
 
-GLOAM_FORMAT Octet iq1_octet(Words low_byte, Words high_bits, Words moves_down) {
-  return octet_of_few(
-      kIq1Levels, gather(kIq1Codebook.data(), low_byte | shifted_left(high_bits, 8)) | moves_down * word(0x11111111));
+GLOAM_FORMAT Octet iq1_octet(Words entry, Words moves_down) {
+  return octet_of_few(kIq1Levels, entry | moves_down * word(0x11111111));
 }
 
 // The entries' low bytes, then 16 bits for each group: four times three high bits, its steps, and its move.
 template <>
-struct Format<Element::kIq1S> : FromCodebook<1> {
+struct Format<Element::kIq1S> : FromCodebook<kIq1Codebook, 1> {
   GLOAM_FORMAT Words of_group(const Block& block, int group, int shift, std::uint32_t mask) {
     return bits(block[8 + group / 2], group % 2 * 16 + shift, mask);
   }
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(of_group(block, group, 12, 7)); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return iq1_octet(field(block, 0, 8, i), of_group(block, i / 4, i % 4 * 3, 7), of_group(block, i / 4, 15, 1));
+  GLOAM_FORMAT Words index(const Block& block, int i) {
+    return field(block, 0, 8, i) | shifted_left(of_group(block, i / 4, i % 4 * 3, 7), 8);
+  }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return iq1_octet(entry, of_group(block, i / 4, 15, 1));
   }
 };
 
 // The entries' low bytes, and a nibble for each one's high bits and move. Then four times 16 bits, each with four steps
 // and a nibble of the scale.
 template <>
-struct Format<Element::kIq1M> : FromCodebook<1> {
+struct Format<Element::kIq1M> : FromCodebook<kIq1Codebook, 1> {
   GLOAM_FORMAT Floats scale(const Block& block) {
     return half_of(bits(block[12], 12, 0xF) | bits(block[12], 24, 0xF0) | bits(block[13], 4, 0xF00) |
                    bits(block[13], 16, 0xF000)) *
@@ -322,10 +326,33 @@ struct Format<Element::kIq1M> : FromCodebook<1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) {
     return odd(bits(block[12 + group / 8], group / 4 % 2 * 16 + group % 4 * 3, 7));
   }
-  GLOAM_FORMAT Octet codes(const Block& block, int i) {
-    return iq1_octet(field(block, 0, 8, i), bits(block[8 + i / 8], i % 8 * 4, 7), field(block, 8, 1, 4 * i + 3));
+  GLOAM_FORMAT Words index(const Block& block, int i) {
+    return field(block, 0, 8, i) | shifted_left(bits(block[8 + i / 8], i % 8 * 4, 7), 8);
+  }
+  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
+    return iq1_octet(entry, field(block, 8, 1, 4 * i + 3));
   }
 };
+
+template <Element E>
+struct GatheredEntries {
+  GLOAM_FORMAT Words entry(const Block& block, int n) {
+    return gather(Format<E>::kCodebook.data(), Format<E>::index(block, n));
+  }
+};
+
+// A kernel may have a faster way to the entries of a codebook.
+template <Element E, class Entries = GatheredEntries<E>>
+GLOAM_FORMAT Octet codes_of(const Block& block, int i, const Entries& entries = {}) {
+  using Of = Format<E>;
+  if constexpr (!Of::kHasCodebook) {
+    return Of::codes(block, i);
+  } else if constexpr (Of::kEntriesPerOctet == 1) {
+    return Of::codes(block, i, entries.entry(block, i));
+  } else {
+    return Of::codes(block, i, entries.entry(block, 2 * i) | shifted_left(entries.entry(block, 2 * i + 1), 4));
+  }
+}
 
 #undef GLOAM_FORMAT
 // NOLINTEND(misc-definitions-in-headers)

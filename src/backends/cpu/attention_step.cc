@@ -125,8 +125,8 @@ BlockLayout block_layout(const op::Attention& attention, Precision precision) {
   const BlockLayout layout{.precision = std::max(precision, Precision::kBf16),
                            .head_size = attention.head_size,
                            .has_spans = attention.cache != CacheMode::kNone};
-  // One scale for all of a key's channels suits an encoder, whereas a decoder's keys can have a few that dwarf the rest.
-  // A model that asks for floats keeps them.
+  // One scale for all of a key's channels suits an encoder, whereas a decoder's keys can have a few that dwarf the
+  // rest. A model that asks for floats keeps them.
   return attention.cache == CacheMode::kNone && precision <= Precision::kInt8 ? fixed_where_faster(layout) : layout;
 }
 

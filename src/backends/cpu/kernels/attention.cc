@@ -101,16 +101,22 @@ struct Vectors {
 };
 
 // The scores of a strip of keys in fixed point, whose rotated channels, if it has any, are bf16.
-HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, const float* key_scales) {
+HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, fixed_point::Prefetcher& prefetcher,
+                            const float* key_scales) {
   const Index fixed = layout.value_size;
   const Index rotated = std::exchange(tile.depth, fixed) - fixed;
-  fixed_point::multiply</*ByKey=*/true>(tile, rows, key_scales);
+  fixed_point::multiply</*ByKey=*/true>(tile, rows, prefetcher, key_scales);
   if (rotated == 0) return;
   multiply_strip<Precision::kBf16>(
       {tile.inputs + fixed * 4, tile.input_stride, tile.strip + fixed / 2 * kStripStepBytes, rotated, tile.sums,
        tile.sum_stride, /*accumulate=*/true},
       rows);
 }
+
+struct Block {
+  const std::byte* strips;
+  std::span<const std::byte> upcoming;  // What the next block will be gathered from, if that is known.
+};
 
 // The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
 template <Precision Form, bool OnAmx, class BlockAt>
@@ -131,7 +137,9 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    const std::byte* block = block_at(start);
+    const auto [block, upcoming] = block_at(start);
+    const Index passes = ceil_div(count, kRows) * (kBlockKeys + channels) / kStripWidth * fixed_point::kPasses;
+    fixed_point::Prefetcher prefetcher{upcoming.data(), round_up(ceil_div(std::ssize(upcoming), passes), 64)};
     const auto* key_scales = reinterpret_cast<const float*>(block + layout.key_scales_offset());
     const auto* value_scales = reinterpret_cast<const float*>(block + layout.value_scales_offset());
     for (Index first = 0; first < count; first += kRows) {
@@ -144,7 +152,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
         const Tile tile{
             prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys};
         if (is_fixed) {
-          score_fixed(layout, tile, rows, key_scales + key);
+          score_fixed(layout, tile, rows, prefetcher, key_scales + key);
         } else {
           multiplier.multiply(tile, rows);
         }
@@ -159,7 +167,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
         const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
         const Tile tile{weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true};
         if (is_fixed) {
-          fixed_point::multiply</*ByKey=*/false>(tile, rows);
+          fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher);
         } else {
           multiplier.multiply(tile, rows);
         }
@@ -207,7 +215,7 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch, OneSpan only) {
-  const auto block_at = [&](Index start) { return pages[start / kBlockKeys] + offset; };
+  const auto block_at = [&](Index start) { return Block{pages[start / kBlockKeys] + offset}; };
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }
@@ -218,7 +226,11 @@ void gather_rows(const BlockLayout& layout, const std::byte* const* rows, Index 
     hn::StoreU(words, kU32, reinterpret_cast<std::uint32_t*>(target));
   };
   std::byte* out = block + key / kStripWidth * layout.key_strip_bytes() + key % kStripWidth * 4;
+  // Reading rows side by side hides from the processor that the next ones follow them.
+  const bool are_in_turn = rows[kLanes - 1] == rows[0] + (kLanes - 1) * layout.key_bytes();
   for (Index at = 0, end = layout.key_bytes(); at < end; at += 16) {
+    for (Index line = 0; are_in_turn && line < 16 * kLanes; line += 64)
+      __builtin_prefetch(rows[kLanes - 1] + end + at * kLanes + line);
     Words words[4];
     load_transposed([&](Index r) { return rows[r] + at; }, words);
     for (const Words word : words) put(word, std::exchange(out, out + kStripStepBytes));
@@ -266,7 +278,8 @@ void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, 
       }
       gather_rows(layout, rows, key, block);
     }
-    return block;
+    if (positions != nullptr || start + kBlockKeys >= visible) return Block{block};
+    return Block{block, std::span<const std::byte>(pages[start / kBlockKeys + 1], layout.page_of_rows_bytes())};
   };
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);

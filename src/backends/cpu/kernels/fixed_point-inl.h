@@ -73,12 +73,27 @@ HWY_INLINE void encode_weights(std::byte* row, Index count, const float* value_s
   encode_inputs(row, count, scale_for(hn::ReduceSum(kF32, sums)));
 }
 
+// Fetches some memory a few lines at a time, in the pauses of other work. More at once would stall that work.
+struct Prefetcher {
+  const std::byte* next = nullptr;
+  Index bytes_at_once = 0;
+
+  HWY_INLINE void fetch_some() {
+    for (Index at = 0; at < bytes_at_once; at += 64) __builtin_prefetch(next + at, 0, /*second level*/ 2);
+    next += bytes_at_once;
+  }
+};
+
+// A tile takes so many passes, and fetches before each.
+inline constexpr Index kPasses = kStripWidth / (2 * kLanes);
+
 // With `ByKey`, the strip's outputs have scales and the sums start afresh. Without, they are added to.
 template <int Rows, bool ByKey>
-HWY_NOINLINE void multiply_tile(const Tile& given, const float* key_scales) {
+HWY_NOINLINE void multiply_tile(const Tile& given, Prefetcher& prefetcher, const float* key_scales) {
   const Tile tile = given;
   constexpr int kVectors = 2;
   for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
+    prefetcher.fetch_some();
     Ints sums[Rows][kVectors];
     for (int r = 0; r < Rows; ++r) {
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kI32);
@@ -112,9 +127,9 @@ HWY_NOINLINE void multiply_tile(const Tile& given, const float* key_scales) {
 
 // At most `Rows` input rows times a strip of codes, which lie as a bf16 strip's values do.
 template <bool ByKey, int Rows = kFloatTileRows>
-HWY_INLINE void multiply(const Tile& tile, Index rows, const float* key_scales = nullptr) {
-  if (rows == Rows) return multiply_tile<Rows, ByKey>(tile, key_scales);
-  if constexpr (Rows > 1) multiply<ByKey, Rows - 1>(tile, rows, key_scales);
+HWY_INLINE void multiply(const Tile& tile, Index rows, Prefetcher& prefetcher, const float* key_scales = nullptr) {
+  if (rows == Rows) return multiply_tile<Rows, ByKey>(tile, prefetcher, key_scales);
+  if constexpr (Rows > 1) multiply<ByKey, Rows - 1>(tile, rows, prefetcher, key_scales);
 }
 
 }  // namespace gloam::cpu::HWY_NAMESPACE::fixed_point

@@ -53,6 +53,55 @@ HWY_INLINE Words look_up_low_nibbles(const std::array<std::uint8_t, 16>& table, 
 
 #include "weights/block_formats-inl.h"
 
+// The entries of a codebook that a vector's blocks name, if their type has one.
+template <Element E>
+struct Entries : GatheredEntries<E> {
+  HWY_INLINE explicit Entries(const Block& /*block*/) {}
+};
+
+#if HWY_TARGET == HWY_AVX2 && !defined(GLOAM_DOT_PRODUCTS)
+// On processors that have only AVX2, a gather costs more than loading a vector for each lane and blending them. That
+// takes a codebook with each entry repeated in all lanes, which must still fit the first-level cache.
+template <Element E>
+  requires(Format<E>::kCodebook.size() <= 512)
+struct Entries<E> {
+  using Of = Format<E>;
+  static constexpr int kEntries = block_type_of(E)->shape.columns / 8 * Of::kEntriesPerOctet;
+
+  HWY_INLINE explicit Entries(const Block& block) : repeated(repeated_codebook()) {
+#pragma GCC unroll 64
+    for (int n = 0; n < kEntries; ++n) hn::Store(Of::index(block, n) * word(sizeof(Words)), kU32, offsets[n]);
+    asm("" : "+m"(offsets));  // Or the compiler would take each out of its vector, which is slower than loading it.
+  }
+
+  HWY_INLINE Words entry(const Block& /*block*/, int n) const { return blend<kLanes - 1>(offsets[n]); }
+
+  template <int Lane>
+  HWY_INLINE Words blend(const std::uint32_t* at) const {
+    const Words& loaded = *reinterpret_cast<const Words*>(repeated + at[Lane]);
+    if constexpr (Lane == 0) {
+      return loaded;
+    } else {
+      Words lanes = blend<Lane - 1>(at);
+      asm("vpblendd %2, %1, %0, %0" : "+x"(lanes.raw) : "m"(loaded), "i"(1 << Lane));
+      return lanes;
+    }
+  }
+
+  static HWY_NOINLINE const std::byte* repeated_codebook() {
+    static const auto vectors = []() HWY_ATTR {
+      std::array<Words, Of::kCodebook.size()> each;
+      for (std::size_t i = 0; i < each.size(); ++i) each[i] = word(Of::kCodebook[i]);
+      return each;
+    }();
+    return reinterpret_cast<const std::byte*>(vectors.data());
+  }
+
+  const std::byte* repeated;
+  HWY_ALIGN std::uint32_t offsets[kEntries][kLanes];
+};
+#endif
+
 inline constexpr Index kBlockPrefetchBytes = 4096;
 
 // A vector's blocks, unpacked in registers as they are used.
@@ -63,12 +112,14 @@ struct PackedBlock {
   static constexpr Index kBytes = kStripWidth * kBlockTypes[I].bytes;
 
   HWY_INLINE PackedBlock(const std::byte* bytes, Index lane)
-      : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()} {}
+      : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()}, entries(block) {}
 
   HWY_INLINE Floats scale(int /*vector*/) const { return Of::scale(block); }
   HWY_INLINE Words steps(int group, int /*vector*/) const { return tile_steps<kShape>(Of::steps(block, group)); }
   HWY_INLINE Floats minimum(int group, int /*vector*/) const { return Of::minimum(block, group); }
-  HWY_INLINE Octet codes(int octet, int /*vector*/) const { return Of::codes(block, octet); }
+  HWY_INLINE Octet codes(int octet, int /*vector*/) const {
+    return codes_of<kBlockTypes[I].element>(block, octet, entries);
+  }
 
   // Each group of each vector fetches its share of what follows, so memory is read in order and at an even pace.
   HWY_INLINE void prefetch(int group) const {
@@ -81,6 +132,7 @@ struct PackedBlock {
   }
 
   Block block;
+  Entries<kBlockTypes[I].element> entries;
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE
