@@ -17,6 +17,8 @@ include(GNUInstallDirs)
 
 # Where a multiplication and an addition are fused is the kernels' decision, since results must not depend on inlining.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+# Protobuf names some 80 libraries. Left out here, they come after the C and C++ libraries in the loader's search.
+add_link_options(LINKER:--as-needed)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
