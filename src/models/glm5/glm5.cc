@@ -34,13 +34,18 @@ class Glm5 {
     for (Index index = 0; index < config_.layers; ++index) {
       const Scope layer = layers_ / index;
       const Rows rows{norm(layer / "input_layernorm", h), angles};
-      const Value low_rank = low_rank_queries(layer, rows.x);
+      // After the last layer nothing reads the other rows, so they only fill its cache. A selection has all the rows.
+      const bool is_last = index + 1 == config_.layers && !config_.has_draft_layer;
+      const bool chooses_early = is_last && !config_.indexer;
+      const Rows queries = chooses_early ? Rows{chosen_rows(rows.x), chosen_rows(angles)} : rows;
+      const Value low_rank = low_rank_queries(layer, queries.x);
       if (config_.indexer && config_.indexer->is_full[index] && !lacks_indexer()) {
         selection = named(select(layer, *config_.indexer, rows, rows, low_rank),
                           fmt::format("decoder.layers.{}.selection", index));
       }
-      h = h + attend(layer, rows, rows, low_rank, selection);
-      if (index + 1 == config_.layers && !config_.has_draft_layer) h = chosen_rows(h);  // Nothing reads the others.
+      if (chooses_early) h = chosen_rows(h);
+      h = h + attend(layer, rows, queries, low_rank, selection);
+      if (is_last) h = chosen_rows(h);
       if (config_.is_dense[index]) {
         h = h + gated_feed_forward(layer / "mlp", norm(layer / "post_attention_layernorm", h), config_.dense_size,
                                    config_.moe.activation, Bias::kWithout);
