@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,18 @@ def stage(title: str, model: Path, name: str, tokens: int, *more: object) -> Wor
     return f"{title}, {name} {tokens}", call, [f"{name}_tok_s"]
 
 
+def speaker_for_any_release(setting: Setting) -> Path:
+    """The first release refuses a key of the published speech tokenizer, which the timed stages do not use."""
+    folder = setting.work / "glm-tts-for-releases"
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(save_glm_tts(setting.work / "glm-tts-random", FULL).resolve(), folder, copy_function=os.symlink)
+    path = folder / "speech_tokenizer/config.json"
+    config = json.loads(path.read_bytes()) | {"quantize_causal_block_size": None}
+    path.unlink()
+    path.write_text(json.dumps(config), encoding="utf-8")
+    return folder
+
+
 def works(setting: Setting) -> Iterator[Work]:
     yield "GLM-ASR's encoder", ["bench", "-m", random_model(setting), "--stages", "encoder"], ["encoder_s"]
     for size, recording in (("small", setting.recording), ("small", setting.clip), ("base", setting.clip)):
@@ -34,7 +47,7 @@ def works(setting: Setting) -> Iterator[Work]:
     streaming = Streaming(setting, 2)
     for name, tokens in (("prefill", 512), ("decode", DECODED)):
         yield stage("GLM-5.2's widths", streaming.folder, name, tokens, "--memory", f"{streaming.budget}G")
-    speaker = save_glm_tts(setting.work / "glm-tts-random", FULL)
+    speaker = speaker_for_any_release(setting)
     yield "GLM-TTS", ["bench", "-m", speaker], ["prefill_s", "decode_s", "flow_s", "vocoder_s"]
 
 
