@@ -49,9 +49,7 @@ template <BlockShape Shape>
 HWY_INLINE Words tile_steps(Words steps) {
   if (!sums_narrow(Shape)) return steps;
   alignas(16) static constexpr std::uint8_t kLowHalves[16] = {0, 1, 0, 1, 4, 5, 4, 5, 8, 9, 8, 9, 12, 13, 12, 13};
-  Codes low_halves = hn::LoadDup128(kU8, kLowHalves);
-  keep_in_register(low_halves);  // Or the compiler makes two shuffles of it.
-  return hn::BitCast(kU32, hn::TableLookupBytes(hn::BitCast(kU8, steps), low_halves));
+  return hn::BitCast(kU32, hn::TableLookupBytes(hn::BitCast(kU8, steps), hn::LoadDup128(kU8, kLowHalves)));
 }
 
 template <BlockShape Shape>
