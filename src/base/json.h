@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@
 namespace gloam {
 
 inline constexpr TokenId kMaxTokenId = 1 << 22;
+
+struct JsonNode;
 
 class JsonError : public Error {
  public:
@@ -30,7 +33,7 @@ class Json {
 
   // `source` names the text in errors.
   static Json parse(std::string_view text, std::string source);
-  static Json of(nlohmann::json value, std::string source);
+  static Json of(const nlohmann::json& value, std::string source);
   static Json read(const fs::path& path);
   static Json read_if_present(const fs::path& path);
 
@@ -71,13 +74,15 @@ class Json {
  private:
   struct Document;
 
-  Json(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path);
-  Json member(std::string_view key, const nlohmann::json* value) const;
-  void expect(bool holds, std::string_view kind) const;
+  explicit Json(const std::shared_ptr<const Document>& document);
+  Json at(const JsonNode& node) const;
+  const JsonNode* node() const { return absent_keys_.empty() ? nearest_ : nullptr; }
+  std::span<const JsonNode> members() const;
+  [[noreturn]] void reject_kind(std::string_view wanted) const;
 
   std::shared_ptr<const Document> document_;
-  const nlohmann::json* value_ = nullptr;
-  std::string path_;
+  const JsonNode* nearest_ = nullptr;     // This value, or the last one on the way to it that the document has.
+  std::vector<std::string> absent_keys_;  // The rest of that way.
 };
 
 // The text as a JSON string, with its quotes. Bytes that are not UTF-8, as a file's name may have, become U+FFFD.

@@ -52,10 +52,11 @@ std::array<std::string, 2> parts_of(const Json& merge) {
 }  // namespace
 
 BytePairs::BytePairs(const Json& model) : whole_words_first_(model["ignore_merges"].boolean_or(false)) {
+  const std::vector<Json> merges = model["merges"].items();
+  ids_.reserve(merges.size() + byte_ids_.size());  // Any longer token is made by a merge.
   model["vocab"].for_each_member(
       [&](const std::string& spelling, const Json& id) { ids_.emplace(bytes_spelled_by(spelling), id.token()); });
   find_bytes();
-  const std::vector<Json> merges = model["merges"].items();
   merges_.reserve(merges.size());
   for (int rank = 0; rank < std::ssize(merges); ++rank) {
     const auto id_of = [&](const std::string& bytes) {

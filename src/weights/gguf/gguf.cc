@@ -50,7 +50,7 @@ class HeaderReader {
       const std::string key = text();
       settings[key] = value(number<std::uint32_t>());
     }
-    Gguf gguf{Json::of(std::move(settings), path()), {}, file_->stamp()};
+    Gguf gguf{Json::of(settings, path()), {}, file_->stamp()};
     for (Index left = tensor_count; left > 0; --left) gguf.tensors.push_back(tensor());
     const Index data_start = round_up(position_, gguf.settings["general.alignment"].size_or(32));
     for (StoredTensor& tensor : gguf.tensors) {

@@ -52,7 +52,7 @@ Json gguf_tokenizer(const Json& settings, const std::string& source) {
     }
     ++id;
   }
-  return Json::of(std::move(tokenizer), "the tokenizer of " + source);
+  return Json::of(tokenizer, "the tokenizer of " + source);
 }
 
 }  // namespace gloam

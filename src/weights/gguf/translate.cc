@@ -78,7 +78,7 @@ Json config_of(const Gguf& gguf, const GgufDialect& dialect) {
   for (const Json& id : gguf.settings["tokenizer.ggml.eos_token_ids"].items())
     config["eos_token_id"].push_back(id.token());
   dialect.add_config(header, config);
-  return Json::of(std::move(config), table->file->path());
+  return Json::of(config, table->file->path());
 }
 
 std::vector<StoredTensor> tensors_of(const Gguf& gguf, ModuleNames names) {
@@ -140,7 +140,7 @@ Json gguf_generation_config(const Json& settings, const std::string& source) {
   }
   if (config.contains("temperature")) config["do_sample"] = true;
   if (const Json top_k = settings["general.sampling.top_k"]) config["top_k"] = top_k.integer(-1, kMaxTokenId);
-  return Json::of(std::move(config), source);
+  return Json::of(config, source);
 }
 
 }  // namespace gloam

@@ -49,6 +49,29 @@ TEST(Files, NamesThatLeaveAFolderAreRecognised) {
   for (const char* name : {"", "/etc/passwd", "..", "a/../../b"}) EXPECT_FALSE(stays_inside(name)) << name;
 }
 
+TEST(Json, ErrorsNameTheWayThroughListsAndAbsentKeys) {
+  const Json json = Json::parse(R"({"b": [1, {"c": [[], [null, "x"]]}], "a": {}})", "a.json");
+  const std::vector<Json> inner = json["b"].items()[1]["c"].items()[1].items();
+  EXPECT_THAT([&] { inner[1].number(); }, fails_with(R"(a.json: b[1].c[1][1] should be a number, but is "x")"));
+  EXPECT_THAT([&] { inner[0]["d"]["e"].string(); }, fails_with("a.json: b[1].c[1][0].d.e is missing"));
+  EXPECT_THAT([&] { json["a"].items(); }, fails_with("a.json: a should be a list, but is an object"));
+  EXPECT_THAT([&] { json.boolean(); }, fails_with("a.json: the content should be true or false"));
+}
+
+TEST(Json, MembersComeInTheOrderOfTheirKeysAndTheLastOfAKeyCounts) {
+  std::string members;
+  Json::parse(R"({"b": 1, "": 2, "\u00e9": 3, "a": 4, "b": 5, "a": 6, "b": 7})", "a.json")
+      .for_each_member(
+          [&](const std::string& key, const Json& value) { members += key + std::to_string(value.size()); });
+  EXPECT_EQ(members, "2a6b7é3");
+}
+
+TEST(Json, OnlyARangeOfAllBitsTakesTheLargestUnsignedNumbers) {
+  const Json largest = Json::parse("18446744073709551615", "a.json");
+  EXPECT_EQ(largest.integer(INT64_MIN, INT64_MAX), -1);
+  EXPECT_THAT([&] { largest.integer(-1, 9); }, fails_with("from -1 to 9, but is 18446744073709551615"));
+}
+
 TEST(Json, ErrorsNameTheFileAndTheKey) {
   const Json json = Json::parse("\uFEFF{\"text\": {\"size\": -3}}\r\n", "config.json");
   EXPECT_THAT([&] { json["text"]["size"].size(); }, fails_with("config.json: text.size should be a whole number"));
