@@ -11,6 +11,7 @@ from bench.contest import Setting, contest
 from bench.hearing import random_model
 from bench.thinking import DECODED, Streaming
 from reference.checkpoints import download, save_full_size_llama
+from reference.folders import edit_json, linked_copy
 from reference.glm_tts import FULL, save_glm_tts
 from reference.processes import measure
 from reference.speech import GLOAM
@@ -28,11 +29,8 @@ def speaker_for_any_release(setting: Setting) -> Path:
     """The first release refuses a key of the published speech tokenizer, which the timed stages do not use."""
     folder = setting.work / "glm-tts-for-releases"
     shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(save_glm_tts(setting.work / "glm-tts-random", FULL).resolve(), folder, copy_function=os.symlink)
-    path = folder / "speech_tokenizer/config.json"
-    config = json.loads(path.read_bytes()) | {"quantize_causal_block_size": None}
-    path.unlink()
-    path.write_text(json.dumps(config), encoding="utf-8")
+    linked_copy(save_glm_tts(setting.work / "glm-tts-random", FULL).resolve(), folder)
+    edit_json(folder / "speech_tokenizer/config.json", quantize_causal_block_size=None)
     return folder
 
 

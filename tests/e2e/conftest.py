@@ -13,9 +13,10 @@ import torch
 import transformers
 
 from downloads import downloaded
-from harness import SHARED, edit_json
+from harness import SHARED
 from loopback_hub import loopback_hub
 from reference.checkpoints import download
+from reference.folders import edit_json
 from reference.glm_tts import TINY as TINY_TTS
 from reference.glm_tts import save_glm_tts
 from reference.piper import PIPER_VOICES, download_piper

@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import subprocess
 import tempfile
 import time
@@ -104,13 +103,3 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
-
-
-def edit_json(path, **changes):
-    content = json.loads(path.read_text()) if path.exists() else {}
-    path.unlink(missing_ok=True)  # It may be a link into a cache.
-    path.write_text(json.dumps({**content, **changes}))
-
-
-def linked_copy(model, folder):
-    return shutil.copytree(model, folder, copy_function=os.symlink)

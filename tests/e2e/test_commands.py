@@ -9,8 +9,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from harness import edit_json, failure, linked_copy, run, typed_into
+from harness import failure, run, typed_into
 from reference.checkpoints import save_checkpoint
+from reference.folders import edit_json, linked_copy
 
 
 def test_sampling_follows_the_seed(smollm2):

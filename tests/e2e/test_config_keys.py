@@ -8,8 +8,9 @@ import subprocess
 
 import pytest
 
-from harness import edit_json, linked_copy, start
+from harness import start
 from reference import tts_cases
+from reference.folders import edit_json, linked_copy
 from reference.speech import read_audio, write_wav
 from speaking import BRIEF
 from tiny import SOME_IDS

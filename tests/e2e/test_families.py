@@ -7,8 +7,9 @@ from functools import partial
 import pytest
 import torch
 
-from harness import edit_json, failure, largest_difference, run, trace
+from harness import failure, largest_difference, run, trace
 from packages import CachedDecoder, export
+from reference.folders import edit_json
 from reference.gguf_files import Type, save_family_gguf
 from reference.glm5 import as_fp8
 from test_glm_chat import scripted

@@ -7,8 +7,9 @@ import pytest
 import torch
 import transformers
 
-from harness import correlation, edit_json, failure, largest_difference, probe, run, trace
+from harness import correlation, failure, largest_difference, probe, run, trace
 from reference import codebooks
+from reference.folders import edit_json
 from reference.gguf_files import Type, save_glm_gguf, save_llama_gguf
 from reference.glm5 import as_colibri, as_fp8, tensor_shapes
 from tiny import EXACT, LLAMA3_ROPE, SOME_IDS, TinyLlama

@@ -15,8 +15,9 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 
 from downloads import downloaded
-from harness import edit_json, failure, linked_copy, run, start, wait_until
+from harness import failure, run, start, wait_until
 from loopback_hub import MODEL
+from reference.folders import edit_json, linked_copy
 from tiny import TinyLlama
 
 

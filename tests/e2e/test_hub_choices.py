@@ -8,8 +8,9 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 
-from harness import DUSK_WORDS, edit_json, failure, linked_copy, plain_words, run
+from harness import DUSK_WORDS, failure, plain_words, run
 from loopback_hub import MODEL
+from reference.folders import edit_json, linked_copy
 from reference.tts_cases import SAMPLE
 from speaking import BRIEF, spoken
 

@@ -9,8 +9,9 @@ import zipfile
 import onnx
 import pytest
 
-from harness import DUSK_WORDS, failure, linked_copy, run
+from harness import DUSK_WORDS, failure, run
 from packages import export
+from reference.folders import linked_copy
 from reference.published import GLM_52
 from reference.speech import ROOT
 from speaking import BRIEF

@@ -8,8 +8,9 @@ import jsonschema
 import pytest
 import yaml
 
-from harness import edit_json, failure, run
+from harness import failure, run
 from packages import export, metadata
+from reference.folders import edit_json
 
 WORKFLOW = "pipeline/workflow/"
 TOKENS = "package/tokenizer/special_tokens"

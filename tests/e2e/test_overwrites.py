@@ -6,8 +6,9 @@ import shutil
 import pytest
 from safetensors.torch import load_file
 
-from harness import DUSK_WORDS, failure, linked_copy, run
+from harness import DUSK_WORDS, failure, run
 from packages import contents
+from reference.folders import linked_copy
 from reference.tts_cases import SAMPLE
 from speaking import BRIEF
 

@@ -8,9 +8,10 @@ import signal
 import onnx
 import pytest
 
-from harness import edit_json, failure, linked_copy, run, start, wait_until
+from harness import failure, run, start, wait_until
 from loopback_hub import MODEL, loopback_hub
 from packages import contents, export
+from reference.folders import edit_json, linked_copy
 from tiny import TinyLlama
 
 

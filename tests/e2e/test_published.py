@@ -8,8 +8,9 @@ import resource
 import gguf
 import pytest
 
-from harness import edit_json, failure, run
+from harness import failure, run
 from reference import published
+from reference.folders import edit_json
 from reference.glm_tts import FULL, encoder_config, llama_config
 from reference.listings import (
     Listed,

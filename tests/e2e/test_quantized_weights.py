@@ -8,9 +8,10 @@ import onnx
 import pytest
 import torch
 
-from harness import correlation, edit_json, failure, largest_difference, linked_copy, trace
+from harness import correlation, failure, largest_difference, trace
 from packages import CachedDecoder, export
 from reference.checkpoints import save_checkpoint
+from reference.folders import edit_json, linked_copy
 from tiny import EXACT, SOME_IDS, TinyLlama
 
 TABLE, HEAD = "model.embed_tokens.weight", "lm_head.weight"

@@ -12,8 +12,9 @@ import pydantic
 import pytest
 from tokenizers import Tokenizer
 
-from harness import failure, linked_copy, probes, run
+from harness import failure, probes, run
 from random_schemas import Schemas
+from reference.folders import linked_copy
 from serving import CHAT, serving, user
 from tiny_glm5 import ID
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from harness import edit_json, linked_copy
+from reference.folders import edit_json, linked_copy
 from serving import CHAT, TEXT, serving, user
 from test_glm_chat import HISTORY, TOOLS, rendered, scripted
 from tiny_glm5 import ID

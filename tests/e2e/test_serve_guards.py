@@ -6,7 +6,8 @@ import re
 import openai
 import pytest
 
-from harness import failure, linked_copy
+from harness import failure
+from reference.folders import linked_copy
 from serving import BRIEF, CHAT, FORM, SPEECH, TEXT, TRANSCRIPTIONS, form, serving, user
 
 

@@ -7,7 +7,8 @@ from collections import OrderedDict
 import pytest
 import torch
 
-from harness import edit_json, failure, linked_copy
+from harness import failure
+from reference.folders import edit_json, linked_copy
 from reference.glm_tts import TINY, TOKENIZER
 from speaking import BRIEF, spoken
 

@@ -8,8 +8,9 @@ import jinja2
 import pytest
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
-from harness import SHARED, failure, linked_copy, probe, probes, run
+from harness import SHARED, failure, probe, probes, run
 from random_schemas import Schemas
+from reference.folders import linked_copy
 from serving import serving, user
 from tiny_glm5 import ID
 

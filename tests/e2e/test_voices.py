@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from harness import DUSK_WORDS, edit_json, failure, linked_copy, plain_words, run, start
+from harness import DUSK_WORDS, failure, plain_words, run, start
+from reference.folders import edit_json, linked_copy
 from reference.speech import RATE, read_audio, write_wav
 from reference.tts_cases import SAMPLE
 from speaking import BRIEF, spoken
