@@ -7,7 +7,7 @@
 //   floats_of(w), of a signed integer; half_of(w), of the F16 in its low bits; as_floats(w), of its bits
 //   look_up(table of 16, w), for each byte; look_up_low_nibbles(table, w), for each byte below 128
 //   gather(codebook, w)
-// codes_of<E>(block, i) gives the codes of columns 8i to 8i + 7.
+// codes_of<Format<E>>(block, i, entries) gives the codes of columns 8i to 8i + 7.
 
 // NOLINTBEGIN(misc-definitions-in-headers)
 #define GLOAM_FORMAT [[gnu::always_inline]] static inline
@@ -342,9 +342,8 @@ struct GatheredEntries {
 };
 
 // A kernel may have a faster way to the entries of a codebook.
-template <Element E, class Entries = GatheredEntries<E>>
-GLOAM_FORMAT Octet codes_of(const Block& block, int i, const Entries& entries = {}) {
-  using Of = Format<E>;
+template <class Of, class Entries>
+GLOAM_FORMAT Octet codes_of(const Block& block, int i, const Entries& entries) {
   if constexpr (!Of::kHasCodebook) {
     return Of::codes(block, i);
   } else if constexpr (Of::kEntriesPerOctet == 1) {

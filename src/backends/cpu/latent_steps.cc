@@ -132,7 +132,7 @@ class LatentAttentionStep : CachingStep {
       : CachingStep(graph, node, precision, index, pool), heads_(channels_of(graph, node, 0) / layout_.value_size) {}
 
   void operator()(Frame& frame) {
-    frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_) + gathering_bytes(layout_));
+    frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_) + layout_.block_bytes());
     auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
     append_keys(frame, [&](Index row, std::byte* page, Index slot) {
       join(frame.row(keys(), row), frame.row(input(3), row), joined);

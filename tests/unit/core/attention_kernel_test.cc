@@ -105,7 +105,7 @@ Matrix attend_to_strewn(const BlockLayout& layout, const Matrix& queries, const 
   std::vector<Query> list(queries.rows);
   for (Index q = 0; q < queries.rows; ++q) list[q] = {queries.row(q), out.row(q), keys.rows - queries.rows + q + 1};
   attend_gathered(layout, list, pages.data(), positions.data(),
-                  Pages(scratch_bytes(layout) + gathering_bytes(layout)).data());
+                  Pages(scratch_bytes(layout) + layout.block_bytes()).data());
   return out;
 }
 

@@ -15,11 +15,10 @@ inline constexpr Index kMaxQueries = 64;
 // share the keys of one query, and the result is the same as from one thread.
 inline constexpr Index kSpanKeys = 2 * kBlockKeys;
 
-// What a thread needs to attend to blocks, and how much more to gather them first.
+// What a thread needs to attend to blocks.
 inline Index scratch_bytes(const BlockLayout& layout) {
   return kMaxQueries * (layout.channels() + 2 * layout.partial_floats()) * 4;
 }
-inline Index gathering_bytes(const BlockLayout& layout) { return layout.block_bytes(); }
 
 struct Query {
   const float* values;  // [head size]
@@ -41,7 +40,7 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
 void merge_spans(const BlockLayout& layout, std::span<const Query> queries, float* partials, Index stride);
 
 // Attends to the rows that store_key_row() wrote: those at `positions`, or the first ones if that is null.
-// `scratch` needs gathering_bytes() more.
+// `scratch` needs room for one block more.
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* scratch, OneSpan only = {});
 

@@ -195,6 +195,16 @@ void add_block_sums(const StripLayout& layout, std::byte* prepared) {
   visit_block_type(*layout.blocks, [&]<std::size_t I>() { add_sums<kBlockTypes[I].shape>(prepared, layout.depth()); });
 }
 
+// Turns a vector's blocks from their file's format into the strip's, in place.
+template <Element E>
+void arrange(std::byte* block, Index lane) {
+  constexpr BlockType kType = *block_type_of(E);
+  Words words[kType.words()];
+  StripFormat<E>::arrange({block, lane, kType.words(), kType.spare_bytes()}, words);
+  for (Index i = 0; i < kType.words(); ++i)
+    hn::StoreU(words[i], kU32, reinterpret_cast<std::uint32_t*>(block + i * kStripStepBytes) + lane);
+}
+
 void pack_whole_strip(const BlockType& type, const std::byte* rows, Index row_bytes, std::byte* strip) {
   for (Index lane = 0; lane < kStripWidth; lane += kLanes, rows += kLanes * row_bytes) {
     const std::byte* ahead = rows + kLanes * row_bytes;  // The rows that follow, as one sequential stream.
@@ -208,6 +218,7 @@ void pack_whole_strip(const BlockType& type, const std::byte* rows, Index row_by
         for (Index i = 0; i < 4; ++i)
           hn::StoreU(words[i], kU32, reinterpret_cast<std::uint32_t*>(block + (first + i) * kStripStepBytes) + lane);
       }
+      if (type.element == Element::kQ6K) arrange<Element::kQ6K>(block, lane);
       std::byte* spares = block + type.words() * kStripStepBytes;
       const std::byte* spare = rows + at + type.spare_at();
       for (Index r = 0; r < kLanes && type.spare_bytes() == 1; ++r) spares[lane + r] = spare[r * row_bytes];

@@ -84,14 +84,14 @@ struct Prefetcher {
   }
 };
 
-// A tile takes so many passes, and fetches before each.
-inline constexpr Index kPasses = kStripWidth / (2 * kLanes);
+// A tile takes passes of so many vectors, and fetches before each.
+inline constexpr int kVectors = 2;
+inline constexpr Index kPasses = kStripWidth / (kVectors * kLanes);
 
 // With `ByKey`, the strip's outputs have scales and the sums start afresh. Without, they are added to.
 template <int Rows, bool ByKey>
 HWY_NOINLINE void multiply_tile(const Tile& given, Prefetcher& prefetcher, const float* key_scales) {
   const Tile tile = given;
-  constexpr int kVectors = 2;
   for (Index lane = 0; lane < kStripWidth; lane += kVectors * kLanes) {
     prefetcher.fetch_some();
     Ints sums[Rows][kVectors];

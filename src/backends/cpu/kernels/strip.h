@@ -20,7 +20,7 @@
 namespace gloam::cpu {
 
 // Raise it whenever the same weights and layout would be packed into other bytes.
-inline constexpr int kPackingVersion = 3;
+inline constexpr int kPackingVersion = 4;
 
 inline constexpr Index kStripWidth = 32;
 inline constexpr Index kStripStepBytes = kStripWidth * 4;
