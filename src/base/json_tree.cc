@@ -5,19 +5,45 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <memory>
+#include <utility>
 #include <vector>
 
 namespace gloam {
 namespace {
 
 using nlohmann::json;
+using Arena = std::pmr::polymorphic_allocator<>;
 
 constexpr std::size_t kNamedKeyBytes = 200;
+
+std::string_view keep(std::string_view text, Arena arena) {
+  char* kept = arena.allocate_object<char>(text.size());
+  return {kept, text.copy(kept, text.size())};
+}
+
+JsonNode copy_of(const json& value, Arena arena) {
+  if (value.is_string()) return {.value = keep(value.get_ref<const std::string&>(), arena)};
+  if (value.is_boolean()) return {.value = value.get<bool>()};
+  if (value.is_number_float()) return {.value = value.get<double>()};
+  if (value.is_number_unsigned()) return {.value = value.get<std::uint64_t>()};
+  if (value.is_number()) return {.value = value.get<std::int64_t>()};
+  if (!value.is_structured()) return {};
+  const std::span children(arena.allocate_object<JsonNode>(value.size()), value.size());
+  auto source = value.begin();
+  for (JsonNode& child : children) {
+    std::construct_at(&child, copy_of(*source, arena));
+    if (value.is_object()) child.key = keep(source.key(), arena);
+    ++source;
+  }
+  return value.is_object() ? JsonNode{.value = JsonNode::Object{children}}
+                           : JsonNode{.value = JsonNode::Array{children}};
+}
 
 // Values wait on a stack until their array or object ends, and then move to the arena side by side.
 class Builder final : public nlohmann::json_sax<json> {
  public:
-  explicit Builder(std::pmr::memory_resource& arena) : arena_(&arena) {}
+  explicit Builder(Arena arena) : arena_(arena) {}
 
   const JsonNode& root() const { return stack_.front(); }
 
@@ -26,9 +52,9 @@ class Builder final : public nlohmann::json_sax<json> {
   bool number_integer(number_integer_t value) override { return push(value); }
   bool number_unsigned(number_unsigned_t value) override { return push(value); }
   bool number_float(number_float_t value, const string_t& /*text*/) override { return push(value); }
-  bool string(string_t& value) override { return push(keep(value)); }
+  bool string(string_t& value) override { return push(keep(value, arena_)); }
   bool binary(binary_t& /*value*/) override { return null(); }
-  bool key(string_t& key) override { return key_ = keep(key), true; }
+  bool key(string_t& key) override { return key_ = keep(key, arena_), true; }
   bool start_array(std::size_t /*size*/) override { return open(); }
   bool start_object(std::size_t /*size*/) override { return open(); }
   bool end_array() override { return close<JsonNode::Array>(inside()); }
@@ -40,26 +66,6 @@ class Builder final : public nlohmann::json_sax<json> {
   }
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const json::exception& /*error*/) override {
     return false;
-  }
-
-  void copy(const json& value) {
-    if (value.is_object()) {
-      open();
-      for (const auto& [key, member] : value.get_ref<const json::object_t&>()) key_ = keep(key), copy(member);
-      close<JsonNode::Object>(inside());
-    } else if (value.is_array()) {
-      open();
-      for (const json& item : value) copy(item);
-      end_array();
-    } else if (value.is_string()) {
-      push(keep(value.get_ref<const std::string&>()));
-    } else if (value.is_number_float()) {
-      push(value.get<double>());
-    } else if (value.is_number()) {
-      value.is_number_unsigned() ? push(value.get<std::uint64_t>()) : push(value.get<std::int64_t>());
-    } else {
-      value.is_boolean() ? push(value.get<bool>()) : null();
-    }
   }
 
  private:
@@ -87,12 +93,7 @@ class Builder final : public nlohmann::json_sax<json> {
     return true;
   }
 
-  std::string_view keep(std::string_view text) {
-    char* kept = arena_.allocate_object<char>(text.size());
-    return {kept, text.copy(kept, text.size())};
-  }
-
-  std::pmr::polymorphic_allocator<> arena_;
+  Arena arena_;
   std::vector<JsonNode> stack_;
   std::vector<std::size_t> starts_;  // Where the children of each open array or object start on the stack.
   std::string_view key_;             // Of the next value.
@@ -113,16 +114,12 @@ std::vector<const JsonNode*> way_to(const JsonNode& from, const JsonNode& sought
 }  // namespace
 
 JsonTree::JsonTree(std::string_view text) {
-  Builder builder(arena_);
+  Builder builder(&arena_);
   json::sax_parse(text, &builder);
   root_ = builder.root();
 }
 
-JsonTree::JsonTree(const json& value) {
-  Builder builder(arena_);
-  builder.copy(value);
-  root_ = builder.root();
-}
+JsonTree::JsonTree(const json& value) : root_(copy_of(value, &arena_)) {}
 
 std::string JsonTree::path_to(const JsonNode& node) const {
   std::string path;

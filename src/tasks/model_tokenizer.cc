@@ -5,7 +5,8 @@
 namespace gloam {
 
 Tokenizer read_tokenizer(const OpenModel& model) {
-  if (const Json settings = model.gguf_settings()) return Tokenizer(gguf_tokenizer(settings, model.path()));
+  if (const Json settings = model.gguf_settings())
+    return {gguf_tokenizer(settings, model.path()), settings["tokenizer.ggml.merges"]};
   const fs::path& ranks = model.facts().rank_tokenizer;
   return ranks.empty() ? Tokenizer::read(model.path()) : Tokenizer::read_ranks(model.path() / ranks);
 }

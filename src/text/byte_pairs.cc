@@ -51,8 +51,9 @@ std::array<std::string, 2> parts_of(const Json& merge) {
 
 }  // namespace
 
-BytePairs::BytePairs(const Json& model) : whole_words_first_(model["ignore_merges"].boolean_or(false)) {
-  const std::vector<Json> merges = model["merges"].items();
+BytePairs::BytePairs(const Json& model, const Json& merge_list)
+    : whole_words_first_(model["ignore_merges"].boolean_or(false)) {
+  const std::vector<Json> merges = merge_list.items();
   ids_.reserve(merges.size() + byte_ids_.size());  // Any longer token is made by a merge.
   model["vocab"].for_each_member(
       [&](const std::string& spelling, const Json& id) { ids_.emplace(bytes_spelled_by(spelling), id.token()); });

@@ -13,7 +13,7 @@ namespace gloam {
 class BytePairs {
  public:
   // From the "model" of a tokenizer.json, whose tokens are spelled in GPT-2's alphabet of 256 printable characters.
-  explicit BytePairs(const Json& model);
+  BytePairs(const Json& model, const Json& merge_list);
 
   // From tiktoken's rank file, a line of "base64(bytes) rank" for each token. `name` is for errors.
   BytePairs(std::string_view ranks, std::string_view name);

@@ -42,7 +42,8 @@ Tokenizer::Tokenizer(BytePairs pairs) : pairs_(std::move(pairs)) {
   for (const auto& [bytes, id] : pairs_.vocabulary()) set_bytes(id, bytes);
 }
 
-Tokenizer::Tokenizer(const Json& document) : Tokenizer(BytePairs(checked_model(document["model"]))) {
+Tokenizer::Tokenizer(const Json& document, const Json& merges)
+    : Tokenizer(BytePairs(checked_model(document["model"]), merges)) {
   for (const Json& step : steps_of(document["normalizer"], "normalizers")) read_normalizer(step);
   for (const Json& step : steps_of(document["pre_tokenizer"], "pretokenizers")) read_pre_tokenizer(step);
   if (!byte_level_) document["pre_tokenizer"].reject(fmt::format("without ByteLevel {}", kUnsupported));

@@ -18,7 +18,10 @@ namespace gloam {
 // frame.
 class Tokenizer {
  public:
-  explicit Tokenizer(const Json& document);
+  explicit Tokenizer(const Json& document) : Tokenizer(document, document["model"]["merges"]) {}
+
+  // For a document whose merges are kept elsewhere.
+  Tokenizer(const Json& document, const Json& merges);
 
   // From the tokenizer.json of a model's folder.
   static Tokenizer read(const fs::path& folder);

@@ -8,13 +8,16 @@ import zipfile
 
 import onnx
 import pytest
+from gguf import GGMLQuantizationType
 
 from harness import DUSK_WORDS, failure, run
 from packages import export
 from reference.folders import linked_copy
+from reference.gguf_files import save_glm_gguf
 from reference.published import GLM_52
 from reference.speech import ROOT
 from speaking import BRIEF
+from tiny_glm5 import flash_config, random_tensors
 
 
 def capped():
@@ -155,6 +158,18 @@ def test_in_a_gguf(words, tmp_path):
     assert words in refusal("info", tmp_path / "model.gguf")
 
 
+def test_a_gguf_with_the_longest_list_that_is_allowed(glm5, tmp_path):
+    config = flash_config()
+    file, _ = save_glm_gguf(tmp_path / "model.gguf", glm5, config, random_tensors(config), GGMLQuantizationType.F16)
+    content, count = file.read_bytes(), 3_990_000
+    start = text(b"tokenizer.ggml.merges") + struct.pack("<IIQ", 9, 8, count + 1)
+    merges = start + text(b"a " + b"b" * 9) + text(b"a " + b"b" * 14) * count
+    assert len(merges) % 32 == 0, "the tensors stay aligned"
+    tensors, settings = struct.unpack_from("<QQ", content, 8)
+    put(file, gguf(tensors, settings + 1, merges + content[24:]))
+    assert "merges[0] needs the token" in run("info", file, preexec_fn=capped).stdout
+
+
 @pytest.mark.parametrize(
     ("nones", "words"), [(19_000_000, "more than 2000000 objects"), (21_000_000, "20000000 bytes")]
 )
@@ -266,6 +281,7 @@ def test_a_template_as_people_save_it(smollm2, tmp_path):
     assert "chat_template.jinja is not UTF-8" in failure("chat", "-m", model, "Hi")
 
 
+@pytest.mark.usefixtures("_no_recogniser")
 def test_metadata_and_a_voice_as_people_save_them(llama, tmp_path):
     env = {"GLOAM_VOICES": tmp_path / "voices"}
     run("voices", "add", "v", ROOT / "examples/dusk.flac", "--voice-text", DUSK_WORDS, env=env)

@@ -37,7 +37,6 @@ Json gguf_tokenizer(const Json& settings, const std::string& source) {
   if (pre == "qwen2") tokenizer["normalizer"]["type"] = "NFC";
   json& model = tokenizer["model"];
   model["ignore_merges"] = pre.starts_with("llama") || pre.find("glm") != std::string::npos;
-  for (const Json& merge : settings["tokenizer.ggml.merges"].items()) model["merges"].push_back(merge.string());
   const std::vector<Json> types = settings["tokenizer.ggml.token_type"].items();
   for (Index id = 0; const Json& token : settings["tokenizer.ggml.tokens"].items()) {
     Index type = id < std::ssize(types) ? types[id].integer(0, 255) : 1;

@@ -5,7 +5,7 @@
 
 namespace gloam {
 
-// What tokenizer.json would hold.
+// What tokenizer.json would hold, but for the merges. They are many, and "tokenizer.ggml.merges" has them in that form.
 Json gguf_tokenizer(const Json& settings, const std::string& source);
 
 }  // namespace gloam
