@@ -1,5 +1,5 @@
 // What only a GPU's back end has: its formats of weights, its variants of the matmul, and its limits. These exist only
-// where GLOAM_TEST_GPU names a device, as it does in tests/e2e/test_vulkan.py.
+// where GLOAM_TEST_GPU names a device, as it does in tests/e2e/test_vulkan_kernels.py.
 #include <random>
 
 #include "base/system.h"

@@ -13,7 +13,7 @@
 namespace gloam {
 namespace {
 
-// tests/e2e/test_vulkan.py and `bench/run gpu` name a GPU in their place.
+// tests/e2e/test_vulkan_kernels.py and `bench/run gpu` name a GPU in their place.
 const std::optional<std::string> kGpu = environment("GLOAM_TEST_GPU");
 const std::vector<std::string> kDevices = kGpu ? std::vector{*kGpu} : std::vector<std::string>{"cpu", "onnx:cpu"};
 

@@ -7,7 +7,7 @@
 //   int4  for each group: scales, then [group / 8][32][4], whose high halves are the next four codes
 // Scales are 32 bf16, or 32 floats if they are wide. With offsets, the 32 float values of the middle code follow.
 //
-// GGUF's blocks stay as they are, so they take no more room than in their file. Only their words are transposed:
+// GGUF's blocks take no more room than in their file. Their words, as strip_formats-inl.h has them, are transposed:
 //   for each block: [words][32][4], then [32][spare bytes]
 #pragma once
 
