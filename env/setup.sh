@@ -65,14 +65,19 @@ ensure_debian() {
   { quietly apt-get update && quietly apt-get install --yes --no-install-recommends "$1"; } || say "that failed"
 }
 
+# side_by_side FIRST SECOND: runs two commands at once. Unlike jobs in the background, a pipeline's all stop at Ctrl-C.
+side_by_side() { "$1" >&2 | "$2"; }
+
 # use_tools NAME: puts that environment's programs first.
 use_tools() { PATH=$root/.env/$1/bin:$PATH; }
+
+ensure_build_tools() { ensure_environment build && ensure_environment headers && ensure_weights; }
 
 # ensure_built PRESET TARGET...: brings those targets of build/PRESET up to date.
 ensure_built() (
   local preset=$1 folder=$root/build/$1
   shift
-  ensure_environment build && ensure_environment headers && ensure_weights || return
+  ensure_build_tools || return
   use_tools build
   mkdir -p "$folder"
   exec 9>"$folder/lock" && flock 9

@@ -41,8 +41,11 @@ ship_dist() {
   mv "$folder/.$name.partial" "$folder/$name.tar.gz"
   say "building the wheel"
   use_tools build
-  CXX=clang++ quietly "$root/.env/ship/bin/python" -I -m build --wheel --no-isolation --outdir "$stage/wheel" \
-    -C "cmake.define.GLOAM_PREFIX=$stage" -C "cmake.define.GLOAM_PATCHELF=$root/.env/ship/bin/patchelf" "$root"
+  # From within the stage, every path that the compiler sees is the same each time, so its cache serves.
+  CXX=clang++ CMAKE_CXX_COMPILER_LAUNCHER="ccache;base_dir=$root;hash_dir=false;compiler_check=content" \
+    quietly "$root/.env/ship/bin/python" -I -m build --wheel --no-isolation --outdir "$stage/wheel" \
+    -C "build-dir=$stage/wheel-build" -C "cmake.define.GLOAM_PREFIX=$stage" \
+    -C "cmake.define.GLOAM_PATCHELF=$root/.env/ship/bin/patchelf" "$root"
   name=$folder/$name.tar.gz
   printf '%s\n' "$name" "$folder/$(ls "$stage/wheel")"
   mv "$stage"/wheel/*.whl "$folder"

@@ -1,6 +1,8 @@
 import fcntl
+import gc
 import importlib
 import os
+import pickle
 import shutil
 import signal
 import sys
@@ -26,10 +28,45 @@ from tiny import TinyGlmAsr, TinyLlama
 from tiny_glm5 import TINY, random_tensors, save
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through all that the libraries have defined.
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory, worker_id):
+    """One that all workers share."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
+@pytest.fixture(scope="session")
+def once_for_all(common_folder):
+    """Gives what `make` returns. The first worker that asks for a name calls it, and the others wait."""
+
+    def result_of(name, make):
+        with (common_folder / f"{name}.pickle").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if not (pickled := file.read()):
+                file.write(pickled := pickle.dumps(make()))
+        return pickle.loads(pickled)
+
+    return result_of
+
+
+@pytest.fixture
+def _no_recogniser(tmp_path, monkeypatch):
+    """A new voice's transcript is checked by the largest recogniser in the cache, which may take half a minute."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_surroundings(tmp_path_factory):
+def _own_surroundings(tmp_path_factory, common_folder):
     os.environ["GLOAM_VOICES"] = str(tmp_path_factory.mktemp("voices"))
-    os.environ["GLOAM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    cache = tmp_path_factory.mktemp("cache")
+    (common_folder / "packed").mkdir(exist_ok=True)
+    (cache / "packed").symlink_to(common_folder / "packed")
+    os.environ["GLOAM_CACHE"] = str(cache)
     # A job in the background starts with SIGINT ignored, and gloam would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if "PYTEST_XDIST_WORKER" in os.environ:  # The other cores have tests of their own.
@@ -80,12 +117,9 @@ def steady_piper(piper, tmp_path_factory):
     return voice
 
 
-@pytest.fixture(scope="session")
-def smollm2_answer(smollm2):
-    """A question, its greedy answer, and the ids and logits of the whole exchange."""
-    question = "Why is the sky red at dusk? 🌇"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
-    model = transformers.AutoModelForCausalLM.from_pretrained(smollm2, dtype=torch.float32)
+def greedy_exchange(folder, question):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     messages = [{"role": "user", "content": question}]
     inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
     ids = model.generate(**inputs, max_new_tokens=64, do_sample=False)
@@ -93,6 +127,12 @@ def smollm2_answer(smollm2):
         logits = model(ids).logits[0]
     text = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
     return {"question": question, "text": text, "ids": ids[0].tolist(), "logits": logits}
+
+
+@pytest.fixture(scope="session")
+def smollm2_answer(smollm2, once_for_all):
+    """A question, its greedy answer, and the ids and logits of the whole exchange."""
+    return once_for_all("smollm2_answer", lambda: greedy_exchange(smollm2, "Why is the sky red at dusk? 🌇"))
 
 
 @pytest.fixture(scope="session")
@@ -152,16 +192,8 @@ def glm_tts(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def distributed(tmp_path_factory, worker_id):
-    """It takes a minute, so the first worker that wants it makes it for all."""
-    own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "dist"
-    with folder.with_suffix(".list").open("a+") as listing:
-        fcntl.flock(listing, fcntl.LOCK_EX)
-        listing.seek(0)
-        if not (names := listing.read()):
-            listing.write(names := output_of(ROOT / "run", "dist", folder))
-    archive, wheel = names.splitlines()
+def distributed(common_folder, once_for_all):
+    archive, wheel = once_for_all("dist", lambda: output_of(ROOT / "run", "dist", common_folder / "dist")).splitlines()
     return {"archive": Path(archive), "wheel": Path(wheel)}
 
 

@@ -111,6 +111,7 @@ def test_reasoning_and_tool_calls_come_out_and_go_back_in(gloam, tmp_path):
     assert stream.summary.is_cut_off
 
 
+@pytest.mark.usefixtures("_no_recogniser")
 def test_speech_is_that_of_the_command(gloam, glm_tts):
     options = ["--steps", 1, "--seed", 5, "--speed", 2, "--voice", cases.SAMPLE, "--voice-text", DUSK_WORDS]
     expected, _ = spoken(glm_tts, "Hi.", *options)
@@ -156,7 +157,7 @@ def script(site, whisper_base, dusk, tmp_path):
     np.save(tmp_path / "samples", read_audio(dusk))
 
     def start(lines):
-        opening = "import sys, gloam, numpy as np\nmodel = gloam.load(sys.argv[1], threads=2)\n"
+        opening = "import sys, gloam, numpy as np\nmodel = gloam.load(sys.argv[1], threads=2, batch=2)\n"
         opening += f"stream = model.transcribe({ENDLESS}, rate=16000)\n"
         command = [sys.executable, "-uc", opening + lines, whisper_base, tmp_path / "samples.npy"]
         return subprocess.Popen(command, cwd=site, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
