@@ -129,7 +129,8 @@ def races(title: str, name: str, save: Callable[[Path], Path], listed: list[Race
         save(model.with_suffix(".partial")).rename(model)
 
     def ours(stage: str, tokens: int, context: int) -> float:
-        if context:  # gloam may invent it, whereas computing it brings the peer's weights back into the page cache.
+        # The peer reads all its weights as it loads. gloam maps them, and idle ones may have left the page cache.
+        if stage == "decode":
             ours("prefill", 512, 0)
         work = ["--stages", stage, f"--{stage}", tokens, "--context", max(context, 1), "--repeats", 1]
         return tokens / setting.bench(model, *work)[f"{stage}_tok_s"]
