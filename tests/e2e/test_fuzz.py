@@ -8,6 +8,8 @@ from fuzz_seeds import SEEDS
 from reference.speech import ROOT
 
 FUZZER = ROOT / "build/sanitize/fuzzer"
+# A program inherits the peak memory of the process that it replaces, and libFuzzer would count all of pytest's.
+IN_A_CHILD = ("sh", "-c", '"$@"; exit', "sh")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -29,6 +31,6 @@ def test_only_a_clear_error_comes_of_any_input(target, tmp_path, request):
     # A config that calls for as many tensors as are allowed takes half of this time, under the sanitizers.
     limits = ["-timeout=60", "-rss_limit_mb=2500", "-max_len=32768", "-len_control=50"]
     with (kept / "log").open("w") as log:
-        command = [FUZZER, f"--{target}", *limits, f"-artifact_prefix={kept}/", *effort, seeds]
+        command = [*IN_A_CHILD, FUZZER, f"--{target}", *limits, f"-artifact_prefix={kept}/", *effort, seeds]
         status = subprocess.run(command, cwd=work, stderr=log, check=False).returncode
     assert status == 0, (kept / "log").read_text(errors="replace")[-6000:]
