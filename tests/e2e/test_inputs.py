@@ -50,16 +50,17 @@ def test_tools_from_a_pipe(through_a_pipe, glm5, tmp_path):
     assert prompt_tokens(through_a_pipe(TOOLS.encode(), *call, "--tools")) == stored > prompt_tokens(run(*call))
 
 
+@pytest.mark.usefixtures("_no_recogniser")
 def test_a_voice_is_saved_from_a_pipe(through_a_pipe, tmp_path):
-    env = {"GLOAM_VOICES": tmp_path / "voices", "HF_HUB_CACHE": tmp_path / "hub"}
+    env = {"GLOAM_VOICES": tmp_path / "voices"}
     through_a_pipe(SAMPLE.read_bytes(), "voices", "add", *SAID, "anna", env=env)
     assert (tmp_path / "voices/anna/recording").read_bytes() == SAMPLE.read_bytes()
 
 
-def test_a_voice_is_cloned_from_a_pipe(through_a_pipe, glm_tts, tmp_path):
+@pytest.mark.usefixtures("_no_recogniser")
+def test_a_voice_is_cloned_from_a_pipe(through_a_pipe, glm_tts):
     call = ("speak", "-m", glm_tts, "Hi.", *BRIEF, *SAID, "--voice")
-    options = {"env": {"HF_HUB_CACHE": tmp_path / "hub"}, "binary": True}
-    assert through_a_pipe(SAMPLE.read_bytes(), *call, **options).stdout == run(*call, SAMPLE, **options).stdout
+    assert through_a_pipe(SAMPLE.read_bytes(), *call, binary=True).stdout == run(*call, SAMPLE, binary=True).stdout
 
 
 def test_a_trace_hears_a_pipe(through_a_pipe, whisper_tiny, dusk, tmp_path):
@@ -141,9 +142,10 @@ def test_text_on_the_command_line_reads_the_same_however_it_was_saved(glm5, flag
         assert outcome(as_saved(text, newline, mark)) == expected
 
 
+@pytest.mark.usefixtures("_no_recogniser")
 def test_a_voices_transcript_reads_the_same_however_it_was_saved(tmp_path):
     text = as_saved(DUSK_WORDS.replace(" soon", "\n\x1b[1;32msoon\x1b[0m"), "\r\n", "\ufeff")
-    run("voices", "add", "a", SAMPLE, "--voice-text", text, env={"GLOAM_VOICES": tmp_path, "HF_HUB_CACHE": tmp_path})
+    run("voices", "add", "a", SAMPLE, "--voice-text", text, env={"GLOAM_VOICES": tmp_path})
     assert json.loads((tmp_path / "a/voice.json").read_text())["transcript"] == DUSK_WORDS
 
 

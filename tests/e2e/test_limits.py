@@ -8,12 +8,11 @@ import zipfile
 
 import onnx
 import pytest
-from gguf import GGMLQuantizationType
 
 from harness import DUSK_WORDS, failure, run
 from packages import export
 from reference.folders import linked_copy
-from reference.gguf_files import save_glm_gguf
+from reference.gguf_files import Type, save_glm_gguf
 from reference.published import GLM_52
 from reference.speech import ROOT
 from speaking import BRIEF
@@ -160,7 +159,7 @@ def test_in_a_gguf(words, tmp_path):
 
 def test_a_gguf_with_the_longest_list_that_is_allowed(glm5, tmp_path):
     config = flash_config()
-    file, _ = save_glm_gguf(tmp_path / "model.gguf", glm5, config, random_tensors(config), GGMLQuantizationType.F16)
+    file, _ = save_glm_gguf(tmp_path / "model.gguf", glm5, config, random_tensors(config), Type.F16)
     content, count = file.read_bytes(), 3_990_000
     start = text(b"tokenizer.ggml.merges") + struct.pack("<IIQ", 9, 8, count + 1)
     merges = start + text(b"a " + b"b" * 9) + text(b"a " + b"b" * 14) * count

@@ -74,8 +74,9 @@ def test_another_recording_of_the_same_call(assert_refused, dusk):
     assert_refused("transcribe", "-m", "none", "a.wav", "b.wav", "-o", "out")
 
 
-def test_a_saved_voice(assert_refused, tmp_path):
-    run("voices", "add", "anna", SAMPLE, *SAID, env={"HF_HUB_CACHE": tmp_path / "hub"})
+@pytest.mark.usefixtures("_no_recogniser")
+def test_a_saved_voice(assert_refused):
+    run("voices", "add", "anna", SAMPLE, *SAID)
     for name in ("recording.flac", "voice.json"):
         assert_refused("speak", "Hi.", "--voice", "Anna", "--format", "flac", "-o", f"voices/anna/{name}")
 

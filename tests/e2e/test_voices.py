@@ -17,10 +17,9 @@ SAID = ("--voice-text", DUSK_WORDS)
 
 
 @pytest.fixture(autouse=True)
-def voices(tmp_path, monkeypatch):
+def voices(tmp_path, monkeypatch, _no_recogniser):
     """No recogniser is at hand unless a test names one."""
     monkeypatch.setenv("GLOAM_VOICES", str(tmp_path / "voices"))
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     return tmp_path / "voices"
 
