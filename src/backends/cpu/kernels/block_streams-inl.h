@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 
-// Adds the products of one strip to the tile's sums.
+// Sets the tile's sums to the products of one strip.
 template <std::size_t I, int Rows>
 HWY_NOINLINE void multiply_rows(const Tile& tile) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
@@ -22,7 +22,7 @@ HWY_NOINLINE void multiply_rows(const Tile& tile) {
   for (Index column = 0; column < tile.depth; column += kShape.columns, bytes += PackedBlock<I>::kBytes) {
 #pragma GCC unroll 1
     for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
-      update_sums<Rows, 1>(tile.sums + lane, tile.sum_stride,
+      update_sums<Rows, 1>(tile.sums + lane, tile.sum_stride, /*afresh=*/column == 0,
                            [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
                              add_block<kShape, kShape.columns>(PackedBlock<I>(bytes, lane),
                                                                BlockInputs::at(kShape, tile.inputs, tile.depth, column),
@@ -65,7 +65,7 @@ struct StreamedBlock {
   Index pace;                              // From each of those to the next of its stream.
 };
 
-// Adds the products of `streams` runs of `strips` strips each, which lie one after another.
+// The same for `streams` runs of `strips` strips each, which lie one after another.
 template <std::size_t I, int Rows>
 HWY_NOINLINE void multiply_streams(const Tile tile, Index streams, Index strips) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
@@ -87,9 +87,10 @@ HWY_NOINLINE void multiply_streams(const Tile tile, Index streams, Index strips)
       for (Index stream = 0; stream < streams; ++stream, block.ahead += lead) {
         float* sums = tile.sums + (stream * strips + strip) * kStripWidth;
         block.bytes = bytes + stream * stream_bytes;
-        update_sums<Rows, kVectors>(sums, tile.sum_stride, [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
-          add_block<kShape, kShortLoopColumns>(block, inputs, tile.input_stride, totals);
-        });
+        update_sums<Rows, kVectors>(sums, tile.sum_stride, /*afresh=*/column == 0,
+                                    [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
+                                      add_block<kShape, kShortLoopColumns>(block, inputs, tile.input_stride, totals);
+                                    });
       }
     }
   }

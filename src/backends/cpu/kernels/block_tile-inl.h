@@ -154,12 +154,13 @@ HWY_INLINE void add_block(const Weights& weights, const BlockInputs& inputs, Ind
   }
 }
 
-// Calls add(totals) with the sums of some rows in registers.
+// Calls add(totals) with the sums of some rows in registers, or with zeros if they start afresh.
 template <int Rows, int Vectors, class Add>
-HWY_INLINE void update_sums(float* sums, Index stride, const Add& add) {
+HWY_INLINE void update_sums(float* sums, Index stride, bool afresh, const Add& add) {
   Floats totals[Rows][Vectors];
   for (int r = 0; r < Rows; ++r) {
-    for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::LoadU(kF32, sums + r * stride + v * kLanes);
+    for (int v = 0; v < Vectors; ++v)
+      totals[r][v] = afresh ? hn::Zero(kF32) : hn::LoadU(kF32, sums + r * stride + v * kLanes);
   }
   add(totals);
   for (int r = 0; r < Rows; ++r) {

@@ -26,6 +26,12 @@ constexpr Index kChunkColumns = 256;
 constexpr int kChunkVectors = 2;
 constexpr int kFetchesPerGroup = 4;
 
+// A block of several groups keeps two sets of sums, the group's and its own. With more rows, AVX-512 would spill them.
+constexpr int chunk_rows(BlockShape shape) {
+  if (kLanes != 16 || shape.groups() == 1) return kTileRows;
+  return shape.group == 16 ? 4 : 6;
+}
+
 // So many columns of a strip, unpacked once for all the rows. It stays in the first-level cache.
 struct alignas(64) Chunk {
   std::uint32_t codes[kChunkColumns / 4][kStripWidth];
@@ -39,7 +45,7 @@ struct UnpackedBlock {
   const Chunk& chunk;
   Index index;
   Index lane;
-  const std::byte*& upcoming;  // The strip's next chunk, which the tiles fetch.
+  const std::byte*& upcoming;  // A later chunk of the strip, which the tiles fetch.
   Index upcoming_per_group;
 
   HWY_INLINE Index at(int vector) const { return lane + vector * kLanes; }
@@ -88,7 +94,7 @@ HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool
   }
 }
 
-// Adds the products of a chunk, which starts at `column`, to the tile's sums.
+// Adds the products of a chunk, which starts at `column`, to the tile's sums. The first chunk sets them.
 template <BlockShape Shape, int Rows>
 HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Index column) {
   const Index blocks =
@@ -97,7 +103,8 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
 #pragma GCC unroll 1
     for (Index lane = 0; lane < kStripWidth; lane += kChunkVectors * kLanes) {
       update_sums<Rows, kChunkVectors>(
-          tile.sums + lane, tile.sum_stride, [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
+          tile.sums + lane, tile.sum_stride, /*afresh=*/column == 0,
+          [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
             for (Index index = 0; index < blocks; ++index) {
               add_block<Shape, kShortLoopColumns>(
                   UnpackedBlock<Shape>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
@@ -108,7 +115,7 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
     }
   }
   if constexpr (Rows > 1) {
-    if (rows > 0) multiply_chunk<Shape, Rows / 2>(tile, rows, chunk, column);
+    if (rows > 0) multiply_chunk<Shape, std::bit_floor(Rows - 1U)>(tile, rows, chunk, column);
   }
 }
 
@@ -116,16 +123,16 @@ template <std::size_t I>
 void multiply_by_chunks(Tile tile, Index rows) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
   constexpr Index kBytes = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
-  // The tiles fetch the next chunk over the whole of their work, unless they are too few for half its lines.
-  const Index fetches = ceil_div(rows, kTileRows) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns /
+  // The tiles fetch the chunk after the next over the whole of their work, unless they are too few for its lines.
+  const Index fetches = ceil_div(rows, chunk_rows(kShape)) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns /
                         kShape.group * kFetchesPerGroup;
   tile.upcoming_per_group = ceil_div(kBytes, fetches) * kFetchesPerGroup;
   Chunk chunk;
-  for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip = tile.upcoming) {
+  for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip += kBytes) {
     unpack<I>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns,
-              /*fetches_ahead=*/fetches * 128 < kBytes, chunk);
-    tile.upcoming = tile.strip + kBytes;
-    multiply_chunk<kShape, kTileRows>(tile, rows, chunk, column);
+              /*fetches_ahead=*/fetches * 64 < kBytes, chunk);
+    tile.upcoming = tile.strip + 2 * kBytes;
+    multiply_chunk<kShape, chunk_rows(kShape)>(tile, rows, chunk, column);
   }
 }
 
@@ -157,13 +164,21 @@ void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index
     if (dot_products::is_used())
       return dot_products::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }
-  for (Index r = 0; r < rows; ++r) std::fill_n(sums + r * sum_stride, strip_count * kStripWidth, 0.0F);
   for (Index done = 0; done < strip_count;) {
     const Tile tile{prepared,       layout.term_bytes(),       strips + done * layout.strip_bytes(),
                     layout.depth(), sums + done * kStripWidth, sum_stride};
     visit_block_type(*layout.blocks,
                      [&]<std::size_t I>() { done += multiply_block_strips<I>(tile, rows, strip_count - done); });
   }
+}
+
+template <int Count>
+HWY_INLINE int sum_of(const std::int8_t* codes) {
+  constexpr hn::Full128<std::int8_t> kSixteen;
+  constexpr hn::Full128<std::int64_t> kPair;
+  auto sums = hn::Zero(kPair);
+  for (int k = 0; k < Count; k += 16) sums = hn::Add(sums, hn::SumsOf8(hn::LoadU(kSixteen, codes + k)));
+  return static_cast<int>(hn::ReduceSum(kPair, sums));
 }
 
 template <BlockShape Shape>
@@ -176,9 +191,13 @@ void add_sums(std::byte* prepared, Index depth) {
   for (Index column = 0; column < depth; column += kRun) {
     int low = 0;  // Of the first two inputs of each four, which have the low half of a narrow sum.
     int high = 0;
-    for (Index k = column; k < column + kRun; k += 4) {
-      low += codes[k] + codes[k + 1];
-      high += codes[k + 2] + codes[k + 3];
+    if constexpr (Shape.has_minimums || !sums_narrow(Shape)) {
+      low = sum_of<kRun>(codes + column);
+    } else {
+      for (Index k = column; k < column + kRun; k += 4) {
+        low += codes[k] + codes[k + 1];
+        high += codes[k + 2] + codes[k + 3];
+      }
     }
     const auto start = [](int sum) { return static_cast<std::uint32_t>(-Shape.middle * sum); };
     *out++ = Shape.has_minimums
