@@ -48,7 +48,7 @@ void spread_row(const float* row, Index count, float factor, float* out) {
 HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, std::int8_t* codes) {
   const Grouping grouping = layout.grouping;
   const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
-  constexpr hn::Rebind<std::int8_t, decltype(kF32)> kQuarterI8;
+  constexpr hn::Rebind<std::uint8_t, decltype(kF32)> kQuarterU8;
   Ints largest = hn::Zero(kI32);  // As integers, so that a NaN wins and reaches the result through the scale.
   for (Index i = 0; i < grouping.group; i += kLanes) {
     const Floats each = load(values + i, left - i);
@@ -59,9 +59,10 @@ HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* val
   const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
   Ints sums = hn::Zero(kI32);
   for (Index i = 0; i < grouping.group; i += kLanes) {
-    const Ints levels = hn::NearestInt(hn::Mul(load(values + i, left - i), inverse));
+    const Ints levels = nearest_small(hn::Mul(load(values + i, left - i), inverse));
     sums = hn::Add(sums, levels);
-    hn::StoreU(hn::DemoteTo(kQuarterI8, levels), kQuarterI8, codes + i);
+    hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, levels)), kQuarterU8,
+               reinterpret_cast<std::uint8_t*>(codes) + i);
   }
   const Index sum = hn::ReduceSum(kI32, sums);
   return {scale, static_cast<std::int32_t>(-grouping.middle() * sum), scale * static_cast<float>(sum)};

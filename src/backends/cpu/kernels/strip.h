@@ -37,6 +37,9 @@ struct InputGroup {
   float sum;           // scale * sum(codes), which offsets multiply.
 };
 
+// Beside its scale, a block of inputs has a sum for each minimum, or else at most one for every eight columns.
+constexpr Index most_sums(BlockShape shape) { return shape.has_minimums ? shape.groups() : shape.columns / 8; }
+
 struct StripLayout {
   Precision precision = Precision::kF32;
   Index inputs = 0;
@@ -66,8 +69,8 @@ struct StripLayout {
   // Of one prepared input row: its values, then its InputGroups, or what blocks need of it. An odd count of cache lines
   // keeps the rows of a tile out of each other's cache sets.
   Index term_bytes() const {
-    const Index beside = blocks != nullptr ? depth() * 3 / 4 : groups() * Index{sizeof(InputGroup)};
-    const Index bytes = quantized() ? depth() + beside : depth() * 4;
+    const Index beside = blocks != nullptr ? 4 * (1 + most_sums(blocks->shape)) : Index{sizeof(InputGroup)};
+    const Index bytes = quantized() ? depth() + groups() * beside : depth() * 4;
     return (ceil_div(bytes, 64) | 1) * 64;
   }
 

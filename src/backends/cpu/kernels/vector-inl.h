@@ -105,6 +105,12 @@ HWY_INLINE Words rounded_to_bf16(Floats values) {
   return hn::And(hn::Add(hn::Add(bits, odd), hn::Set(kU32, 0x7FFF)), hn::Set(kU32, 0xFFFF0000));
 }
 
+// The nearest whole numbers to values below 2^22. NearestInt() also has to saturate.
+HWY_INLINE Ints nearest_small(Floats values) {
+  const Floats shifter = all(0x1.8p23F);
+  return hn::Sub(hn::BitCast(kI32, hn::Add(values, shifter)), hn::BitCast(kI32, shifter));
+}
+
 // 2^x for x up to a few dozen: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4
 // if rough.
 template <bool Rough = false>
