@@ -127,7 +127,7 @@ BlockLayout block_layout(const op::Attention& attention, Precision precision) {
                            .has_spans = attention.cache != CacheMode::kNone};
   // One scale for all of a key's channels suits an encoder, whereas a decoder's keys can have a few that dwarf the
   // rest. A model that asks for floats keeps them.
-  return attention.cache == CacheMode::kNone && precision <= Precision::kInt8 ? fixed_where_faster(layout) : layout;
+  return attention.cache == CacheMode::kNone && precision <= Precision::kInt8 ? int8_where_faster(layout) : layout;
 }
 
 Step attention_step(const Node& node, Precision precision, Index index, PagePool& pool) {

@@ -7,7 +7,7 @@
 
 namespace gloam::cpu {
 
-// Keys are 16-bit, except in the exact mode.
+// A cache's keys are 16-bit, except in the exact mode. An encoder's may be int8.
 BlockLayout block_layout(const op::Attention& attention, Precision precision);
 
 // `index` counts the graph's attention operations.

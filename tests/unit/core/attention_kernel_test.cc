@@ -91,6 +91,70 @@ TEST(AttentionKernel, FixedPointIsAsCloseAsBf16ThoughKeysAndValuesDifferInSize) 
   });
 }
 
+// Of what the queries gather, over its size.
+double relative_error(const Matrix& out, const Matrix& queries, const Matrix& keys, const Matrix& values) {
+  double errors = 0;
+  double sizes = 0;
+  for (Index q = 0; q < queries.rows; ++q) {
+    const plain::Row expected =
+        plain::attend({queries.row(q), queries.row(q + 1)}, keys, values, keys.rows - queries.rows + q + 1);
+    for (Index c = 0; c < out.channels; ++c) {
+      errors += std::pow(out.row(q)[c] - expected[c], 2);
+      sizes += std::pow(expected[c], 2);
+    }
+  }
+  return std::sqrt(errors / sizes);
+}
+
+// Queries, keys, weights and values are each rounded by about 0.6%, and the scores here are of the order of one.
+constexpr double kInt8Error = 0.02;
+
+TEST(AttentionKernel, Int8IsWithinItsRoundingInAnyCompany) {
+  for_each_instruction_set([] {
+    for (const auto [count, length, size] :
+         {std::array<Index, 3>{1, 1, 32}, {7, 7, 32}, {9, 128, 64}, {64, 130, 96}, {13, 301, 256}}) {
+      const Matrix queries = random_matrix(count, size, 1);
+      const Matrix keys = random_matrix(length, size, 2);
+      const Matrix values = random_matrix(length, size, 3);
+      const BlockLayout layout = int8_where_faster({Precision::kBf16, size});
+      const Matrix out = attend_causally(layout, queries, keys, values, kBlockKeys);
+      EXPECT_LT(relative_error(out, queries, keys, values), kInt8Error);
+      const Matrix last({queries.row(count - 1), queries.row(count)}, size);
+      EXPECT_THAT(attend_causally(layout, last, keys, values, kBlockKeys).values,
+                  testing::ElementsAreArray(out.row(count - 1), size));
+    }
+  });
+}
+
+TEST(AttentionKernel, Int8KeepsSmallChannelsBesideLargeOnes) {
+  Matrix queries = random_matrix(9, 64, 1);
+  Matrix keys = random_matrix(300, 64, 2);
+  const Matrix values = random_matrix(300, 64, 3);
+  Matrix uneven = values;
+  for (Index q = 0; q < queries.rows; ++q) queries.row(q)[5] /= 10;
+  for (Index key = 0; key < keys.rows; ++key) {
+    keys.row(key)[5] *= 10;
+    uneven.row(key)[7] *= 16;
+  }
+  for_each_instruction_set([&] {
+    Matrix out = attend_causally(int8_where_faster({Precision::kBf16, 64}), queries, keys, uneven, kBlockKeys);
+    for (Index q = 0; q < queries.rows; ++q) out.row(q)[7] /= 16;
+    EXPECT_LT(relative_error(out, queries, keys, values), kInt8Error);
+  });
+}
+
+TEST(AttentionKernel, Int8TakesZerosAndPassesOnWhatIsNoNumber) {
+  for_each_instruction_set([] {
+    const BlockLayout layout = int8_where_faster({Precision::kBf16, 32});
+    const Matrix query(1, 32);
+    const Matrix keys(40, 32);
+    Matrix values(40, 32);
+    EXPECT_THAT(attend_causally(layout, query, keys, values, kBlockKeys).values, testing::Each(0));
+    values.row(17)[3] = NAN;
+    EXPECT_THAT(attend_causally(layout, query, keys, values, kBlockKeys).values[3], testing::IsNan());
+  });
+}
+
 // The keys are strewn over three pages, and gathered from there. The last query sees all, and each before it one fewer.
 Matrix attend_to_strewn(const BlockLayout& layout, const Matrix& queries, const Matrix& keys) {
   const Pages memory(3 * layout.page_of_rows_bytes());

@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/fixed_point-inl.h"
+#include "backends/cpu/kernels/int8_attention-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -37,9 +38,10 @@ struct Running {
 template <Precision Form, bool OnAmx>
 HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Running& running, float* mixed,
                       Index channels, std::byte* weights) {
-  std::fill(scores + std::clamp<Index>(visible, 0, keys), scores + keys, kNoScore);
+  const Index slots = Form == Precision::kInt8 ? kBlockKeys : keys;
+  if (visible < slots) std::fill(scores + std::max<Index>(visible, 0), scores + slots, kNoScore);
   Floats highest = all(kNoScore);
-  for (Index i = 0; i < keys; i += kLanes) highest = hn::Max(highest, hn::LoadU(kF32, scores + i));
+  for (Index i = 0; i < slots; i += kLanes) highest = hn::Max(highest, hn::LoadU(kF32, scores + i));
 
   Floats sums = hn::LoadU(kF32, running.weight_sums);
   if (!hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack<Form>)))) {
@@ -51,12 +53,18 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
     running.peak = peak;
   }
   const Floats peak = all(running.peak);
-  constexpr bool kRough = Form == Precision::kBf16;
-  for (Index i = 0; i < keys; i += 2 * kLanes) {
-    const Floats first = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), peak));
-    const Floats second = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i + kLanes), all(scale), peak));
-    sums = hn::Add(sums, hn::Add(first, second));
-    store_tile_inputs<Form, OnAmx>(first, second, i, weights);
+  constexpr bool kRough = Form != Precision::kF32;
+  if constexpr (Form == Precision::kInt8) {
+    highest = hn::Mul(hn::MaxOfLanes(kF32, highest), all(scale));
+    const Floats worth = exp2_of<kRough>(hn::Sub(highest, peak));
+    sums = hn::Add(sums, int8_attention::encode_weights(scores, keys, scale, highest, worth, weights));
+  } else {
+    for (Index i = 0; i < keys; i += 2 * kLanes) {
+      const Floats first = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), peak));
+      const Floats second = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i + kLanes), all(scale), peak));
+      sums = hn::Add(sums, hn::Add(first, second));
+      store_tile_inputs<Form, OnAmx>(first, second, i, weights);
+    }
   }
   hn::StoreU(sums, kF32, running.weight_sums);
 }
@@ -64,6 +72,7 @@ HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Run
 template <Precision Form, bool OnAmx = false>
 HWY_INLINE void prepare_query(const BlockLayout& layout, const float* query, std::byte* prepared) {
   const Index size = layout.head_size;
+  if (Form == Precision::kInt8) return int8_attention::encode_query(query, size, prepared);
   for (Index c = 0; c < layout.channels(); c += 2 * kLanes) {
     store_tile_inputs<Form, OnAmx>(load(query + c, size - c), load(query + c + kLanes, size - c - kLanes), c, prepared);
   }
@@ -97,7 +106,13 @@ void merge_spans(const BlockLayout& layout, std::span<const Query> queries, floa
 template <Precision Form>
 struct Vectors {
   static constexpr Index kRows = kFloatTileRows;
-  HWY_INLINE void multiply(const Tile& tile, Index rows) const { multiply_strip<Form>(tile, rows); }
+  HWY_INLINE void multiply(const Tile& tile, Index rows) const {
+    if constexpr (Form == Precision::kInt8) {
+      int8_attention::multiply(tile, rows);
+    } else {
+      multiply_strip<Form>(tile, rows);
+    }
+  }
 };
 
 // The scores of a strip of keys in fixed point, whose rotated channels, if it has any, are bf16.
@@ -216,6 +231,10 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, const 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* scratch, OneSpan only) {
   const auto block_at = [&](Index start) { return Block{pages[start / kBlockKeys] + offset}; };
+  if constexpr (int8_attention::kIsFaster) {
+    if (layout.precision == Precision::kInt8)
+      return attend_as<Precision::kInt8>(layout, queries, block_at, scratch, only);
+  }
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
   attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
 }

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/kernels/amx.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/kv_block.cc"
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/fixed_point-inl.h"
+#include "backends/cpu/kernels/int8_attention-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -77,6 +80,7 @@ HWY_INLINE AsFixedPoint scaled(const BlockLayout& layout, const float* values, s
 
 void store_keys(const BlockLayout& layout, const float* keys, const float* values, Index stride, Index first_slot,
                 Index count, std::byte* block) {
+  const bool is_int8 = int8_attention::kIsFaster && layout.precision == Precision::kInt8;
   constexpr Index kRowsAhead = 8;
   // Unused slots and channels are multiplied by zero, which is harmless only if they hold numbers.
   const bool fills_block = count == kBlockKeys && layout.head_size == layout.channels();
@@ -94,7 +98,10 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
       store_key(layout, key_form, key, slot, block);
       store_value(layout, value_form, value, slot, block);
     };
-    if (layout.precision == Precision::kF32) {
+    if (is_int8) {
+      int8_attention::store_key(key, layout.head_size, slot % kStripWidth,
+                                block + slot / kStripWidth * layout.key_strip_bytes());
+    } else if (layout.precision == Precision::kF32) {
       store_as(AsF32(), AsF32());
     } else if (layout.is_fixed) {
       store_as(scaled(layout, key, block + layout.key_scales_offset(), slot),
@@ -102,6 +109,10 @@ void store_keys(const BlockLayout& layout, const float* keys, const float* value
     } else {
       store_as(AsBf16(), AsBf16());
     }
+  }
+  for (Index c = 0; is_int8 && c < layout.value_size; c += kLanes) {
+    int8_attention::store_values(values + c, stride, count, c % kStripWidth,
+                                 block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes());
   }
 }
 
@@ -119,6 +130,7 @@ void store_key_row(const BlockLayout& layout, const float* key, Index slot, std:
 }
 
 bool fixed_point_is_faster() { return fixed_point::kIsFaster; }
+bool int8_is_faster() { return int8_attention::kIsFaster && !(kHandsOnToAmx && amx::is_used()); }
 
 }  // namespace
 }  // namespace gloam::cpu::HWY_NAMESPACE
@@ -128,12 +140,20 @@ HWY_AFTER_NAMESPACE();
 namespace gloam::cpu {
 
 HWY_EXPORT(fixed_point_is_faster);
+HWY_EXPORT(int8_is_faster);
 HWY_EXPORT(store_keys);
 HWY_EXPORT(store_key_row);
 
 BlockLayout fixed_where_faster(BlockLayout layout) {
   layout.is_fixed = layout.precision == Precision::kBf16 && layout.value_size % kStripWidth == 0 &&
                     HWY_DYNAMIC_DISPATCH(fixed_point_is_faster)();
+  return layout;
+}
+
+BlockLayout int8_where_faster(BlockLayout layout) {
+  const bool fits = layout.head_size % kStripWidth == 0 && layout.head_size <= kLargestInt8Head;
+  if (!fits || !HWY_DYNAMIC_DISPATCH(int8_is_faster)()) return fixed_where_faster(layout);
+  layout.precision = Precision::kInt8;
   return layout;
 }
 
