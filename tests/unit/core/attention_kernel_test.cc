@@ -32,8 +32,12 @@ Matrix attend_causally(const BlockLayout& layout, const Matrix& queries, const M
 TEST(AttentionKernel, MatchesPlainAttention) {
   for_each_instruction_set([] {
     for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      for (const auto [count, length, size] :
-           {std::array<Index, 3>{1, 1, 2}, {3, 31, 20}, {9, 128, 64}, {13, 133, 33}, {64, 300, 128}}) {
+      for (const auto [count, length, size] : {std::array<Index, 3>{1, 1, 2},
+                                               {3, 31, 20},
+                                               {9, 128, 64},
+                                               {13, 133, 33},
+                                               {64, 300, 128},
+                                               {kMaxQueries, 200, 32}}) {
         // In bf16 already, so that what is left to round is the softmax's weights, each by at most 2^-9.
         const Matrix queries(plain::through_bf16(random_values(count * size, 1, 3)), size);
         const Matrix keys(plain::through_bf16(random_values(length * size, 2)), size);

@@ -116,7 +116,7 @@ struct Vectors {
 };
 
 // The scores of a strip of keys in fixed point, whose rotated channels, if it has any, are bf16.
-HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, fixed_point::Prefetcher& prefetcher,
+HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, Prefetcher& prefetcher,
                             const float* key_scales) {
   const Index fixed = layout.value_size;
   const Index rotated = std::exchange(tile.depth, fixed) - fixed;
@@ -154,7 +154,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
     const auto [block, upcoming] = block_at(start);
     const Index passes = ceil_div(count, kRows) * (kBlockKeys + channels) / kStripWidth * fixed_point::kPasses;
-    fixed_point::Prefetcher prefetcher{upcoming.data(), round_up(ceil_div(std::ssize(upcoming), passes), 64)};
+    Prefetcher prefetcher{upcoming.data(), round_up(ceil_div(std::ssize(upcoming), passes), 64)};
     const auto* key_scales = reinterpret_cast<const float*>(block + layout.key_scales_offset());
     const auto* value_scales = reinterpret_cast<const float*>(block + layout.value_scales_offset());
     for (Index first = 0; first < count; first += kRows) {
@@ -169,6 +169,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
         if (is_fixed) {
           score_fixed(layout, tile, rows, prefetcher, key_scales + key);
         } else {
+          prefetcher.fetch_some();
           multiplier.multiply(tile, rows);
         }
       }
@@ -184,6 +185,7 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
         if (is_fixed) {
           fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher);
         } else {
+          prefetcher.fetch_some();
           multiplier.multiply(tile, rows);
         }
       }

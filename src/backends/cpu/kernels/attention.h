@@ -9,7 +9,7 @@
 namespace gloam::cpu {
 
 // The most queries in one call of attend(). They share each block while it is in the processor's cache.
-inline constexpr Index kMaxQueries = 64;
+inline constexpr Index kMaxQueries = 128;
 
 // Keys that are cached are attended to in spans of this many, whose results are then merged in order. So threads can
 // share the keys of one query, and the result is the same as from one thread.

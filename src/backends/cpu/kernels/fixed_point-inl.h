@@ -73,17 +73,6 @@ HWY_INLINE void encode_weights(std::byte* row, Index count, const float* value_s
   encode_inputs(row, count, scale_for(hn::ReduceSum(kF32, sums)));
 }
 
-// Fetches some memory a few lines at a time, in the pauses of other work. More at once would stall that work.
-struct Prefetcher {
-  const std::byte* next = nullptr;
-  Index bytes_at_once = 0;
-
-  HWY_INLINE void fetch_some() {
-    for (Index at = 0; at < bytes_at_once; at += 64) __builtin_prefetch(next + at, 0, /*second level*/ 2);
-    next += bytes_at_once;
-  }
-};
-
 // A tile takes passes of so many vectors, and fetches before each.
 inline constexpr int kVectors = 2;
 inline constexpr Index kPasses = kStripWidth / (kVectors * kLanes);

@@ -41,6 +41,17 @@ HWY_INLINE void prefetch_row(const float* row, Index count) {
   for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
 }
 
+// Fetches some memory a few lines at a time, in the pauses of other work. More at once would stall that work.
+struct Prefetcher {
+  const std::byte* next = nullptr;
+  Index bytes_at_once = 0;
+
+  HWY_INLINE void fetch_some() {
+    for (Index at = 0; at < bytes_at_once; at += 64) __builtin_prefetch(next + at, 0, /*second level*/ 2);
+    next += bytes_at_once;
+  }
+};
+
 HWY_INLINE Floats all(float value) { return hn::Set(kF32, value); }
 
 // Keeps the compiler from reordering a chain of sums, which would make all of its terms at once and spill them.
