@@ -121,14 +121,16 @@ def contest(title: str, contenders: dict[str, Contender], rounds: int) -> Outcom
     return Outcome(title, times)
 
 
+def has_flag(name: str) -> bool:
+    return name in Path("/proc/cpuinfo").read_text().split()
+
+
 def has_vnni() -> bool:
-    return "_vnni" in Path("/proc/cpuinfo").read_text()
+    return has_flag("avx512_vnni") or has_flag("avx_vnni")
 
 
 def describe_machine(setting: Setting) -> str:
     facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    flags = [
-        flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8") if flag in facts.get("flags", "").split()
-    ]
+    flags = filter(has_flag, ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8"))
     processor = f"{facts.get('model name')}, family {facts.get('cpu family')}, model {facts.get('model')}"
     return f"{processor} ({', '.join(flags)}); {setting.threads} threads; {setting.rounds} rounds"

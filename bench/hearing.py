@@ -13,15 +13,21 @@ import numpy as np
 import torch
 import transformers
 
-from bench.contest import LIMIT, Contender, Setting, contest, has_vnni, timed
+from bench.contest import LIMIT, Contender, Setting, contest, has_flag, has_vnni, timed
 from bench.llama import prefill_work, token_bytes
 from reference.checkpoints import RECITED_TOKENS, glm_asr_config, glm_asr_inputs, save_full_size_glm_asr
 from reference.speech import RATE, ROOT, read_audio, write_wav
 
 WINDOW = 30 * RATE
-# For one window: the layers' and the projector's products; attention's and the stem's.
-ENCODER_INT8 = 2 * 1500 * 32 * 12 * 1280**2 + 2 * 375 * 4096 * (5120 + 2048)
-ENCODER_BF16 = 4 * 1500**2 * 1280 * 32 + 2 * 3 * 1280 * (3000 * 128 + 1500 * 1280)
+
+
+def encoder_work(setting: Setting) -> dict[str, int]:
+    """The operations of one window."""
+    layers, projector = 2 * 1500 * 32 * 12 * 1280**2, 2 * 375 * 4096 * (5120 + 2048)
+    work = {"int8": layers + projector, "bf16": 2 * 3 * 1280 * (3000 * 128 + 1500 * 1280)}  # bf16 is the stem's.
+    attends_in_int8 = not setting.avx2 and has_flag("avx512_vnni") and not has_flag("amx_int8")
+    work["int8" if attends_in_int8 else "bf16"] += 4 * 1500**2 * 1280 * 32
+    return work
 
 
 def random_model(setting: Setting) -> Path:
@@ -61,7 +67,7 @@ def encoder(setting: Setting) -> str:
     model(torch.randn(1, 128, 20, dtype=dtype))
     contenders: dict[str, Contender] = {
         "gloam, int8": lambda: setting.bench(folder, "--stages", "encoder", "--repeats", 1)["encoder_s"],
-        LIMIT: setting.floor(int8=ENCODER_INT8, bf16=ENCODER_BF16),
+        LIMIT: setting.floor(**encoder_work(setting)),
         f"PyTorch {torch.__version__}, {name}": timed(partial(model, torch.randn(1, 128, 3000, dtype=dtype))),
     }
     if not setting.avx2 or not has_vnni():  # ONNX Runtime cannot be held to AVX2.
@@ -122,8 +128,7 @@ def transcription(setting: Setting) -> str:
     setting.gloam("trace", "-m", folder, "--ids", 1, "-o", "/dev/null")  # Fills the cache of packed weights.
     prefill = prefill_work(round(len(samples) / windows / RATE * 12.5))
     floor = setting.floor(
-        int8=windows * (ENCODER_INT8 + prefill["int8"]),
-        bf16=windows * (ENCODER_BF16 + prefill["bf16"]),
+        **{kind: windows * (amount + prefill[kind]) for kind, amount in encoder_work(setting).items()},
         memory=RECITED_TOKENS * token_bytes("int8"),
     )
     peer = f"transformers {transformers.__version__}, bf16, one batch"
