@@ -188,22 +188,22 @@ void add_sums(std::byte* prepared, Index depth) {
   const auto* codes = reinterpret_cast<const std::int8_t*>(prepared);
   const auto* scales = reinterpret_cast<const float*>(prepared + depth);
   auto* out = reinterpret_cast<std::uint32_t*>(prepared + depth) + depth / Shape.columns;
+  const auto start = [](int sum) { return static_cast<std::uint32_t>(-Shape.middle * sum); };
   for (Index column = 0; column < depth; column += kRun) {
-    int low = 0;  // Of the first two inputs of each four, which have the low half of a narrow sum.
-    int high = 0;
-    if constexpr (Shape.has_minimums || !sums_narrow(Shape)) {
-      low = sum_of<kRun>(codes + column);
-    } else {
+    if constexpr (Shape.has_minimums) {
+      const auto sum = static_cast<float>(sum_of<kRun>(codes + column));
+      *out++ = std::bit_cast<std::uint32_t>(scales[column / Shape.columns] * sum);
+    } else if constexpr (sums_narrow(Shape)) {
+      int low = 0;  // Of the first two inputs of each four, which have the low half of a narrow sum.
+      int high = 0;
       for (Index k = column; k < column + kRun; k += 4) {
         low += codes[k] + codes[k + 1];
         high += codes[k + 2] + codes[k + 3];
       }
+      *out++ = (start(low) & 0xFFFF) | start(high) << 16;
+    } else {
+      *out++ = start(sum_of<kRun>(codes + column));
     }
-    const auto start = [](int sum) { return static_cast<std::uint32_t>(-Shape.middle * sum); };
-    *out++ = Shape.has_minimums
-                 ? std::bit_cast<std::uint32_t>(scales[column / Shape.columns] * static_cast<float>(low + high))
-             : sums_narrow(Shape) ? (start(low) & 0xFFFF) | start(high) << 16
-                                  : start(low + high);
   }
 }
 

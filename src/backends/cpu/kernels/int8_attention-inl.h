@@ -21,11 +21,6 @@ inline constexpr bool kIsFaster = kHasVnni && kLanes == 16;
 
 inline constexpr int kQueryMiddle = 128;
 
-// As integers, so that a NaN wins and reaches the result through the scale.
-HWY_INLINE Ints larger_magnitudes(Ints largest, Floats values) {
-  return hn::Max(largest, hn::BitCast(kI32, hn::Abs(values)));
-}
-
 HWY_INLINE Floats scales_for(Ints largest) {
   return hn::Mul(hn::BitCast(kF32, hn::Max(largest, hn::BitCast(kI32, all(1e-30F)))), all(1.0F / 127));
 }
@@ -37,7 +32,6 @@ struct Encoded {
 
 // Spreads a query or a key of `size` channels, times `factor`, and writes its codes, which count from `middle`.
 HWY_INLINE Encoded encode(const float* head, Index size, float factor, int middle, std::uint8_t* codes) {
-  constexpr hn::Rebind<std::uint8_t, decltype(kF32)> kQuarterU8;
   HWY_ALIGN float spread[kLargestInt8Head];
   cpu::spread_row(head, size, factor, spread);
   Ints largest = hn::Zero(kI32);
@@ -48,8 +42,7 @@ HWY_INLINE Encoded encode(const float* head, Index size, float factor, int middl
   for (Index c = 0; c < size; c += kLanes) {
     const Ints levels = nearest_small(hn::Mul(hn::Load(kF32, spread + c), inverse));
     sums = hn::Add(sums, levels);
-    hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, hn::Add(levels, hn::Set(kI32, middle)))), kQuarterU8,
-               codes + c);
+    store_low_bytes(hn::Add(levels, hn::Set(kI32, middle)), codes + c);
   }
   return {hn::GetLane(scale), hn::ReduceSum(kI32, sums)};
 }

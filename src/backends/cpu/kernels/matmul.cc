@@ -48,12 +48,11 @@ void spread_row(const float* row, Index count, float factor, float* out) {
 HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, std::int8_t* codes) {
   const Grouping grouping = layout.grouping;
   const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
-  constexpr hn::Rebind<std::uint8_t, decltype(kF32)> kQuarterU8;
-  Ints largest = hn::Zero(kI32);  // As integers, so that a NaN wins and reaches the result through the scale.
+  Ints largest = hn::Zero(kI32);
   for (Index i = 0; i < grouping.group; i += kLanes) {
     const Floats each = load(values + i, left - i);
-    largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(each)));
-    if (bounds_pairs) largest = hn::Max(largest, hn::BitCast(kI32, hn::Abs(hn::Add(each, hn::Reverse2(kF32, each)))));
+    largest = larger_magnitudes(largest, each);
+    if (bounds_pairs) largest = larger_magnitudes(largest, hn::Add(each, hn::Reverse2(kF32, each)));
   }
   const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127;
   const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
@@ -61,8 +60,7 @@ HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* val
   for (Index i = 0; i < grouping.group; i += kLanes) {
     const Ints levels = nearest_small(hn::Mul(load(values + i, left - i), inverse));
     sums = hn::Add(sums, levels);
-    hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, levels)), kQuarterU8,
-               reinterpret_cast<std::uint8_t*>(codes) + i);
+    store_low_bytes(levels, codes + i);
   }
   const Index sum = hn::ReduceSum(kI32, sums);
   return {scale, static_cast<std::int32_t>(-grouping.middle() * sum), scale * static_cast<float>(sum)};

@@ -116,10 +116,20 @@ HWY_INLINE Words rounded_to_bf16(Floats values) {
   return hn::And(hn::Add(hn::Add(bits, odd), hn::Set(kU32, 0x7FFF)), hn::Set(kU32, 0xFFFF0000));
 }
 
+// As integers, so that a NaN wins and reaches the result through the scale.
+HWY_INLINE Ints larger_magnitudes(Ints largest, Floats values) {
+  return hn::Max(largest, hn::BitCast(kI32, hn::Abs(values)));
+}
+
 // The nearest whole numbers to values below 2^22. NearestInt() also has to saturate.
 HWY_INLINE Ints nearest_small(Floats values) {
   const Floats shifter = all(0x1.8p23F);
   return hn::Sub(hn::BitCast(kI32, hn::Add(values, shifter)), hn::BitCast(kI32, shifter));
+}
+
+HWY_INLINE void store_low_bytes(Ints codes, void* target) {
+  constexpr hn::Rebind<std::uint8_t, decltype(kU32)> kQuarterU8;
+  hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, codes)), kQuarterU8, static_cast<std::uint8_t*>(target));
 }
 
 // 2^x for x up to a few dozen: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4
