@@ -5,6 +5,7 @@
 
 #include "backends/cpu/kernels/amx.h"
 #include "backends/cpu/kernels/dot_products.h"
+#include "backends/cpu/kernels/tuning.h"
 
 namespace gloam {
 
@@ -22,6 +23,13 @@ void for_each_instruction_set(const std::function<void()>& body) {
     if ((target == HWY_AVX2 || (target & HWY_ALL_NEON) != 0) && cpu::dot_products::is_used())
       again_without("without dot products", cpu::dot_products::allow);
     if (target == HWY_AVX3_DL && cpu::amx::is_used()) again_without("without AMX", cpu::amx::allow);
+    if (target == HWY_AVX3_DL || target == HWY_AVX2) {
+      SCOPED_TRACE("tuned for other processors");
+      const cpu::Tuning own = cpu::tuning;
+      cpu::tuning = {.has_spare_adders = !own.has_spare_adders, .streams_past_caches = !own.streams_past_caches};
+      body();
+      cpu::tuning = own;
+    }
   }
   hwy::SetSupportedTargetsForTest(0);
 }

@@ -78,14 +78,14 @@ std::vector<float> through_bf16(std::span<const float> values) {
   return out;
 }
 
-std::vector<float> through_int8(std::span<const float> values, Index group, bool bounds_pairs) {
+std::vector<float> through_int8(std::span<const float> values, Index group, bool bounds_pairs, float largest_code) {
   std::vector<float> out;
   for (Index start = 0; start < std::ssize(values); start += group) {
     const auto part = values.subspan(start, std::min(group, std::ssize(values) - start));
     float largest = std::abs(std::ranges::max(part, {}, [](float value) { return std::abs(value); }));
     for (std::size_t i = 1; bounds_pairs && i < part.size(); i += 2)
       largest = std::max(largest, std::abs(part[i - 1] + part[i]));
-    const float scale = largest / 127;
+    const float scale = largest / largest_code;
     for (const float value : part) out.push_back(scale == 0 ? 0 : std::nearbyint(value * (1 / scale)) * scale);
   }
   return out;

@@ -20,6 +20,7 @@ Row attend(std::span<const float> query, const Matrix& keys, const Matrix& value
 
 // The values that a kernel sees once they have been stored in a narrower form.
 std::vector<float> through_bf16(std::span<const float> values);
-std::vector<float> through_int8(std::span<const float> values, Index group, bool bounds_pairs = false);
+std::vector<float> through_int8(std::span<const float> values, Index group, bool bounds_pairs = false,
+                                float largest_code = 127);
 
 }  // namespace gloam::plain

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "backends/cpu/kernels/blocks.h"
 #include "backends/cpu/kernels/matmul.h"
 #include "base/memory.h"
 #include "core/instruction_sets.h"
@@ -12,6 +13,7 @@ namespace gloam::cpu {
 namespace {
 
 constexpr Index kRows = 160;
+constexpr Index kManyRows = 16;  // Of inputs: enough for Winograd's inner product.
 constexpr Index kFirst = 128;
 
 // A matrix as it is stored, and one of its strips.
@@ -67,10 +69,12 @@ struct Stored {
     Matrix weights(lanes, encoding.columns);
     decode_floats(encoding, bytes(), kFirst, weights.values);
     if (!layout.quantized()) weights.values = plain::through_bf16(weights.values);
+    const float largest_code = layout.blocks != nullptr ? largest_input_code(layout.blocks->shape) : 127;
+    ASSERT_GE(largest_code, 120);
     for (Index r = 0; r < x.rows; ++r) {
       std::vector<float> input(x.row(r), x.row(r + 1));
       ASSERT_THAT(times(Matrix(input, x.channels)).values, testing::ElementsAreArray(sums.row(r), kStripWidth));
-      if (layout.quantized()) input = plain::through_int8(input, layout.grouping.group);
+      if (layout.quantized()) input = plain::through_int8(input, layout.grouping.group, false, largest_code);
       for (Index lane = 0; lane < lanes; ++lane) {
         const std::span row(weights.row(lane), input.size());
         const double size = std::sqrt(plain::dot(row, row)) + size_of_minimums(lane);
@@ -125,7 +129,8 @@ TEST(Repack, EveryBlockTypeMultipliesAsItsPlainDecodingDoes) {
       EXPECT_EQ(stored.layout.strip_bytes(), kStripWidth * stored.encoding.row_bytes());
       for_each_instruction_set([&] {
         repack_strip(stored.layout, stored.encoding, stored.bytes(), kFirst, kFirst + lanes, stored.strip.data());
-        stored.expect_plain_products(random_inputs(lanes == 5 ? 2 : 15, columns), lanes);
+        for (const Index rows : lanes == 5 ? std::vector<Index>{2} : std::vector<Index>{15, kManyRows + 3})
+          stored.expect_plain_products(random_inputs(rows, columns), lanes);
       });
     }
   }
@@ -164,8 +169,11 @@ TEST(Repack, ExtremeBlocksDoNotSaturate) {
       auto random = random_bytes();
       const auto draw = [&] { return random() < std::byte{16} ? random() : static_cast<std::byte>(common); };
       const Stored stored({type.element, 256}, kRows, draw);
-      Matrix x(std::vector<float>(std::size_t{3} * 256, 127), 256);
-      std::fill_n(x.row(1), 256, -127.0F);
+      // The bits of a row's number give the signs of its quads.
+      Matrix x(kManyRows, 256);
+      for (Index r = 0; r < x.rows; ++r) {
+        for (Index c = 0; c < x.channels; ++c) x.row(r)[c] = (r >> c / 4 % 4) % 2 == 0 ? 127 : -127;
+      }
       for_each_instruction_set([&] { stored.expect_plain_products(x, kStripWidth); });
     }
   }

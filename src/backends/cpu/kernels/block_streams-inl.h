@@ -55,8 +55,9 @@ struct StreamedBlock {
   HWY_INLINE void prefetch(int /*group*/) const {}  // A whole group's lines at once would stall the arithmetic.
 
   HWY_INLINE void fetch_share(int step) const {
-    for (Index at = 0; at < kShare; at += 64)
-      __builtin_prefetch(ahead + starts[step % kMostStreams] + step / kMostStreams * pace + at);
+    const std::byte* share = ahead + starts[step % kMostStreams] + step / kMostStreams * pace;
+    prefetch_lines<Cache::kFirst>(share, kShare);
+    if (tuning.streams_past_caches) prefetch_lines<Cache::kNone>(share + kPastCachesBytes, kShare);
   }
 
   const std::byte* bytes;

@@ -8,7 +8,7 @@
 #define GLOAM_BLOCK_TILE_INL_H
 #endif
 
-#include "backends/cpu/kernels/tile-inl.h"
+#include "backends/cpu/kernels/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -33,14 +33,16 @@ constexpr int run_of(BlockShape shape) {
 // A prepared row, from some block on.
 struct BlockInputs {
   const std::byte* codes;
-  const std::byte* scales;  // A float for each block.
-  const std::byte* starts;  // A word for each run.
-  const std::byte* sums;    // For each group, the float that its minimum multiplies.
+  const std::byte* scales;           // A float for each block.
+  const std::byte* starts;           // A word for each run.
+  const std::byte* sums;             // For each group, the float that its minimum multiplies.
+  const std::byte* winograd_starts;  // For each group, its start less the inputs' term.
 
   static HWY_INLINE BlockInputs at(BlockShape shape, const std::byte* row, Index depth, Index column) {
     const std::byte* starts = row + depth + depth / shape.columns * 4;
-    return {row + column, row + depth + column / shape.columns * 4, starts + column / run_of(shape) * 4,
-            starts + (needs_start(shape) ? depth / run_of(shape) * 4 : 0) + column / shape.group * 4};
+    const std::byte* sums = starts + (needs_start(shape) ? depth / run_of(shape) * 4 : 0) + column / shape.group * 4;
+    return {row + column, row + depth + column / shape.columns * 4, starts + column / run_of(shape) * 4, sums,
+            sums + (shape.has_minimums ? depth / shape.group * 4 : 0)};
   }
 };
 
@@ -67,6 +69,37 @@ HWY_INLINE Ints add_products(Words codes, InputCodes inputs, Ints sum) {
   return sum;
 }
 
+// Weights whose codes are prepared for Winograd's inner product. They give the start of their block's sums too.
+template <class Weights>
+concept ForWinograd = Weights::kIsForWinograd;
+
+// partial += eight inputs of each row times the codes of an octet.
+template <BlockShape Shape, int Rows, int Vectors, class Weights>
+HWY_INLINE void add_octet(const Weights& weights, int octet, const std::byte* inputs, Index stride,
+                          Ints (&partial)[Rows][Vectors]) {
+  Words codes[2][Vectors];
+  for (int v = 0; v < Vectors; ++v) {
+    const auto [first, second] = weights.codes(octet, v);
+    codes[0][v] = first;
+    codes[1][v] = second;
+  }
+  const auto quad_of = [&](int r, int half) { return broadcast_word(kI8, inputs + r * stride + octet * 8 + half * 4); };
+  if constexpr (ForWinograd<Weights>) {
+    for (int r = 0; r < Rows; ++r) {
+      const InputCodes quads[2] = {quad_of(r, 0), quad_of(r, 1)};
+      for (int v = 0; v < Vectors; ++v)
+        partial[r][v] = winograd::add_products(codes[0][v], codes[1][v], quads[0], quads[1], partial[r][v]);
+    }
+  } else {
+    for (int half = 0; half < 2; ++half) {
+      for (int r = 0; r < Rows; ++r) {
+        const InputCodes quad = quad_of(r, half);
+        for (int v = 0; v < Vectors; ++v) partial[r][v] = add_products<Shape>(codes[half][v], quad, partial[r][v]);
+      }
+    }
+  }
+}
+
 // `weights` gives scale(v), steps(group, v), minimum(group, v) and codes(octet, v), for each vector v.
 template <BlockShape Shape, int Rows, int Vectors, class Weights>
 HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& inputs, Index stride,
@@ -74,11 +107,12 @@ HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& 
   constexpr int kRun = run_of(Shape);
 #pragma GCC unroll 4
   for (int run = group * (Shape.group / kRun); run < (group + 1) * (Shape.group / kRun); ++run) {
+    const std::byte* starts = (ForWinograd<Weights> ? inputs.winograd_starts : inputs.starts) + Index{run} * 4;
     Ints partial[Rows][Vectors];
     for (int r = 0; r < Rows; ++r) {
       for (int v = 0; v < Vectors; ++v)
         partial[r][v] =
-            needs_start(Shape) ? broadcast_word(kI32, inputs.starts + r * stride + run * 4) : hn::Zero(kI32);
+            needs_start(Shape) || ForWinograd<Weights> ? broadcast_word(kI32, starts + r * stride) : hn::Zero(kI32);
     }
     const auto codes_of = [&](Index part, int v) {
       return weights.codes(run * (kRun / 8) + static_cast<int>(part), v);
@@ -86,21 +120,8 @@ HWY_INLINE void add_group(const Weights& weights, int group, const BlockInputs& 
     const bool is_added =
         add_by_i8mm(inputs.codes + Index{run} * kRun, stride, kRun / 8, Shape.middle, codes_of, partial);
 #pragma GCC unroll 4
-    for (int part = 0; part < (is_added ? 0 : kRun / 8); ++part) {
-      const int octet = run * (kRun / 8) + part;
-      Words codes[2][Vectors];
-      for (int v = 0; v < Vectors; ++v) {
-        const auto [first, second] = weights.codes(octet, v);
-        codes[0][v] = first;
-        codes[1][v] = second;
-      }
-      for (int half = 0; half < 2; ++half) {
-        for (int r = 0; r < Rows; ++r) {
-          const InputCodes quad = broadcast_word(kI8, inputs.codes + r * stride + octet * 8 + half * 4);
-          for (int v = 0; v < Vectors; ++v) partial[r][v] = add_products<Shape>(codes[half][v], quad, partial[r][v]);
-        }
-      }
-    }
+    for (int part = 0; part < (is_added ? 0 : kRun / 8); ++part)
+      add_octet<Shape>(weights, run * (kRun / 8) + part, inputs.codes, stride, partial);
     for (int v = 0; v < Vectors; ++v) {
       const Ints steps =
           hn::BitCast(kI32, Shape.groups() > 1 ? weights.steps(group, v) : tile_steps<Shape>(hn::Set(kU32, 1)));
@@ -125,7 +146,10 @@ HWY_INLINE void add_block(const Weights& weights, const BlockInputs& inputs, Ind
                           Floats (&totals)[Rows][Vectors]) {
   Ints sums[Rows][Vectors];
   for (int r = 0; r < Rows; ++r) {
-    for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::Zero(kI32);
+    for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] = hn::Zero(kI32);
+      if constexpr (ForWinograd<Weights>) sums[r][v] = weights.start(v);
+    }
   }
   constexpr int kUnrolled = UnrolledColumns / Shape.group;
 #pragma GCC unroll 1

@@ -27,9 +27,9 @@ constexpr int kChunkVectors = 2;
 constexpr int kFetchesPerGroup = 4;
 
 // A block of several groups keeps two sets of sums, the group's and its own. With more rows, AVX-512 would spill them.
-constexpr int chunk_rows(BlockShape shape) {
+constexpr int chunk_rows(BlockShape shape, bool by_winograd) {
   if (kLanes != 16 || shape.groups() == 1) return kTileRows;
-  return shape.group == 16 ? 4 : 6;
+  return shape.group == 16 || by_winograd ? 4 : 6;
 }
 
 // So many columns of a strip, unpacked once for all the rows. It stays in the first-level cache.
@@ -38,10 +38,13 @@ struct alignas(64) Chunk {
   std::uint32_t steps[kChunkColumns / 16][kStripWidth];
   float minimums[kChunkColumns / 16][kStripWidth];
   float scales[kChunkColumns / 32][kStripWidth];
+  std::int32_t starts[kChunkColumns / 32][kStripWidth];  // For Winograd's inner product: less the weights' terms.
 };
 
-template <BlockShape Shape>
+template <BlockShape Shape, bool ByWinograd>
 struct UnpackedBlock {
+  static constexpr bool kIsForWinograd = ByWinograd;
+
   const Chunk& chunk;
   Index index;
   Index lane;
@@ -50,6 +53,7 @@ struct UnpackedBlock {
 
   HWY_INLINE Index at(int vector) const { return lane + vector * kLanes; }
   HWY_INLINE Floats scale(int vector) const { return hn::Load(kF32, chunk.scales[index] + at(vector)); }
+  HWY_INLINE Ints start(int vector) const { return hn::Load(kI32, chunk.starts[index] + at(vector)); }
   HWY_INLINE Words steps(int group, int vector) const { return hn::Load(kU32, chunk.steps[group] + at(vector)); }
   HWY_INLINE Floats minimum(int group, int vector) const {
     return hn::Load(kF32, chunk.minimums[index * Shape.groups() + group] + at(vector));
@@ -65,7 +69,7 @@ struct UnpackedBlock {
   }
 };
 
-template <std::size_t I>
+template <std::size_t I, bool ForWinograd>
 HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool fetches_ahead,
                          Chunk& HWY_RESTRICT chunk) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
@@ -75,27 +79,36 @@ HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool
     for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
       const PackedBlock<I> block(bytes, lane);
       hn::Store(block.scale(0), kF32, chunk.scales[index] + lane);
+      Ints start = hn::Zero(kI32);
 #pragma GCC unroll kUnrolledGroups
       for (int group = 0; group < kShape.groups(); ++group) {
         if (fetches_ahead) block.prefetch(group);
-        hn::Store(block.steps(group, 0), kU32, chunk.steps[group] + lane);
+        const Words steps = block.steps(group, 0);
+        hn::Store(steps, kU32, chunk.steps[group] + lane);
         if (kShape.has_minimums)
           hn::Store(block.minimum(group, 0), kF32, chunk.minimums[index * kShape.groups() + group] + lane);
+        Ints term = hn::Zero(kI32);
 #pragma GCC unroll 4
         for (int part = 0; part < kShape.group / 8; ++part) {
           const int octet = group * (kShape.group / 8) + part;
           auto* quads = chunk.codes + index * (kShape.columns / 4) + Index{2} * octet;
-          const auto [first, second] = block.codes(octet, 0);
+          auto [first, second] = block.codes(octet, 0);
+          if constexpr (ForWinograd) winograd::prepare_codes(first, second, term);
           hn::Store(first, kU32, quads[0] + lane);
           hn::Store(second, kU32, quads[1] + lane);
         }
+        if constexpr (ForWinograd) {
+          start = hn::Sub(start, hn::Mul(term, hn::BitCast(kI32, steps)));
+          keep_in_register(start);
+        }
       }
+      if (ForWinograd) hn::Store(start, kI32, chunk.starts[index] + lane);
     }
   }
 }
 
 // Adds the products of a chunk, which starts at `column`, to the tile's sums. The first chunk sets them.
-template <BlockShape Shape, int Rows>
+template <BlockShape Shape, bool ByWinograd, int Rows>
 HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Index column) {
   const Index blocks =
       Shape.columns == kChunkColumns ? 1 : std::min(kChunkColumns, tile.depth - column) / Shape.columns;
@@ -107,7 +120,7 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
           [&](auto& totals) HWY_ATTR __attribute__((always_inline)) {
             for (Index index = 0; index < blocks; ++index) {
               add_block<Shape, kShortLoopColumns>(
-                  UnpackedBlock<Shape>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
+                  UnpackedBlock<Shape, ByWinograd>{chunk, index, lane, tile.upcoming, tile.upcoming_per_group},
                   BlockInputs::at(Shape, tile.inputs, tile.depth, column + index * Shape.columns), tile.input_stride,
                   totals);
             }
@@ -115,24 +128,28 @@ HWY_NOINLINE void multiply_chunk(Tile tile, Index rows, const Chunk& chunk, Inde
     }
   }
   if constexpr (Rows > 1) {
-    if (rows > 0) multiply_chunk<Shape, std::bit_floor(Rows - 1U)>(tile, rows, chunk, column);
+    if (rows > 0) multiply_chunk<Shape, ByWinograd, std::bit_floor(Rows - 1U)>(tile, rows, chunk, column);
   }
 }
 
-template <std::size_t I>
+template <std::size_t I, bool ByWinograd = false>
 void multiply_by_chunks(Tile tile, Index rows) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
+  if constexpr (winograd::suits(kShape) && !ByWinograd) {
+    if (winograd::is_used(kShape) && rows >= winograd::kFewestRows) return multiply_by_chunks<I, true>(tile, rows);
+  }
+  constexpr int kRows = chunk_rows(kShape, ByWinograd);
   constexpr Index kBytes = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
   // The tiles fetch the chunk after the next over the whole of their work, unless they are too few for its lines.
-  const Index fetches = ceil_div(rows, chunk_rows(kShape)) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns /
-                        kShape.group * kFetchesPerGroup;
+  const Index fetches =
+      ceil_div(rows, kRows) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns / kShape.group * kFetchesPerGroup;
   tile.upcoming_per_group = ceil_div(kBytes, fetches) * kFetchesPerGroup;
   Chunk chunk;
   for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip += kBytes) {
-    unpack<I>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns,
-              /*fetches_ahead=*/fetches * 64 < kBytes, chunk);
+    unpack<I, ByWinograd>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns,
+                          /*fetches_ahead=*/fetches * 64 < kBytes, chunk);
     tile.upcoming = tile.strip + 2 * kBytes;
-    multiply_chunk<kShape, chunk_rows(kShape)>(tile, rows, chunk, column);
+    multiply_chunk<kShape, ByWinograd, kRows>(tile, rows, chunk, column);
   }
 }
 
@@ -143,7 +160,8 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
   // Looking up a codebook is slower than memory, and would gain nothing from more streams.
   if constexpr (HWY_TARGET == HWY_AVX2 && !kHasCodebook) {
     if (rows <= 2) {
-      const auto streams = static_cast<Index>(std::bit_floor(std::min<std::size_t>(strips, kMostStreams)));
+      const Index most_streams = tuning.streams_past_caches ? 1 : kMostStreams;
+      const auto streams = static_cast<Index>(std::bit_floor<std::size_t>(std::min(strips, most_streams)));
       (rows == 1 ? multiply_streams<I, 1> : multiply_streams<I, 2>)(tile, streams, strips / streams);
       return strips / streams * streams;
     }
@@ -171,6 +189,8 @@ void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index
                      [&]<std::size_t I>() { done += multiply_block_strips<I>(tile, rows, strip_count - done); });
   }
 }
+
+float largest_input_code(BlockShape shape) { return winograd::is_used(shape) ? winograd::kLargestInput : 127; }
 
 template <int Count>
 HWY_INLINE int sum_of(const std::int8_t* codes) {
@@ -204,6 +224,10 @@ void add_sums(std::byte* prepared, Index depth) {
     } else {
       *out++ = start(sum_of<kRun>(codes + column));
     }
+  }
+  if constexpr (winograd::suits(Shape)) {
+    for (Index column = 0; winograd::is_used(Shape) && column < depth; column += kRun)
+      *out++ = start(sum_of<kRun>(codes + column)) - winograd::inputs_term<kRun>(codes + column);
   }
 }
 
@@ -255,6 +279,7 @@ HWY_AFTER_NAMESPACE();
 namespace gloam::cpu {
 
 HWY_EXPORT(pack_whole_strip);
+HWY_EXPORT(largest_input_code);
 HWY_EXPORT(add_block_sums);
 HWY_EXPORT(multiply_blocks);
 
@@ -267,6 +292,8 @@ void pack_blocks(const StripLayout& layout, const std::byte* rows, Index count, 
   }
   HWY_DYNAMIC_DISPATCH(pack_whole_strip)(*layout.blocks, padded.empty() ? rows : padded.data(), row_bytes, strip);
 }
+
+float largest_input_code(BlockShape shape) { return HWY_DYNAMIC_DISPATCH(largest_input_code)(shape); }
 
 void add_block_sums(const StripLayout& layout, std::byte* prepared) {
   HWY_DYNAMIC_DISPATCH(add_block_sums)(layout, prepared);

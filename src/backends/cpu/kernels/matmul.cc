@@ -45,7 +45,8 @@ void spread_row(const float* row, Index count, float factor, float* out) {
 }
 
 // Quantizes the `left` floats that remain of a row, or the first group of them.
-HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, std::int8_t* codes) {
+HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, float largest_code,
+                                     std::int8_t* codes) {
   const Grouping grouping = layout.grouping;
   const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
   Ints largest = hn::Zero(kI32);
@@ -54,7 +55,7 @@ HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* val
     largest = larger_magnitudes(largest, each);
     if (bounds_pairs) largest = larger_magnitudes(largest, hn::Add(each, hn::Reverse2(kF32, each)));
   }
-  const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / 127;
+  const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / largest_code;
   const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
   Ints sums = hn::Zero(kI32);
   for (Index i = 0; i < grouping.group; i += kLanes) {
@@ -77,6 +78,7 @@ void interleave(std::int8_t* codes, Index count) {
 void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
   const Grouping grouping = layout.grouping;
   const Index depth = layout.depth();
+  const float largest_code = layout.blocks != nullptr ? cpu::largest_input_code(layout.blocks->shape) : 127;
   std::byte* second_term = prepared + layout.term_bytes();
   for (Index k = 0, index = 0; k < depth; k += grouping.group, ++index) {
     HWY_ALIGN float buffer[kLargestGroup];
@@ -87,7 +89,8 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
       left = round_up(left, kSpreadWidth);
     }
     const auto add_term = [&](std::byte* term) {
-      const InputGroup group = quantize_group(layout, values, left, reinterpret_cast<std::int8_t*>(term) + k);
+      const InputGroup group =
+          quantize_group(layout, values, left, largest_code, reinterpret_cast<std::int8_t*>(term) + k);
       if (layout.blocks != nullptr) return reinterpret_cast<float*>(term + depth)[index] = group.scale;
       return (reinterpret_cast<InputGroup*>(term + depth)[index] = group).scale;
     };

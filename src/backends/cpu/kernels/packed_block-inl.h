@@ -12,6 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 
 inline constexpr Index kBlockPrefetchBytes = 4096;
+inline constexpr Index kPastCachesBytes = 8192;  // Beyond the prefetch into the first-level cache.
 
 // A vector's blocks, unpacked in registers as they are used.
 template <std::size_t I>
@@ -19,7 +20,7 @@ struct PackedBlock {
   using Of = StripFormat<kBlockTypes[I].element>;
   static constexpr BlockShape kShape = kBlockTypes[I].shape;
   static constexpr Index kBytes = kStripWidth * kBlockTypes[I].bytes;
-  // With AVX-512, large blocks come a tenth faster if each line is also asked for earlier, into the second-level cache.
+  // With AVX-512, large blocks come a tenth faster if each line is also asked for earlier.
   static constexpr bool kFetchesTwice = kLanes == 16 && kShape.groups() > 1;
 
   HWY_INLINE PackedBlock(const std::byte* bytes, Index lane)
@@ -36,9 +37,14 @@ struct PackedBlock {
     constexpr Index kShare = kBytes * kLanes / kStripWidth;
     constexpr Index kLines = (kShare + 63) / 64;
     const std::byte* ahead = block.bytes + std::max(kBytes, kBlockPrefetchBytes) + block.lane / kLanes * kShare;
-    for (Index line = group * kLines / kShape.groups(); line < (group + 1) * kLines / kShape.groups(); ++line) {
-      __builtin_prefetch(ahead + line * 64);
-      if (kFetchesTwice) __builtin_prefetch(ahead + kBlockPrefetchBytes + line * 64, 0, /*second level*/ 2);
+    const Index first = group * kLines / kShape.groups() * 64;
+    const Index end = (group + 1) * kLines / kShape.groups() * 64;
+    prefetch_lines<Cache::kFirst>(ahead + first, end - first);
+    if (!kFetchesTwice) return;
+    if (tuning.streams_past_caches) {
+      prefetch_lines<Cache::kNone>(ahead + kPastCachesBytes + first, end - first);
+    } else {
+      prefetch_lines<Cache::kSecond>(ahead + kBlockPrefetchBytes + first, end - first);
     }
   }
 

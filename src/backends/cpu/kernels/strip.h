@@ -37,8 +37,14 @@ struct InputGroup {
   float sum;           // scale * sum(codes), which offsets multiply.
 };
 
-// Beside its scale, a block of inputs has a sum for each minimum, or else at most one for every eight columns.
-constexpr Index most_sums(BlockShape shape) { return shape.has_minimums ? shape.groups() : shape.columns / 8; }
+// See winograd-inl.h. Blocks of one group spend too much on their scales to gain from it.
+constexpr bool suits_winograd(BlockShape shape) { return shape.middle + shape.reach < 16 && shape.groups() > 1; }
+
+// Beside its scale, a block of inputs has a sum for each minimum and each of Winograd's terms. Without minimums, it has
+// at most one sum for every eight columns.
+constexpr Index most_sums(BlockShape shape) {
+  return shape.has_minimums ? (suits_winograd(shape) ? 2 : 1) * shape.groups() : shape.columns / 8;
+}
 
 struct StripLayout {
   Precision precision = Precision::kF32;

@@ -36,6 +36,14 @@ HWY_INLINE void store(Floats values, float* target, Index left) {
   hn::StoreN(values, kF32, target, left);
 }
 
+// The nearest cache that is to keep what is fetched.
+enum class Cache : std::uint8_t { kNone = 0, kSecond = 2, kFirst = 3 };
+
+template <Cache Into>
+HWY_INLINE void prefetch_lines(const std::byte* first, Index bytes) {
+  for (Index at = 0; at < bytes; at += 64) __builtin_prefetch(first + at, 0, static_cast<int>(Into));
+}
+
 // One head's channels of a row are too few for the processor to see the next row coming.
 HWY_INLINE void prefetch_row(const float* row, Index count) {
   for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
@@ -47,7 +55,7 @@ struct Prefetcher {
   Index bytes_at_once = 0;
 
   HWY_INLINE void fetch_some() {
-    for (Index at = 0; at < bytes_at_once; at += 64) __builtin_prefetch(next + at, 0, /*second level*/ 2);
+    prefetch_lines<Cache::kSecond>(next, bytes_at_once);
     next += bytes_at_once;
   }
 };
