@@ -41,7 +41,7 @@ class AttentionStep {
     run_attention(
         frame, layout_, work,
         [&](Index part, int /*thread*/, QueryList& queries) { return list_queries(frame, reads_[part], queries); },
-        [&](Index part, int thread, std::span<const Query> queries, OneSpan only) {
+        [&](Index part, int thread, std::span<const Query> queries, SomeSpans only) {
           attend(layout_, queries, reads_[part].pages->pages.data(), reads_[part].head * layout_.block_bytes(),
                  frame.thread_scratch(thread), only);
         });

@@ -132,7 +132,7 @@ class LatentAttentionStep : CachingStep {
       : CachingStep(graph, node, precision, index, pool), heads_(channels_of(graph, node, 0) / layout_.value_size) {}
 
   void operator()(Frame& frame) {
-    frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_) + layout_.block_bytes());
+    frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_));
     auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
     append_keys(frame, [&](Index row, std::byte* page, Index slot) {
       join(frame.row(keys(), row), frame.row(input(3), row), joined);
@@ -144,7 +144,7 @@ class LatentAttentionStep : CachingStep {
         [&](Index part, int thread, QueryList& queries) {
           return list_queries(frame, parts_[part], reinterpret_cast<float*>(frame.thread_scratch(thread)), queries);
         },
-        [&](Index part, int thread, std::span<const Query> queries, OneSpan only) {
+        [&](Index part, int thread, std::span<const Query> queries, SomeSpans only) {
           const Part& own = parts_[part];
           attend_gathered(layout_, queries, pages_of(frame, own.sequence).pages.data(), selection_of(frame, own.row),
                           frame.thread_scratch(thread) + query_bytes(), only);

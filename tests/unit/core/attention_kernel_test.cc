@@ -172,8 +172,7 @@ Matrix attend_to_strewn(const BlockLayout& layout, const Matrix& queries, const 
   Matrix out(queries.rows, layout.value_size);
   std::vector<Query> list(queries.rows);
   for (Index q = 0; q < queries.rows; ++q) list[q] = {queries.row(q), out.row(q), keys.rows - queries.rows + q + 1};
-  attend_gathered(layout, list, pages.data(), positions.data(),
-                  Pages(scratch_bytes(layout) + layout.block_bytes()).data());
+  attend_gathered(layout, list, pages.data(), positions.data(), Pages(scratch_bytes(layout)).data());
   return out;
 }
 

@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/kernels/attention_blocks-inl.h"
 #include "backends/cpu/kernels/fixed_point-inl.h"
 #include "backends/cpu/kernels/int8_attention-inl.h"
 
@@ -128,65 +129,93 @@ HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, Pr
       rows);
 }
 
-struct Block {
-  const std::byte* strips;
-  std::span<const std::byte> upcoming;  // What the next block will be gathered from, if that is known.
+// A thread's memory, in the order of scratch_bytes().
+struct Scratch {
+  Scratch(const BlockLayout& layout, std::byte* bytes)
+      : queries(bytes),
+        scores(reinterpret_cast<float*>(queries + kMaxQueries * layout.channels() * 4)),
+        weights(reinterpret_cast<std::byte*>(scores + kMaxQueries * kBlockKeys)),
+        totals(reinterpret_cast<float*>(weights + kMaxQueries * kBlockKeys * 4)),
+        partials(totals + kMaxQueries * layout.partial_floats()),
+        strip(reinterpret_cast<std::byte*>(partials + kMaxQueries * layout.partial_floats())) {}
+
+  std::byte* queries;  // [query][channels], prepared.
+  float* scores;       // [query][keys of a block]
+  std::byte* weights;  // Likewise.
+  float* totals;       // [query][partial floats]
+  float* partials;     // Likewise.
+  std::byte* strip;    // For gathering.
 };
 
-// The partial results for the keys from `begin` to `end`. block_at(first key) gives each block in turn.
-template <Precision Form, bool OnAmx, class BlockAt>
-void attend_between(const BlockLayout& layout, std::span<const Query> queries, const std::byte* prepared,
-                    const BlockAt& block_at, Index begin, Index end, float* mixed) {
+// The partial results for the keys from `begin` to `end`.
+template <Precision Form, bool OnAmx, class Blocks>
+void attend_between(const BlockLayout& layout, std::span<const Query> queries, Blocks& blocks, const Scratch& scratch,
+                    Index begin, Index end, float* mixed) {
   const Index channels = layout.value_channels();
   const Index stride = layout.partial_floats();
   const Index count = std::ssize(queries);
   const float scale = std::numbers::log2e_v<float> * layout.scale;
   const Index query_bytes = layout.channels() * 4;
+  constexpr Index kWeightBytes = kBlockKeys * (OnAmx ? 2 : 4);
   const bool is_fixed = kMayBeFixed<Form> && layout.is_fixed;
   std::conditional_t<OnAmx, amx::Registers, Vectors<Form>> multiplier;
   constexpr Index kRows = decltype(multiplier)::kRows;
-  HWY_ALIGN float scores[kRows][kBlockKeys];
-  HWY_ALIGN std::byte weights[kRows][kBlockKeys * (OnAmx ? 2 : 4)];
+  // A strip that has to be gathered serves all the queries in turn. Otherwise, a tile's scores stay in the nearest
+  // cache.
+  constexpr Index kBatch = Blocks::kGathers ? kMaxQueries : kRows;
   Running running[kMaxQueries];
   std::fill_n(mixed, count * stride, 0.0F);
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    const auto [block, upcoming] = block_at(start);
-    const Index passes = ceil_div(count, kRows) * (kBlockKeys + channels) / kStripWidth * fixed_point::kPasses;
+    const std::span upcoming = blocks.open(start);
+    const Index passes =
+        ceil_div(count, kRows) * (kBlockKeys + channels) / kStripWidth * (is_fixed ? fixed_point::kPasses : 1);
     Prefetcher prefetcher{upcoming.data(), round_up(ceil_div(std::ssize(upcoming), passes), 64)};
-    const auto* key_scales = reinterpret_cast<const float*>(block + layout.key_scales_offset());
-    const auto* value_scales = reinterpret_cast<const float*>(block + layout.value_scales_offset());
-    for (Index first = 0; first < count; first += kRows) {
-      const Index rows = std::min(kRows, count - first);
-      const Index visible = queries[first + rows - 1].visible - start;
+    for (Index first = 0; first < count; first += kBatch) {
+      const Index batch = std::min(kBatch, count - first);
+      const Index visible = queries[first + batch - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
+      const Index tile_rows = OnAmx ? kRows : ceil_div(batch, ceil_div(batch, kRows));
       for (Index key = 0; key < keys; key += kStripWidth) {
-        const std::byte* strip = block + key / kStripWidth * layout.key_strip_bytes();
-        const Tile tile{
-            prepared + first * query_bytes, query_bytes, strip, layout.channels(), &scores[0][key], kBlockKeys};
-        if (is_fixed) {
-          score_fixed(layout, tile, rows, prefetcher, key_scales + key);
-        } else {
-          prefetcher.fetch_some();
-          multiplier.multiply(tile, rows);
+        const std::byte* strip = blocks.key_strip(key);
+        for (Index r = 0; r < batch; r += tile_rows) {
+          const Index rows = std::min(tile_rows, batch - r);
+          const Tile tile{scratch.queries + (first + r) * query_bytes, query_bytes, strip, layout.channels(),
+                          scratch.scores + r * kBlockKeys + key,       kBlockKeys};
+          if (is_fixed) {
+            score_fixed(layout, tile, rows, prefetcher, blocks.key_scales() + key);
+          } else {
+            prefetcher.fetch_some();
+            multiplier.multiply(tile, rows);
+          }
         }
       }
-      for (Index r = 0; r < rows; ++r) {
-        const Index q = first + r;
-        weigh<Form, OnAmx>(scores[r], queries[q].visible - start, keys, scale, running[q], mixed + q * stride, channels,
-                           weights[r]);
+      for (Index r = 0, q = first; r < batch; ++r, ++q) {
+        std::byte* weights = scratch.weights + r * kWeightBytes;
+        weigh<Form, OnAmx>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
+                           mixed + q * stride, channels, weights);
       }
-      for (Index r = 0; is_fixed && r < rows; ++r) fixed_point::encode_weights(weights[r], keys, value_scales);
+      for (Index r = 0; is_fixed && r < batch; ++r)
+        fixed_point::encode_weights(scratch.weights + r * kWeightBytes, keys, blocks.value_scales());
       for (Index c = 0; c < channels; c += kStripWidth) {
-        const std::byte* strip = block + layout.values_offset() + c / kStripWidth * layout.value_strip_bytes();
-        const Tile tile{weights[0], sizeof weights[0], strip, keys, mixed + first * stride + c, stride, true};
-        if (is_fixed) {
-          fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher);
-        } else {
-          prefetcher.fetch_some();
-          multiplier.multiply(tile, rows);
+        const std::byte* strip = blocks.value_strip(c);
+        for (Index r = 0; r < batch; r += tile_rows) {
+          const Index rows = std::min(tile_rows, batch - r);
+          const Tile tile{scratch.weights + r * kWeightBytes,
+                          kWeightBytes,
+                          strip,
+                          keys,
+                          mixed + (first + r) * stride + c,
+                          stride,
+                          /*accumulate=*/true};
+          if (is_fixed) {
+            fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher);
+          } else {
+            prefetcher.fetch_some();
+            multiplier.multiply(tile, rows);
+          }
         }
       }
     }
@@ -198,112 +227,57 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, c
   }
 }
 
-template <Precision Form, bool OnAmx = false, class BlockAt>
-void attend_as(const BlockLayout& layout, std::span<const Query> queries, const BlockAt& block_at, std::byte* scratch,
-               OneSpan only) {
+template <Precision Form, bool OnAmx = false, class Blocks>
+void attend_as(const BlockLayout& layout, std::span<const Query> queries, Blocks& blocks, const Scratch& scratch,
+               SomeSpans only) {
   if constexpr (kHandsOnToAmx && Form == Precision::kBf16 && !OnAmx) {
-    if (amx::is_used()) return attend_as<Form, true>(layout, queries, block_at, scratch, only);
+    if (amx::is_used()) return attend_as<Form, true>(layout, queries, blocks, scratch, only);
   }
-  const Index query_bytes = layout.channels() * 4;
   const Index stride = layout.partial_floats();
-  auto* totals = reinterpret_cast<float*>(scratch + kMaxQueries * query_bytes);
-  float* partials = totals + kMaxQueries * stride;
   for (const Query& query : queries) prefetch_row(query.values, layout.head_size);
   for (Index q = 0; q < std::ssize(queries); ++q) {
-    prepare_query<Form, OnAmx>(layout, queries[q].values, scratch + q * query_bytes);
-    if (kMayBeFixed<Form> && layout.is_fixed) fixed_point::encode_query(scratch + q * query_bytes, layout.value_size);
+    std::byte* prepared = scratch.queries + q * layout.channels() * 4;
+    prepare_query<Form, OnAmx>(layout, queries[q].values, prepared);
+    if (kMayBeFixed<Form> && layout.is_fixed) fixed_point::encode_query(prepared, layout.value_size);
   }
 
   const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
   const auto attend_from = [&](Index begin, float* out) {
-    attend_between<Form, OnAmx>(layout, queries, scratch, block_at, begin, begin + step, out);
+    attend_between<Form, OnAmx>(layout, queries, blocks, scratch, begin, begin + step, out);
   };
-  if (only.partials != nullptr) return attend_from(only.index * step, only.partials);
+  if (only.partials != nullptr) {
+    for (Index span = only.first; span < only.end; ++span) attend_from(span * step, only.partials + span * only.stride);
+    return;
+  }
   for (Index begin = 0; begin < queries.back().visible; begin += step) {
-    attend_from(begin, begin == 0 ? totals : partials);
+    attend_from(begin, begin == 0 ? scratch.totals : scratch.partials);
     for (Index q = 0; q < std::ssize(queries) && begin > 0; ++q) {
       if (queries[q].visible > begin)
-        merge_partial(layout.value_channels(), partials + q * stride, totals + q * stride);
+        merge_partial(layout.value_channels(), scratch.partials + q * stride, scratch.totals + q * stride);
     }
   }
   for (const Query& query : queries) prefetch_row(query.out, layout.value_size);
-  HWY_NAMESPACE::merge_spans(layout, queries, totals, /*stride=*/0);
+  HWY_NAMESPACE::merge_spans(layout, queries, scratch.totals, /*stride=*/0);
 }
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-            std::byte* scratch, OneSpan only) {
-  const auto block_at = [&](Index start) { return Block{pages[start / kBlockKeys] + offset}; };
+            std::byte* memory, SomeSpans only) {
+  const Scratch scratch(layout, memory);
+  StoredBlocks blocks(layout, pages, offset);
   if constexpr (int8_attention::kIsFaster) {
     if (layout.precision == Precision::kInt8)
-      return attend_as<Precision::kInt8>(layout, queries, block_at, scratch, only);
+      return attend_as<Precision::kInt8>(layout, queries, blocks, scratch, only);
   }
-  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
-  attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
-}
-
-// Puts a vector's worth of rows into a block, from slot `key` on.
-void gather_rows(const BlockLayout& layout, const std::byte* const* rows, Index key, std::byte* block) {
-  const auto put = [](Words words, std::byte* target) {
-    hn::StoreU(words, kU32, reinterpret_cast<std::uint32_t*>(target));
-  };
-  std::byte* out = block + key / kStripWidth * layout.key_strip_bytes() + key % kStripWidth * 4;
-  // Reading rows side by side hides from the processor that the next ones follow them.
-  const bool are_in_turn = rows[kLanes - 1] == rows[0] + (kLanes - 1) * layout.key_bytes();
-  for (Index at = 0, end = layout.key_bytes(); at < end; at += 16) {
-    for (Index line = 0; are_in_turn && line < 16 * kLanes; line += 64)
-      __builtin_prefetch(rows[kLanes - 1] + end + at * kLanes + line);
-    Words words[4];
-    load_transposed([&](Index r) { return rows[r] + at; }, words);
-    for (const Words word : words) put(word, std::exchange(out, out + kStripStepBytes));
-  }
-  const Index keys_per_step = 4 / layout.element_bytes();
-  const Index channels = layout.value_channels();
-  const Index strip_bytes = layout.value_strip_bytes();
-  const auto halves = [](const std::byte* row, Index c) {
-    return hn::PromoteTo(
-        kU32, hn::LoadU(hn::Rebind<std::uint16_t, decltype(kU32)>(), reinterpret_cast<const std::uint16_t*>(row) + c));
-  };
-  for (Index r = 0; r < kLanes; r += keys_per_step) {
-    const std::byte* first = rows[r];
-    const std::byte* second = rows[r + keys_per_step - 1];
-    out = block + layout.values_offset() + (key + r) / keys_per_step * kStripStepBytes;
-    for (Index strip = 0; strip < channels; strip += kStripWidth, out += strip_bytes) {
-      for (Index lane = 0; lane < kStripWidth; lane += kLanes) {
-        const Index c = strip + lane;
-        put(keys_per_step == 1 ? hn::LoadU(kU32, reinterpret_cast<const std::uint32_t*>(first) + c)
-                               : hn::Or(halves(first, c), hn::ShiftLeft<16>(halves(second, c))),
-            out + lane * 4);
-      }
-    }
-  }
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, blocks, scratch, only);
+  attend_as<Precision::kBf16>(layout, queries, blocks, scratch, only);
 }
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
-                     const float* positions, std::byte* scratch, OneSpan only) {
-  std::byte* block = scratch + scratch_bytes(layout);
-  auto* key_scales = reinterpret_cast<float*>(block + layout.key_scales_offset());
-  auto* value_scales = reinterpret_cast<float*>(block + layout.value_scales_offset());
-  const Index visible = queries.back().visible;
-  const auto block_at = [&](Index start) {
-    for (Index key = 0; key < std::min(kBlockKeys, round_up(visible - start, kStripWidth)); key += kLanes) {
-      const std::byte* rows[kLanes];
-      for (Index r = 0; r < kLanes; ++r) {
-        // Spare slots get no weight, but must hold numbers.
-        const Index index = std::min(start + key + r, visible - 1);
-        const Index position = positions != nullptr ? static_cast<Index>(positions[index]) : index;
-        const std::byte* page = pages[position / kBlockKeys];
-        rows[r] = page + position % kBlockKeys * layout.key_bytes();
-        if (!layout.is_fixed) continue;
-        const auto* scales = reinterpret_cast<const float*>(page + layout.row_scales_offset());
-        key_scales[key + r] = value_scales[key + r] = scales[position % kBlockKeys];
-      }
-      gather_rows(layout, rows, key, block);
-    }
-    if (positions != nullptr || start + kBlockKeys >= visible) return Block{block};
-    return Block{block, std::span<const std::byte>(pages[start / kBlockKeys + 1], layout.page_of_rows_bytes())};
-  };
-  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, block_at, scratch, only);
-  attend_as<Precision::kBf16>(layout, queries, block_at, scratch, only);
+                     const float* positions, std::byte* memory, SomeSpans only) {
+  const Scratch scratch(layout, memory);
+  GatheredBlocks blocks(layout, pages, positions, queries.back().visible, scratch.strip);
+  if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, blocks, scratch, only);
+  attend_as<Precision::kBf16>(layout, queries, blocks, scratch, only);
 }
 
 template <Precision Form>
@@ -353,7 +327,7 @@ HWY_EXPORT(attend_gathered);
 HWY_EXPORT(score_keys);
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-            std::byte* scratch, OneSpan only) {
+            std::byte* scratch, SomeSpans only) {
   HWY_DYNAMIC_DISPATCH(attend)(layout, queries, pages, offset, scratch, only);
 }
 
@@ -362,7 +336,7 @@ void merge_spans(const BlockLayout& layout, std::span<const Query> queries, floa
 }
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
-                     const float* positions, std::byte* scratch, OneSpan only) {
+                     const float* positions, std::byte* scratch, SomeSpans only) {
   HWY_DYNAMIC_DISPATCH(attend_gathered)(layout, queries, pages, positions, scratch, only);
 }
 

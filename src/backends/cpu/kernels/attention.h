@@ -1,6 +1,7 @@
 // Attention over keys that lie in blocks, with a running softmax, so that no full row of scores ever exists.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -17,7 +18,8 @@ inline constexpr Index kSpanKeys = 2 * kBlockKeys;
 
 // What a thread needs to attend to blocks.
 inline Index scratch_bytes(const BlockLayout& layout) {
-  return kMaxQueries * (layout.channels() + 2 * layout.partial_floats()) * 4;
+  return kMaxQueries * (layout.channels() + 2 * kBlockKeys + 2 * layout.partial_floats()) * 4 +
+         std::max(layout.key_strip_bytes(), layout.value_strip_bytes());
 }
 
 struct Query {
@@ -26,23 +28,24 @@ struct Query {
   Index visible;        // It attends to this many of the first keys, which is at least one.
 };
 
-// Asks for one span alone. Its results go to `partials`, one after another, for merge_spans().
-struct OneSpan {
-  Index index = 0;
-  float* partials = nullptr;
+// Asks for the spans from `first` to `end` alone. Their results are left for merge_spans().
+struct SomeSpans {
+  Index first = 0;
+  Index end = 0;
+  float* partials = nullptr;  // [span][query][partial floats]
+  Index stride = 0;           // Of spans, in floats.
 };
 
 // The head's b-th block lies at pages[b] + offset. Queries come in order of `visible`.
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
-            std::byte* scratch, OneSpan only = {});
+            std::byte* scratch, SomeSpans only = {});
 
 // The partials of each span lie `stride` floats after those of the one before. The first span's are overwritten.
 void merge_spans(const BlockLayout& layout, std::span<const Query> queries, float* partials, Index stride);
 
 // Attends to the rows that store_key_row() wrote: those at `positions`, or the first ones if that is null.
-// `scratch` needs room for one block more.
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
-                     const float* positions, std::byte* scratch, OneSpan only = {});
+                     const float* positions, std::byte* scratch, SomeSpans only = {});
 
 // op::SelectKeys' score for the first `count` keys of some blocks without values, rounded up to a whole strip.
 // `scratch` takes the queries as floats.
