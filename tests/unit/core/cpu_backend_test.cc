@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/kernels/attention.h"
 #include "core/plain.h"
 #include "core/support.h"
 #include "graph/record.h"
@@ -87,6 +88,25 @@ TEST(CpuBackend, ChunkingAndTrimmingChangeNoBit) {
       std::ranges::copy(runner.extend(*cache, x, end), std::back_inserter(chunked));
     }
     EXPECT_EQ(chunked, runner.whole(x));
+  }
+}
+
+TEST(CpuBackend, SharingOutALongContextChangesNoBit) {
+  constexpr Index kRows = 9 * kSpanKeys + 2;
+  const Matrix tokens = random_matrix(kRows, 16, 2);
+  for (const bool is_latent : {false, true}) {
+    Graph graph("attention");
+    const Value x = graph.input("x", "tokens", 16);
+    const Value queries = linear(x, random_weight("q", 32, 16));
+    graph.output("y", is_latent ? latent_attention(queries, queries, x, x, {}, 0.2F)
+                                : attention(queries, x, x, 16, CacheMode::kCausal));
+    Runner runner(graph, Precision::kBf16, 3);
+    const auto cache = runner.program().new_cache();
+    const std::vector<float> whole = runner.extend(*cache, tokens, kRows);
+    for (const Index rows : {1, 5}) {
+      cache->trim(kRows - rows);
+      EXPECT_EQ(runner.extend(*cache, tokens, kRows), std::vector(whole.end() - rows * 32, whole.end()));
+    }
   }
 }
 

@@ -3,8 +3,8 @@
 //   x·w + y·v = (x + v)(y + w) − x·y − v·w
 //
 // The second term belongs to the inputs alone and the third to the weights, so many rows and outputs share them. The
-// sums are the same integers as ever. But an input plus a code must fit in a byte, which takes codes of four bits, and
-// inputs that leave them room.
+// sums are the same integers as from plain products. But an input plus a code must fit in a byte, which takes codes of
+// four bits, and inputs that leave them room.
 #if defined(GLOAM_WINOGRAD_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GLOAM_WINOGRAD_INL_H
 #undef GLOAM_WINOGRAD_INL_H
