@@ -55,9 +55,7 @@ struct StreamedBlock {
   HWY_INLINE void prefetch(int /*group*/) const {}  // A whole group's lines at once would stall the arithmetic.
 
   HWY_INLINE void fetch_share(int step) const {
-    const std::byte* share = ahead + starts[step % kMostStreams] + step / kMostStreams * pace;
-    prefetch_lines<Cache::kFirst>(share, kShare);
-    if (tuning.streams_past_caches) prefetch_lines<Cache::kNone>(share + kPastCachesBytes, kShare);
+    prefetch_lines<Cache::kFirst>(ahead + starts[step % kMostStreams] + step / kMostStreams * pace, kShare);
   }
 
   const std::byte* bytes;

@@ -26,13 +26,13 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
   constexpr bool kHasCodebook = Format<kBlockTypes[I].element>::kHasCodebook;
   // Looking up a codebook is slower than memory, and would gain nothing from more streams.
   if constexpr (HWY_TARGET == HWY_AVX2 && !kHasCodebook) {
-    if (rows <= 2) {
-      const Index most_streams = tuning.streams_past_caches ? 1 : kMostStreams;
-      const auto streams = static_cast<Index>(std::bit_floor<std::size_t>(std::min(strips, most_streams)));
+    if (rows <= 2 && !tuning.streams_past_caches) {
+      const auto streams = static_cast<Index>(std::bit_floor(std::min<std::size_t>(strips, kMostStreams)));
       (rows == 1 ? multiply_streams<I, 1> : multiply_streams<I, 2>)(tile, streams, strips / streams);
       return strips / streams * streams;
     }
-  } else if constexpr (kUnrolls) {
+  }
+  if constexpr (kUnrolls) {
     constexpr int kMostRows = kHasCodebook ? 1 : 2;
     if (rows <= kMostRows) {
       (rows == 1 ? multiply_rows<I, 1> : multiply_rows<I, kMostRows>)(tile);

@@ -20,8 +20,6 @@ struct PackedBlock {
   using Of = StripFormat<kBlockTypes[I].element>;
   static constexpr BlockShape kShape = kBlockTypes[I].shape;
   static constexpr Index kBytes = kStripWidth * kBlockTypes[I].bytes;
-  // With AVX-512, large blocks come a tenth faster if each line is also asked for earlier.
-  static constexpr bool kFetchesTwice = kLanes == 16 && kShape.groups() > 1;
 
   HWY_INLINE PackedBlock(const std::byte* bytes, Index lane)
       : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()}, entries(block) {}
@@ -40,10 +38,11 @@ struct PackedBlock {
     const Index first = group * kLines / kShape.groups() * 64;
     const Index end = (group + 1) * kLines / kShape.groups() * 64;
     prefetch_lines<Cache::kFirst>(ahead + first, end - first);
-    if (!kFetchesTwice) return;
+    // With AVX-512, or on a Zen 5, large blocks come a tenth faster if each line is also asked for earlier.
+    if (kShape.groups() == 1) return;
     if (tuning.streams_past_caches) {
       prefetch_lines<Cache::kNone>(ahead + kPastCachesBytes + first, end - first);
-    } else {
+    } else if (kLanes == 16) {
       prefetch_lines<Cache::kSecond>(ahead + kBlockPrefetchBytes + first, end - first);
     }
   }
