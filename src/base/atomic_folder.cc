@@ -19,26 +19,26 @@ AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::w
     fail("{} is the current folder or a mount point, so it cannot be replaced; give a folder inside it",
          path_.string());
   }
-  workshop_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
-  // Whoever held the lock has removed it with the workshop.
+  draft_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
+  lock_path_ = fs::path(draft_).replace_extension(".gloam.lock");
+  make_folders(path_.parent_path());
+  // Whoever held the lock has removed it. It lies beside the draft, because a folder around it could vanish meanwhile.
   do {
-    make_folders(workshop_);
-    lock_.emplace(workshop_ / "lock", O_RDWR | O_CREAT).lock(watcher);
+    lock_.emplace(lock_path_, O_RDWR | O_CREAT).lock(watcher);
   } while (lock_->is_deleted());
-  fs::remove_all(draft());
-  make_folders(draft());
+  fs::remove_all(draft_);
+  make_folders(draft_);
 }
 
 AtomicFolder::~AtomicFolder() {
   std::error_code ignored;
-  fs::remove_all(draft(), ignored);
-  fs::remove(workshop_ / "lock", ignored);
-  fs::remove(workshop_, ignored);
+  fs::remove_all(draft_, ignored);
+  fs::remove(lock_path_, ignored);
 }
 
 void AtomicFolder::commit() {
   const bool occupied = fs::exists(path_) && !fs::is_empty(path_);
-  if (renameat2(AT_FDCWD, draft().c_str(), AT_FDCWD, path_.c_str(), occupied ? RENAME_EXCHANGE : 0) == 0) return;
+  if (renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, path_.c_str(), occupied ? RENAME_EXCHANGE : 0) == 0) return;
   const std::string reason = std::generic_category().message(errno);
   fail("cannot replace {} in one step ({}); give a folder that does not exist yet", path_.string(), reason);
 }

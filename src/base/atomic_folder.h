@@ -16,12 +16,13 @@ class AtomicFolder {
   AtomicFolder& operator=(const AtomicFolder&) = delete;
   ~AtomicFolder();
 
-  fs::path draft() const { return workshop_ / "draft"; }
+  const fs::path& draft() const { return draft_; }
   void commit();
 
  private:
   fs::path path_;
-  fs::path workshop_;
+  fs::path draft_;
+  fs::path lock_path_;
   std::optional<File> lock_;
 };
 
