@@ -94,7 +94,7 @@ def test_a_failed_write_leaves_the_old_package(llama, tmp_path):
 def test_a_kill_leaves_the_old_package(llama, smollm2, tmp_path, cause):
     before = contents(export(llama.folder, tmp_path / "package"))
     with start("export", smollm2, "-o", tmp_path / "package") as process:
-        wait_until(lambda: list(tmp_path.glob(".*/*/*.data")))
+        wait_until(lambda: list(tmp_path.glob(".*/*.data")))
         process.send_signal(cause)
     assert contents(tmp_path / "package") == before
     if cause == signal.SIGKILL:
