@@ -1,9 +1,11 @@
 #include "backends/cpu/kernels/repack.h"
 
 #include <random>
+#include <set>
 
 #include "backends/cpu/kernels/blocks.h"
 #include "backends/cpu/kernels/matmul.h"
+#include "backends/cpu/kernels/tuning.h"
 #include "base/memory.h"
 #include "core/instruction_sets.h"
 #include "core/plain.h"
@@ -70,7 +72,9 @@ struct Stored {
     decode_floats(encoding, bytes(), kFirst, weights.values);
     if (!layout.quantized()) weights.values = plain::through_bf16(weights.values);
     const float largest_code = layout.blocks != nullptr ? largest_input_code(layout.blocks->shape) : 127;
-    ASSERT_GE(largest_code, 120);
+    const bool may_leave_room =
+        tuning.has_spare_adders && std::set{Element::kQ2K, Element::kQ3K, Element::kQ4K}.contains(encoding.element);
+    ASSERT_THAT(largest_code, testing::AnyOf(127, may_leave_room ? 120 : 127));
     for (Index r = 0; r < x.rows; ++r) {
       std::vector<float> input(x.row(r), x.row(r + 1));
       ASSERT_THAT(times(Matrix(input, x.channels)).values, testing::ElementsAreArray(sums.row(r), kStripWidth));
