@@ -20,11 +20,10 @@ AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::w
          path_.string());
   }
   draft_ = path_.parent_path() / fmt::format(".{}.gloam-partial", path_.filename().string());
-  lock_path_ = fs::path(draft_).replace_extension(".gloam.lock");
   make_folders(path_.parent_path());
   // Whoever held the lock has removed it. It lies beside the draft, because a folder around it could vanish meanwhile.
   do {
-    lock_.emplace(lock_path_, O_RDWR | O_CREAT).lock(watcher);
+    lock_.emplace(lock_path(), O_RDWR | O_CREAT).lock(watcher);
   } while (lock_->is_deleted());
   fs::remove_all(draft_);
   make_folders(draft_);
@@ -33,7 +32,7 @@ AtomicFolder::AtomicFolder(const fs::path& path, Watcher& watcher) : path_(fs::w
 AtomicFolder::~AtomicFolder() {
   std::error_code ignored;
   fs::remove_all(draft_, ignored);
-  fs::remove(lock_path_, ignored);
+  fs::remove(lock_path(), ignored);
 }
 
 void AtomicFolder::commit() {

@@ -20,9 +20,10 @@ class AtomicFolder {
   void commit();
 
  private:
+  fs::path lock_path() const { return fs::path(draft_).replace_extension(".gloam.lock"); }
+
   fs::path path_;
   fs::path draft_;
-  fs::path lock_path_;
   std::optional<File> lock_;
 };
 

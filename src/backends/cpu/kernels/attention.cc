@@ -116,35 +116,79 @@ struct Vectors {
   }
 };
 
-// The scores of a strip of keys in fixed point, whose rotated channels, if it has any, are bf16.
-HWY_INLINE void score_fixed(const BlockLayout& layout, Tile tile, Index rows, Prefetcher& prefetcher,
-                            const float* key_scales) {
-  const Index fixed = layout.value_size;
-  const Index rotated = std::exchange(tile.depth, fixed) - fixed;
-  fixed_point::multiply</*ByKey=*/true>(tile, rows, prefetcher, key_scales);
-  if (rotated == 0) return;
-  multiply_strip<Precision::kBf16>(
-      {tile.inputs + fixed * 4, tile.input_stride, tile.strip + fixed / 2 * kStripStepBytes, rotated, tile.sums,
-       tile.sum_stride, /*accumulate=*/true},
-      rows);
-}
+// The two products of attention, each of some rows with one strip. Between their tiles, they fetch the next block.
+template <Precision Form, bool OnAmx>
+class Products {
+ public:
+  using Multiplier = std::conditional_t<OnAmx, amx::Registers, Vectors<Form>>;
+  static constexpr Index kRows = Multiplier::kRows;
 
-// A thread's memory, in the order of scratch_bytes().
+  explicit Products(const BlockLayout& layout) : layout_(layout) {}
+
+  HWY_INLINE bool is_fixed() const { return kMayBeFixed<Form> && layout_.is_fixed; }
+
+  // Spreads the fetching of `upcoming` over the products of so many queries with one block.
+  HWY_INLINE void fetch_meanwhile(std::span<const std::byte> upcoming, Index queries) {
+    const Index tiles = ceil_div(queries, kRows) * (kBlockKeys + layout_.value_channels()) / kStripWidth;
+    const Index pauses = tiles * (is_fixed() ? fixed_point::kPasses : 1);
+    prefetcher_ = {upcoming.data(), round_up(ceil_div(std::ssize(upcoming), pauses), 64)};
+  }
+
+  // Queries times keys. In fixed point, the keys' rotated channels, if they have any, are bf16.
+  HWY_INLINE void score(const Tile& first, Index queries, const float* key_scales) {
+    for_each_tile(first, queries, [&](Tile tile, Index rows) HWY_ATTR {
+      if (!is_fixed()) return multiply(tile, rows);
+      const Index fixed = layout_.value_size;
+      const Index rotated = std::exchange(tile.depth, fixed) - fixed;
+      fixed_point::multiply</*ByKey=*/true>(tile, rows, prefetcher_, key_scales);
+      if (rotated == 0) return;
+      multiply_strip<Precision::kBf16>(
+          {tile.inputs + fixed * 4, tile.input_stride, tile.strip + fixed / 2 * kStripStepBytes, rotated, tile.sums,
+           tile.sum_stride, /*accumulate=*/true},
+          rows);
+    });
+  }
+
+  // Weights times values.
+  HWY_INLINE void mix(const Tile& first, Index queries) {
+    for_each_tile(first, queries, [&](const Tile& tile, Index rows) HWY_ATTR {
+      is_fixed() ? fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher_) : multiply(tile, rows);
+    });
+  }
+
+ private:
+  template <class Body>
+  static HWY_INLINE void for_each_tile(Tile tile, Index rows, const Body& body) {
+    const Index step = OnAmx || rows <= kRows ? kRows : ceil_div(rows, ceil_div(rows, kRows));
+    for (; rows > 0; rows -= step, tile.inputs += step * tile.input_stride, tile.sums += step * tile.sum_stride)
+      body(tile, std::min(step, rows));
+  }
+
+  HWY_INLINE void multiply(const Tile& tile, Index rows) {
+    prefetcher_.fetch_some();
+    multiplier_.multiply(tile, rows);
+  }
+
+  BlockLayout layout_;
+  Multiplier multiplier_;
+  Prefetcher prefetcher_;
+};
+
 struct Scratch {
-  Scratch(const BlockLayout& layout, std::byte* bytes)
-      : queries(bytes),
-        scores(reinterpret_cast<float*>(queries + kMaxQueries * layout.channels() * 4)),
-        weights(reinterpret_cast<std::byte*>(scores + kMaxQueries * kBlockKeys)),
-        totals(reinterpret_cast<float*>(weights + kMaxQueries * kBlockKeys * 4)),
-        partials(totals + kMaxQueries * layout.partial_floats()),
-        strip(reinterpret_cast<std::byte*>(partials + kMaxQueries * layout.partial_floats())) {}
+  Scratch(const ScratchLayout& at, std::byte* memory)
+      : queries(memory + at.queries),
+        scores(reinterpret_cast<float*>(memory + at.scores)),
+        weights(memory + at.weights),
+        totals(reinterpret_cast<float*>(memory + at.totals)),
+        partials(reinterpret_cast<float*>(memory + at.partials)),
+        strip(memory + at.strip) {}
 
-  std::byte* queries;  // [query][channels], prepared.
-  float* scores;       // [query][keys of a block]
-  std::byte* weights;  // Likewise.
-  float* totals;       // [query][partial floats]
-  float* partials;     // Likewise.
-  std::byte* strip;    // For gathering.
+  std::byte* queries;
+  float* scores;
+  std::byte* weights;
+  float* totals;
+  float* partials;
+  std::byte* strip;
 };
 
 // The partial results for the keys from `begin` to `end`.
@@ -157,66 +201,36 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, B
   const float scale = std::numbers::log2e_v<float> * layout.scale;
   const Index query_bytes = layout.channels() * 4;
   constexpr Index kWeightBytes = kBlockKeys * (OnAmx ? 2 : 4);
-  const bool is_fixed = kMayBeFixed<Form> && layout.is_fixed;
-  std::conditional_t<OnAmx, amx::Registers, Vectors<Form>> multiplier;
-  constexpr Index kRows = decltype(multiplier)::kRows;
   // A strip that has to be gathered serves all the queries in turn. Otherwise, a tile's scores stay in the nearest
   // cache.
-  constexpr Index kBatch = Blocks::kGathers ? kMaxQueries : kRows;
+  constexpr Index kBatch = Blocks::kGathers ? kMaxQueries : Products<Form, OnAmx>::kRows;
+  Products<Form, OnAmx> products(layout);
   Running running[kMaxQueries];
   std::fill_n(mixed, count * stride, 0.0F);
   std::fill_n(running, count, Running{{}, kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    const std::span upcoming = blocks.open(start);
-    const Index passes =
-        ceil_div(count, kRows) * (kBlockKeys + channels) / kStripWidth * (is_fixed ? fixed_point::kPasses : 1);
-    Prefetcher prefetcher{upcoming.data(), round_up(ceil_div(std::ssize(upcoming), passes), 64)};
+    products.fetch_meanwhile(blocks.open(start), count);
     for (Index first = 0; first < count; first += kBatch) {
       const Index batch = std::min(kBatch, count - first);
       const Index visible = queries[first + batch - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
-      const Index tile_rows = OnAmx ? kRows : ceil_div(batch, ceil_div(batch, kRows));
       for (Index key = 0; key < keys; key += kStripWidth) {
-        const std::byte* strip = blocks.key_strip(key);
-        for (Index r = 0; r < batch; r += tile_rows) {
-          const Index rows = std::min(tile_rows, batch - r);
-          const Tile tile{scratch.queries + (first + r) * query_bytes, query_bytes, strip, layout.channels(),
-                          scratch.scores + r * kBlockKeys + key,       kBlockKeys};
-          if (is_fixed) {
-            score_fixed(layout, tile, rows, prefetcher, blocks.key_scales() + key);
-          } else {
-            prefetcher.fetch_some();
-            multiplier.multiply(tile, rows);
-          }
-        }
+        products.score({scratch.queries + first * query_bytes, query_bytes, blocks.key_strip(key), layout.channels(),
+                        scratch.scores + key, kBlockKeys},
+                       batch, blocks.key_scales() + key);
       }
       for (Index r = 0, q = first; r < batch; ++r, ++q) {
-        std::byte* weights = scratch.weights + r * kWeightBytes;
         weigh<Form, OnAmx>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
-                           mixed + q * stride, channels, weights);
+                           mixed + q * stride, channels, scratch.weights + r * kWeightBytes);
       }
-      for (Index r = 0; is_fixed && r < batch; ++r)
+      for (Index r = 0; products.is_fixed() && r < batch; ++r)
         fixed_point::encode_weights(scratch.weights + r * kWeightBytes, keys, blocks.value_scales());
       for (Index c = 0; c < channels; c += kStripWidth) {
-        const std::byte* strip = blocks.value_strip(c);
-        for (Index r = 0; r < batch; r += tile_rows) {
-          const Index rows = std::min(tile_rows, batch - r);
-          const Tile tile{scratch.weights + r * kWeightBytes,
-                          kWeightBytes,
-                          strip,
-                          keys,
-                          mixed + (first + r) * stride + c,
-                          stride,
-                          /*accumulate=*/true};
-          if (is_fixed) {
-            fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher);
-          } else {
-            prefetcher.fetch_some();
-            multiplier.multiply(tile, rows);
-          }
-        }
+        products.mix({scratch.weights, kWeightBytes, blocks.value_strip(c), keys, mixed + first * stride + c, stride,
+                      /*accumulate=*/true},
+                     batch);
       }
     }
   }
@@ -262,7 +276,7 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, Blocks
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
             std::byte* memory, SomeSpans only) {
-  const Scratch scratch(layout, memory);
+  const Scratch scratch({layout}, memory);
   StoredBlocks blocks(layout, pages, offset);
   if constexpr (int8_attention::kIsFaster) {
     if (layout.precision == Precision::kInt8)
@@ -274,7 +288,7 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
 
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* memory, SomeSpans only) {
-  const Scratch scratch(layout, memory);
+  const Scratch scratch({layout}, memory);
   GatheredBlocks blocks(layout, pages, positions, queries.back().visible, scratch.strip);
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, blocks, scratch, only);
   attend_as<Precision::kBf16>(layout, queries, blocks, scratch, only);

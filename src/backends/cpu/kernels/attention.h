@@ -16,11 +16,20 @@ inline constexpr Index kMaxQueries = 128;
 // share the keys of one query, and the result is the same as from one thread.
 inline constexpr Index kSpanKeys = 2 * kBlockKeys;
 
+// Where the parts of a thread's memory start, in bytes.
+struct ScratchLayout {
+  BlockLayout blocks;
+  Index queries = 0;                                                    // [query][channels], prepared.
+  Index scores = queries + kMaxQueries * blocks.channels() * 4;         // [query][keys of a block]
+  Index weights = scores + kMaxQueries * kBlockKeys * 4;                // Likewise.
+  Index totals = weights + kMaxQueries * kBlockKeys * 4;                // [query][partial floats]
+  Index partials = totals + kMaxQueries * blocks.partial_floats() * 4;  // Likewise.
+  Index strip = partials + kMaxQueries * blocks.partial_floats() * 4;   // For gathering.
+  Index end = strip + std::max(blocks.key_strip_bytes(), blocks.value_strip_bytes());
+};
+
 // What a thread needs to attend to blocks.
-inline Index scratch_bytes(const BlockLayout& layout) {
-  return kMaxQueries * (layout.channels() + 2 * kBlockKeys + 2 * layout.partial_floats()) * 4 +
-         std::max(layout.key_strip_bytes(), layout.value_strip_bytes());
-}
+inline Index scratch_bytes(const BlockLayout& layout) { return ScratchLayout{layout}.end; }
 
 struct Query {
   const float* values;  // [head size]

@@ -32,7 +32,7 @@ inline constexpr Index kPrefetchBytes = 2048;
 
 template <int Vectors>
 HWY_INLINE void prefetch_ahead(const std::byte* weights) {
-  for (Index line = 0; line < Vectors * kVectorBytes; line += 64) __builtin_prefetch(weights + kPrefetchBytes + line);
+  prefetch_lines<Cache::kFirst>(weights + kPrefetchBytes, Vectors * kVectorBytes);
 }
 
 // Writes two vectors of an input row, from channel `position` on, as a float tile reads them, or AMX.
@@ -289,7 +289,7 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
     for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::Zero(kF32);
   }
   const std::byte* strip = tile.strip;
-  const std::byte* upcoming = tile.upcoming;
+  Prefetcher upcoming{tile.upcoming, tile.upcoming_per_group};
   const std::byte* input_groups = tile.inputs + tile.depth;
   for (Index k = 0; k < tile.depth;
        k += tile.grouping.group, strip += group_bytes, input_groups += sizeof(InputGroup)) {
@@ -301,8 +301,7 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
         sums[r][v] = hn::Set(kI32, kUnsignedCodes<Form> || is_bounded ? inputs[r]->start : 0);
     }
     __builtin_prefetch(strip + kPrefetchBytes);
-    for (const std::byte* end = upcoming + tile.upcoming_per_group; upcoming < end; upcoming += 64)
-      __builtin_prefetch(upcoming, 0, /*into the second-level cache*/ 2);
+    upcoming.fetch_some();
     if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
       sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     } else if (is_bounded) {

@@ -46,7 +46,7 @@ HWY_INLINE void prefetch_lines(const std::byte* first, Index bytes) {
 
 // One head's channels of a row are too few for the processor to see the next row coming.
 HWY_INLINE void prefetch_row(const float* row, Index count) {
-  for (Index c = 0; c < count; c += 16) __builtin_prefetch(row + c);
+  prefetch_lines<Cache::kFirst>(reinterpret_cast<const std::byte*>(row), count * 4);
 }
 
 // Fetches some memory a few lines at a time, in the pauses of other work. More at once would stall that work.
