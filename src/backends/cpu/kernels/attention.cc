@@ -33,32 +33,36 @@ constexpr bool kMayBeFixed = fixed_point::kIsFaster && Form == Precision::kBf16;
 struct Running {
   float weight_sums[kLanes];  // Lane by lane, to put off the sum across them.
   float peak;                 // In powers of two. No score so far is much higher.
+  float highest;              // Of the current block, which int8's weights are relative to.
 };
 
-// Turns one query's scores for a block into weights, and rescales what it has gathered to the new peak.
-template <Precision Form, bool OnAmx>
-HWY_INLINE void weigh(float* scores, Index visible, Index keys, float scale, Running& running, float* mixed,
-                      Index channels, std::byte* weights) {
+// Hides the scores of a block that a query cannot see, and rescales what it has gathered if the others raise its peak.
+template <Precision Form>
+HWY_INLINE void follow_peak(float* scores, Index visible, Index keys, float scale, Running& running, float* mixed,
+                            Index channels) {
   const Index slots = Form == Precision::kInt8 ? kBlockKeys : keys;
   if (visible < slots) std::fill(scores + std::max<Index>(visible, 0), scores + slots, kNoScore);
   Floats highest = all(kNoScore);
   for (Index i = 0; i < slots; i += kLanes) highest = hn::Max(highest, hn::LoadU(kF32, scores + i));
+  if (Form == Precision::kInt8) running.highest = hn::ReduceMax(kF32, highest) * scale;
+  if (hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack<Form>)))) return;
 
-  Floats sums = hn::LoadU(kF32, running.weight_sums);
-  if (!hn::AllFalse(kF32, hn::Gt(hn::Mul(highest, all(scale)), all(running.peak + kPeakSlack<Form>)))) {
-    const float peak = hn::ReduceMax(kF32, highest) * scale;
-    const Floats shrink = exp2_of(all(running.peak - peak));
-    sums = hn::Mul(sums, shrink);
-    for (Index c = 0; c < channels; c += kLanes)
-      hn::StoreU(hn::Mul(hn::LoadU(kF32, mixed + c), shrink), kF32, mixed + c);
-    running.peak = peak;
-  }
-  const Floats peak = all(running.peak);
+  const float peak = hn::ReduceMax(kF32, highest) * scale;
+  const Floats shrink = exp2_of(all(running.peak - peak));
+  hn::StoreU(hn::Mul(hn::LoadU(kF32, running.weight_sums), shrink), kF32, running.weight_sums);
+  for (Index c = 0; c < channels; c += kLanes) hn::StoreU(hn::Mul(hn::LoadU(kF32, mixed + c), shrink), kF32, mixed + c);
+  running.peak = peak;
+}
+
+// Turns one query's scores for a block into weights.
+template <Precision Form, bool OnAmx>
+HWY_INLINE void weigh(const float* scores, Index keys, float scale, Running& running, std::byte* weights) {
   constexpr bool kRough = Form != Precision::kF32;
+  const Floats peak = all(running.peak);
+  Floats sums = hn::LoadU(kF32, running.weight_sums);
   if constexpr (Form == Precision::kInt8) {
-    highest = hn::Mul(hn::MaxOfLanes(kF32, highest), all(scale));
-    const Floats worth = exp2_of<kRough>(hn::Sub(highest, peak));
-    sums = hn::Add(sums, int8_attention::encode_weights(scores, keys, scale, highest, worth, weights));
+    const Floats worth = exp2_of<kRough>(hn::Sub(all(running.highest), peak));
+    sums = hn::Add(sums, int8_attention::encode_weights(scores, keys, scale, all(running.highest), worth, weights));
   } else {
     for (Index i = 0; i < keys; i += 2 * kLanes) {
       const Floats first = exp2_of<kRough>(hn::MulSub(hn::LoadU(kF32, scores + i), all(scale), peak));
@@ -221,9 +225,14 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, B
                         scratch.scores + key, kBlockKeys},
                        batch, blocks.key_scales() + key);
       }
+      // Each of these passes is a long chain for one query, so the processor needs several queries of it in sight.
       for (Index r = 0, q = first; r < batch; ++r, ++q) {
-        weigh<Form, OnAmx>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
-                           mixed + q * stride, channels, scratch.weights + r * kWeightBytes);
+        follow_peak<Form>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
+                          mixed + q * stride, channels);
+      }
+      for (Index r = 0; r < batch; ++r) {
+        weigh<Form, OnAmx>(scratch.scores + r * kBlockKeys, keys, scale, running[first + r],
+                           scratch.weights + r * kWeightBytes);
       }
       for (Index r = 0; products.is_fixed() && r < batch; ++r)
         fixed_point::encode_weights(scratch.weights + r * kWeightBytes, keys, blocks.value_scales());

@@ -34,17 +34,8 @@ struct Encoded {
 HWY_INLINE Encoded encode(const float* head, Index size, float factor, int middle, std::uint8_t* codes) {
   HWY_ALIGN float spread[kLargestInt8Head];
   cpu::spread_row(head, size, factor, spread);
-  Ints largest = hn::Zero(kI32);
-  for (Index c = 0; c < size; c += kLanes) largest = larger_magnitudes(largest, hn::Load(kF32, spread + c));
-  const Floats scale = scales_for(hn::MaxOfLanes(kI32, largest));
-  const Floats inverse = hn::Div(all(1), scale);
-  Ints sums = hn::Zero(kI32);
-  for (Index c = 0; c < size; c += kLanes) {
-    const Ints levels = nearest_small(hn::Mul(hn::Load(kF32, spread + c), inverse));
-    sums = hn::Add(sums, levels);
-    store_low_bytes(hn::Add(levels, hn::Set(kI32, middle)), codes + c);
-  }
-  return {hn::GetLane(scale), hn::ReduceSum(kI32, sums)};
+  const float scale = largest_magnitude(spread, size) / 127;
+  return {scale, store_codes(spread, size, scale, middle, codes)};
 }
 
 // An input row is its codes, and then their scale.
@@ -81,6 +72,14 @@ HWY_INLINE void store_values(const float* values, Index stride, Index count, Ind
   }
 }
 
+// The whole number nearest to 2^x, in the low 16 bits of each lane. The error before rounding is about 1e-4 of it.
+HWY_INLINE Floats rounded_exp2_of(Floats x) {
+  const Floats fraction = hn::Sub(x, hn::Floor(x));
+  const Floats series =
+      hn::MulAdd(hn::MulAdd(all(0.07706704F), fraction, all(0.22764499F)), fraction, all(0.69511679F));
+  return hn::Add(hn::MulByFloorPow2(hn::MulAdd(series, fraction, all(1)), x), all(0x1.8p23F));
+}
+
 // Turns a block's scores into an input row of weights, two to the power of score * scale - highest, which count for
 // `worth` each. Returns their sum as rounded, lane by lane, so that what the values have in common passes unchanged.
 HWY_INLINE Floats encode_weights(const float* scores, Index keys, float scale, Floats highest, Floats worth,
@@ -89,9 +88,9 @@ HWY_INLINE Floats encode_weights(const float* scores, Index keys, float scale, F
   constexpr float kLog2Of255 = 7.9943534F;
   const Floats shift = hn::Sub(highest, all(kLog2Of255));
   const auto levels = [&](Index i) {
-    return nearest_small(exp2_of</*Rough=*/true>(hn::MulSub(hn::Load(kF32, scores + i), all(scale), shift)));
+    return hn::BitCast(kI16, rounded_exp2_of(hn::MulSub(hn::Load(kF32, scores + i), all(scale), shift)));
   };
-  const auto pair = [&](Index i) { return hn::OrderedDemote2To(kI16, levels(i), levels(i + kLanes)); };
+  const auto pair = [&](Index i) { return hn::ConcatEven(kI16, levels(i + kLanes), levels(i)); };
   Ints sums = hn::Zero(kI32);
   for (Index i = 0; i < kBlockKeys; i += 4 * kLanes) {
     const Codes codes = hn::OrderedDemote2To(kU8, pair(i), pair(i + 2 * kLanes));

@@ -44,29 +44,6 @@ void spread_row(const float* row, Index count, float factor, float* out) {
   }
 }
 
-// Quantizes the `left` floats that remain of a row, or the first group of them.
-HWY_INLINE InputGroup quantize_group(const StripLayout& layout, const float* values, Index left, float largest_code,
-                                     std::int8_t* codes) {
-  const Grouping grouping = layout.grouping;
-  const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
-  Ints largest = hn::Zero(kI32);
-  for (Index i = 0; i < grouping.group; i += kLanes) {
-    const Floats each = load(values + i, left - i);
-    largest = larger_magnitudes(largest, each);
-    if (bounds_pairs) largest = larger_magnitudes(largest, hn::Add(each, hn::Reverse2(kF32, each)));
-  }
-  const float scale = std::bit_cast<float>(hn::ReduceMax(kI32, largest)) / largest_code;
-  const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
-  Ints sums = hn::Zero(kI32);
-  for (Index i = 0; i < grouping.group; i += kLanes) {
-    const Ints levels = nearest_small(hn::Mul(load(values + i, left - i), inverse));
-    sums = hn::Add(sums, levels);
-    store_low_bytes(levels, codes + i);
-  }
-  const Index sum = hn::ReduceSum(kI32, sums);
-  return {scale, static_cast<std::int32_t>(-grouping.middle() * sum), scale * static_cast<float>(sum)};
-}
-
 void interleave(std::int8_t* codes, Index count) {
   for (Index k = 0; k < count; k += 8) {
     const std::array<std::int8_t, 8> parted = {codes[k],     codes[k + 2], codes[k + 4], codes[k + 6],
@@ -75,31 +52,52 @@ void interleave(std::int8_t* codes, Index count) {
   }
 }
 
-void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
-  const Grouping grouping = layout.grouping;
-  const Index depth = layout.depth();
+// A row is quantized so many columns at a time. Each pass over a group is a long chain, so the processor needs several
+// groups of one pass in sight.
+constexpr Index kRunColumns = 8 * kLargestGroup;
+
+// Writes one term of the whole groups from `column` on. What it leaves over takes the place of `values`, if a second
+// term follows.
+HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index column, Index groups, std::byte* term) {
+  const Index group = layout.grouping.group;
   const float largest_code = layout.blocks != nullptr ? cpu::largest_input_code(layout.blocks->shape) : 127;
-  std::byte* second_term = prepared + layout.term_bytes();
-  for (Index k = 0, index = 0; k < depth; k += grouping.group, ++index) {
-    HWY_ALIGN float buffer[kLargestGroup];
-    const float* values = row + k;
-    Index left = std::min(layout.inputs - k, grouping.group);
-    if (layout.spread) {
-      spread_row(std::exchange(values, buffer), left, 1, buffer);
-      left = round_up(left, kSpreadWidth);
+  const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
+  float scales[kRunColumns / kSmallestGroup];
+  for (Index g = 0; g < groups; ++g)
+    scales[g] = largest_magnitude(values + g * group, group, bounds_pairs) / largest_code;
+
+  auto* codes = reinterpret_cast<std::int8_t*>(term) + column;
+  std::byte* beside = term + layout.depth();
+  for (Index g = 0, index = column / group; g < groups; ++g, ++index) {
+    const float scale = scales[g];
+    const Index sum = store_codes(values + g * group, group, scale, /*middle=*/0, codes + g * group);
+    if (layout.blocks != nullptr) {
+      reinterpret_cast<float*>(beside)[index] = scale;
+    } else {
+      reinterpret_cast<InputGroup*>(beside)[index] = {scale, static_cast<std::int32_t>(-layout.grouping.middle() * sum),
+                                                      scale * static_cast<float>(sum)};
     }
-    const auto add_term = [&](std::byte* term) {
-      const InputGroup group =
-          quantize_group(layout, values, left, largest_code, reinterpret_cast<std::int8_t*>(term) + k);
-      if (layout.blocks != nullptr) return reinterpret_cast<float*>(term + depth)[index] = group.scale;
-      return (reinterpret_cast<InputGroup*>(term + depth)[index] = group).scale;
-    };
-    const float scale = add_term(prepared);
-    if (!layout.two_terms) continue;
-    const auto* codes = reinterpret_cast<const std::int8_t*>(prepared) + k;
-    for (Index i = 0; i < left; ++i) buffer[i] = values[i] - scale * static_cast<float>(codes[i]);
-    values = buffer;
-    add_term(second_term);
+  }
+  for (Index g = 0; layout.two_terms && g < groups; ++g) {
+    for (Index i = g * group; i < (g + 1) * group; ++i) values[i] -= scales[g] * static_cast<float>(codes[i]);
+  }
+}
+
+void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
+  const Index depth = layout.depth();
+  const Index run = kRunColumns / layout.grouping.group * layout.grouping.group;
+  for (Index column = 0; column < depth; column += run) {
+    HWY_ALIGN float values[kRunColumns];
+    const Index count = std::min(run, depth - column);
+    const Index given = std::min(count, layout.inputs - column);
+    if (layout.spread) {
+      spread_row(row + column, given, 1, values);
+    } else {
+      std::copy_n(row + column, given, values);
+    }
+    std::fill(values + std::min(count, layout.spread ? round_up(given, kSpreadWidth) : given), values + count, 0.0F);
+    for (Index at = 0; at < layout.row_bytes(); at += layout.term_bytes())
+      quantize_run(layout, values, column, count / layout.grouping.group, prepared + at);
   }
   for (Index at = 0; layout.blocks != nullptr && at < layout.row_bytes(); at += layout.term_bytes())
     cpu::add_block_sums(layout, prepared + at);

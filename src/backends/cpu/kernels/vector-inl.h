@@ -8,6 +8,9 @@
 
 #include <hwy/highway.h>
 
+#include <bit>
+#include <cmath>
+
 #include "base/element.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -135,9 +138,29 @@ HWY_INLINE Ints nearest_small(Floats values) {
   return hn::Sub(hn::BitCast(kI32, hn::Add(values, shifter)), hn::BitCast(kI32, shifter));
 }
 
-HWY_INLINE void store_low_bytes(Ints codes, void* target) {
+// Of whole vectors of floats, and if asked, of the sums of their pairs too.
+HWY_INLINE float largest_magnitude(const float* values, Index count, bool of_pairs_too = false) {
+  Ints largest = hn::Zero(kI32);
+  for (Index i = 0; i < count; i += kLanes) {
+    const Floats each = hn::LoadU(kF32, values + i);
+    largest = larger_magnitudes(largest, each);
+    if (of_pairs_too) largest = larger_magnitudes(largest, hn::Add(each, hn::Reverse2(kF32, each)));
+  }
+  return std::bit_cast<float>(hn::ReduceMax(kI32, largest));
+}
+
+// Writes whole vectors of floats as bytes, which count steps of `scale` from `middle`. Returns the sum of those steps.
+HWY_INLINE int store_codes(const float* values, Index count, float scale, int middle, void* codes) {
   constexpr hn::Rebind<std::uint8_t, decltype(kU32)> kQuarterU8;
-  hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, codes)), kQuarterU8, static_cast<std::uint8_t*>(target));
+  const Floats inverse = all(std::isnormal(scale) ? 1 / scale : 0);
+  Ints sums = hn::Zero(kI32);
+  for (Index i = 0; i < count; i += kLanes) {
+    const Ints steps = nearest_small(hn::Mul(hn::LoadU(kF32, values + i), inverse));
+    sums = hn::Add(sums, steps);
+    hn::StoreU(hn::TruncateTo(kQuarterU8, hn::BitCast(kU32, hn::Add(steps, hn::Set(kI32, middle)))), kQuarterU8,
+               static_cast<std::uint8_t*>(codes) + i);
+  }
+  return hn::ReduceSum(kI32, sums);
 }
 
 // 2^x for x up to a few dozen: exactly 1 at 0, and exactly 0 from -127 down. The relative error is about 2e-7, or 1e-4
