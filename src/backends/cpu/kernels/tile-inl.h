@@ -121,8 +121,8 @@ inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Prec
 // too. Then even eight-bit codes cannot saturate, and need no signs.
 inline constexpr bool kBoundsSpreadPairs = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL;
 
-// sum += the four products of each lane.
-template <Precision Form>
+// sum += the four products of each lane. `Bounded` is for inputs whose pairs are so.
+template <Precision Form, bool Bounded = false>
 HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
   constexpr hn::ScalableTag<std::int16_t> kI16;
   const auto centred = hn::BitCast(kI8, hn::Sub(codes, hn::Set(kU8, Form == Precision::kInt4 ? 8 : 128)));
@@ -140,9 +140,11 @@ HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
 #else
     return hn::SumOfMulQuadAccumulate(kI32, centred, inputs, sum);
 #endif
-  } else {  // |w| · ±x stays within 2 · 128 · 127.
-    codes = hn::BitCast(kU8, hn::Abs(centred));
-    inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
+  } else {
+    if constexpr (!Bounded) {  // |w| · ±x stays within 2 · 128 · 127.
+      codes = hn::BitCast(kU8, hn::Abs(centred));
+      inputs = hn::IfNegativeThenNegOrUndefIfZero(centred, inputs);
+    }
     return hn::Add(sum,
                    hn::WidenMulPairwiseAdd(kI32, hn::SatWidenMulPairwiseAdd(kI16, codes, inputs), hn::Set(kI16, 1)));
   }
@@ -200,7 +202,7 @@ HWY_INLINE void load_codes(const std::byte* step, Index quad, Codes (&codes)[Vec
 }
 
 // The exact integer sums of one group.
-template <Precision Form, int Rows, int Vectors>
+template <Precision Form, bool Bounded = false, int Rows, int Vectors>
 HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
   constexpr Index kQuads = Form == Precision::kInt4 ? 2 : 1;  // In each step.
   const auto codes_of = [&](Index octet, int v) {
@@ -212,14 +214,19 @@ HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first,
   if (add_by_i8mm(tile.inputs + first, tile.input_stride, tile.grouping.group / 8, tile.grouping.middle(), codes_of,
                   sums))
     return;
-  for (Index k = first; k < first + tile.grouping.group; k += 4 * kQuads, codes += kStripStepBytes) {
-    prefetch_ahead<Vectors>(codes);
-    for (Index quad = 0; quad < kQuads; ++quad) {
+  for (Index start = first; start < first + tile.grouping.group; start += 16, codes += 4 / kQuads * kStripStepBytes) {
+#pragma GCC unroll 4
+    for (Index quad = 0; quad < 4; ++quad) {
+      const std::byte* step = codes + quad / kQuads * kStripStepBytes;
+      if (quad % kQuads == 0) prefetch_ahead<Vectors>(step);
       Codes weights[Vectors];
-      load_codes<Form>(codes, quad, weights);
+      load_codes<Form>(step, quad % kQuads, weights);
       for (int r = 0; r < Rows; ++r) {
-        const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + k + 4 * quad);
-        for (int v = 0; v < Vectors; ++v) sums[r][v] = multiply_codes<Form>(weights[v], inputs, sums[r][v]);
+        const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + start + 4 * quad);
+        for (int v = 0; v < Vectors; ++v) {
+          sums[r][v] = multiply_codes<Form, Bounded>(weights[v], inputs, sums[r][v]);
+          keep_in_register(sums[r][v]);
+        }
       }
     }
   }
@@ -255,28 +262,6 @@ HWY_INLINE void sum_nibble_group(const Tile& tile, const std::byte* codes, Index
   }
 }
 
-// The same for int8 without VNNI, where the pairs of inputs are bounded.
-template <int Rows, int Vectors>
-HWY_INLINE void sum_bounded_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
-  constexpr hn::ScalableTag<std::int16_t> kI16;
-  for (Index start = first; start < first + tile.grouping.group; start += 16) {
-#pragma GCC unroll 4
-    for (Index quad = 0; quad < 4; ++quad, codes += kStripStepBytes) {
-      prefetch_ahead<Vectors>(codes);
-      Codes weights[Vectors];
-      load_codes<Precision::kInt8>(codes, 0, weights);
-      for (int r = 0; r < Rows; ++r) {
-        const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + start + 4 * quad);
-        for (int v = 0; v < Vectors; ++v) {
-          const auto pairs = hn::SatWidenMulPairwiseAdd(kI16, weights[v], inputs);
-          sums[r][v] = hn::Add(sums[r][v], hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1)));
-          keep_in_register(sums[r][v]);
-        }
-      }
-    }
-  }
-}
-
 template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void integer_tile(const Tile tile, Index lane) {
   const bool is_bounded = Form == Precision::kInt8 && kBoundsSpreadPairs && !kHasVnni && tile.suits_bounded_pairs;
@@ -305,7 +290,7 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
     if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
       sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     } else if (is_bounded) {
-      sum_bounded_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+      sum_group<Form, /*Bounded=*/true>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     } else {
       sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
     }
