@@ -74,7 +74,7 @@ class SelectionStep : CachingStep {
     append_keys(frame, [&](Index row, std::byte* page, Index slot) {
       store_keys(layout_, frame.row(keys(), row), nullptr, 0, slot, 1, page);
     });
-    frame.reserve_thread_scratch(frame.channels(input(1)) * layout_.channels() * 4);
+    frame.reserve_thread_scratch(frame.channels(input(1)) * layout_.query_bytes());
     const int output = node_->output;
     for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
       std::vector<float>& latest = pages_of(frame, sequence).latest_selection;
@@ -203,7 +203,7 @@ class LatentAttentionStep : CachingStep {
   }
 
   Index rotated_size() const { return layout_.head_size - layout_.value_size; }
-  Index query_bytes() const { return kMaxQueries * layout_.channels() * 4; }
+  Index query_bytes() const { return kMaxQueries * layout_.query_bytes(); }
 
   void join(const float* latent, const float* rotated, float* out) const {
     std::copy_n(rotated, rotated_size(), std::copy_n(latent, layout_.value_size, out));

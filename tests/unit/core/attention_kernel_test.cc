@@ -200,6 +200,7 @@ void expect_plain_attention_when_gathered(Index value_size, Matrix queries, Matr
 TEST(AttentionKernel, GatheredRowsMatchPlainAttentionInAnyCompany) {
   expect_plain_attention_when_gathered(40, random_matrix(5, 46, 10), random_matrix(141, 46, 9));
   expect_plain_attention_when_gathered(64, random_matrix(13, 72, 10), random_matrix(261, 72, 9));
+  expect_plain_attention_when_gathered(120, random_matrix(44, 136, 10), random_matrix(150, 136, 9));
 }
 
 TEST(AttentionKernel, LargeRotatedChannelsDoNotDrownTheLatents) {

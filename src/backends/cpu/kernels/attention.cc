@@ -11,9 +11,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cc"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/attention_blocks-inl.h"
-#include "backends/cpu/kernels/fixed_point-inl.h"
-#include "backends/cpu/kernels/int8_attention-inl.h"
+#include "backends/cpu/kernels/row_products-inl.h"
+#include "backends/cpu/kernels/strip_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -25,9 +24,6 @@ constexpr float kNoScore = -1e30F;
 // The exact mode takes none of this, and keeps every weight at or below one, as the references do.
 template <Precision Form>
 constexpr float kPeakSlack = Form == Precision::kF32 ? 0 : 8;
-
-template <Precision Form>
-constexpr bool kMayBeFixed = fixed_point::kIsFaster && Form == Precision::kBf16;
 
 // The softmax so far of one query.
 struct Running {
@@ -107,77 +103,6 @@ void merge_spans(const BlockLayout& layout, std::span<const Query> queries, floa
   }
 }
 
-// Multiplies as amx::Registers do.
-template <Precision Form>
-struct Vectors {
-  static constexpr Index kRows = kFloatTileRows;
-  HWY_INLINE void multiply(const Tile& tile, Index rows) const {
-    if constexpr (Form == Precision::kInt8) {
-      int8_attention::multiply(tile, rows);
-    } else {
-      multiply_strip<Form>(tile, rows);
-    }
-  }
-};
-
-// The two products of attention, each of some rows with one strip. Between their tiles, they fetch the next block.
-template <Precision Form, bool OnAmx>
-class Products {
- public:
-  using Multiplier = std::conditional_t<OnAmx, amx::Registers, Vectors<Form>>;
-  static constexpr Index kRows = Multiplier::kRows;
-
-  explicit Products(const BlockLayout& layout) : layout_(layout) {}
-
-  HWY_INLINE bool is_fixed() const { return kMayBeFixed<Form> && layout_.is_fixed; }
-
-  // Spreads the fetching of `upcoming` over the products of so many queries with one block.
-  HWY_INLINE void fetch_meanwhile(std::span<const std::byte> upcoming, Index queries) {
-    const Index tiles = ceil_div(queries, kRows) * (kBlockKeys + layout_.value_channels()) / kStripWidth;
-    const Index pauses = tiles * (is_fixed() ? fixed_point::kPasses : 1);
-    prefetcher_ = {upcoming.data(), round_up(ceil_div(std::ssize(upcoming), pauses), 64)};
-  }
-
-  // Queries times keys. In fixed point, the keys' rotated channels, if they have any, are bf16.
-  HWY_INLINE void score(const Tile& first, Index queries, const float* key_scales) {
-    for_each_tile(first, queries, [&](Tile tile, Index rows) HWY_ATTR {
-      if (!is_fixed()) return multiply(tile, rows);
-      const Index fixed = layout_.value_size;
-      const Index rotated = std::exchange(tile.depth, fixed) - fixed;
-      fixed_point::multiply</*ByKey=*/true>(tile, rows, prefetcher_, key_scales);
-      if (rotated == 0) return;
-      multiply_strip<Precision::kBf16>(
-          {tile.inputs + fixed * 4, tile.input_stride, tile.strip + fixed / 2 * kStripStepBytes, rotated, tile.sums,
-           tile.sum_stride, /*accumulate=*/true},
-          rows);
-    });
-  }
-
-  // Weights times values.
-  HWY_INLINE void mix(const Tile& first, Index queries) {
-    for_each_tile(first, queries, [&](const Tile& tile, Index rows) HWY_ATTR {
-      is_fixed() ? fixed_point::multiply</*ByKey=*/false>(tile, rows, prefetcher_) : multiply(tile, rows);
-    });
-  }
-
- private:
-  template <class Body>
-  static HWY_INLINE void for_each_tile(Tile tile, Index rows, const Body& body) {
-    const Index step = OnAmx || rows <= kRows ? kRows : ceil_div(rows, ceil_div(rows, kRows));
-    for (; rows > 0; rows -= step, tile.inputs += step * tile.input_stride, tile.sums += step * tile.sum_stride)
-      body(tile, std::min(step, rows));
-  }
-
-  HWY_INLINE void multiply(const Tile& tile, Index rows) {
-    prefetcher_.fetch_some();
-    multiplier_.multiply(tile, rows);
-  }
-
-  BlockLayout layout_;
-  Multiplier multiplier_;
-  Prefetcher prefetcher_;
-};
-
 struct Scratch {
   Scratch(const ScratchLayout& at, std::byte* memory)
       : queries(memory + at.queries),
@@ -196,51 +121,36 @@ struct Scratch {
 };
 
 // The partial results for the keys from `begin` to `end`.
-template <Precision Form, bool OnAmx, class Blocks>
-void attend_between(const BlockLayout& layout, std::span<const Query> queries, Blocks& blocks, const Scratch& scratch,
-                    Index begin, Index end, float* mixed) {
+template <class Products>
+void attend_between(const BlockLayout& layout, std::span<const Query> queries, Products& products,
+                    const Scratch& scratch, Index begin, Index end, float* mixed) {
+  constexpr Precision kForm = Products::kForm;
   const Index channels = layout.value_channels();
   const Index stride = layout.partial_floats();
   const Index count = std::ssize(queries);
   const float scale = std::numbers::log2e_v<float> * layout.scale;
-  const Index query_bytes = layout.channels() * 4;
-  constexpr Index kWeightBytes = kBlockKeys * (OnAmx ? 2 : 4);
-  // A strip that has to be gathered serves all the queries in turn. Otherwise, a tile's scores stay in the nearest
-  // cache.
-  constexpr Index kBatch = Blocks::kGathers ? kMaxQueries : Products<Form, OnAmx>::kRows;
-  Products<Form, OnAmx> products(layout);
   Running running[kMaxQueries];
   std::fill_n(mixed, count * stride, 0.0F);
-  std::fill_n(running, count, Running{{}, kNoScore});
+  std::fill_n(running, count, Running{.peak = kNoScore});
 
   for (Index start = begin; start < std::min(end, queries.back().visible); start += kBlockKeys) {
-    products.fetch_meanwhile(blocks.open(start), count);
-    for (Index first = 0; first < count; first += kBatch) {
-      const Index batch = std::min(kBatch, count - first);
+    products.open(start, count);
+    for (Index first = 0; first < count; first += Products::kBatch) {
+      const Index batch = std::min(Products::kBatch, count - first);
       const Index visible = queries[first + batch - 1].visible - start;
       if (visible <= 0) continue;
       const Index keys = std::min(kBlockKeys, round_up(visible, kStripWidth));
-      for (Index key = 0; key < keys; key += kStripWidth) {
-        products.score({scratch.queries + first * query_bytes, query_bytes, blocks.key_strip(key), layout.channels(),
-                        scratch.scores + key, kBlockKeys},
-                       batch, blocks.key_scales() + key);
-      }
+      products.score(scratch.queries + first * layout.query_bytes(), batch, keys, scratch.scores);
       // Each of these passes is a long chain for one query, so the processor needs several queries of it in sight.
       for (Index r = 0, q = first; r < batch; ++r, ++q) {
-        follow_peak<Form>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
-                          mixed + q * stride, channels);
+        follow_peak<kForm>(scratch.scores + r * kBlockKeys, queries[q].visible - start, keys, scale, running[q],
+                           mixed + q * stride, channels);
       }
       for (Index r = 0; r < batch; ++r) {
-        weigh<Form, OnAmx>(scratch.scores + r * kBlockKeys, keys, scale, running[first + r],
-                           scratch.weights + r * kWeightBytes);
+        weigh<kForm, Products::kOnAmx>(scratch.scores + r * kBlockKeys, keys, scale, running[first + r],
+                                       scratch.weights + r * Products::kWeightBytes);
       }
-      for (Index r = 0; products.is_fixed() && r < batch; ++r)
-        fixed_point::encode_weights(scratch.weights + r * kWeightBytes, keys, blocks.value_scales());
-      for (Index c = 0; c < channels; c += kStripWidth) {
-        products.mix({scratch.weights, kWeightBytes, blocks.value_strip(c), keys, mixed + first * stride + c, stride,
-                      /*accumulate=*/true},
-                     batch);
-      }
+      products.mix(scratch.weights, batch, keys, mixed + first * stride);
     }
   }
 
@@ -250,23 +160,20 @@ void attend_between(const BlockLayout& layout, std::span<const Query> queries, B
   }
 }
 
-template <Precision Form, bool OnAmx = false, class Blocks>
-void attend_as(const BlockLayout& layout, std::span<const Query> queries, Blocks& blocks, const Scratch& scratch,
+template <class Products>
+void attend_by(Products products, const BlockLayout& layout, std::span<const Query> queries, const Scratch& scratch,
                SomeSpans only) {
-  if constexpr (kHandsOnToAmx && Form == Precision::kBf16 && !OnAmx) {
-    if (amx::is_used()) return attend_as<Form, true>(layout, queries, blocks, scratch, only);
-  }
   const Index stride = layout.partial_floats();
   for (const Query& query : queries) prefetch_row(query.values, layout.head_size);
   for (Index q = 0; q < std::ssize(queries); ++q) {
-    std::byte* prepared = scratch.queries + q * layout.channels() * 4;
-    prepare_query<Form, OnAmx>(layout, queries[q].values, prepared);
-    if (kMayBeFixed<Form> && layout.is_fixed) fixed_point::encode_query(prepared, layout.value_size);
+    std::byte* prepared = scratch.queries + q * layout.query_bytes();
+    prepare_query<Products::kForm, Products::kOnAmx>(layout, queries[q].values, prepared);
+    if (is_fixed<Products::kForm>(layout)) fixed_point::encode_query(prepared, layout.value_size);
   }
 
   const Index step = layout.has_spans ? kSpanKeys : queries.back().visible;
   const auto attend_from = [&](Index begin, float* out) {
-    attend_between<Form, OnAmx>(layout, queries, blocks, scratch, begin, begin + step, out);
+    attend_between(layout, queries, products, scratch, begin, begin + step, out);
   };
   if (only.partials != nullptr) {
     for (Index span = only.first; span < only.end; ++span) attend_from(span * step, only.partials + span * only.stride);
@@ -281,6 +188,16 @@ void attend_as(const BlockLayout& layout, std::span<const Query> queries, Blocks
   }
   for (const Query& query : queries) prefetch_row(query.out, layout.value_size);
   HWY_NAMESPACE::merge_spans(layout, queries, scratch.totals, /*stride=*/0);
+}
+
+template <Precision Form, class Blocks>
+void attend_as(const BlockLayout& layout, std::span<const Query> queries, Blocks& blocks, const Scratch& scratch,
+               SomeSpans only) {
+  if constexpr (kHandsOnToAmx && Form == Precision::kBf16) {
+    if (amx::is_used())
+      return attend_by(StripProducts<Form, /*OnAmx=*/true, Blocks>(layout, blocks), layout, queries, scratch, only);
+  }
+  attend_by(StripProducts<Form, /*OnAmx=*/false, Blocks>(layout, blocks), layout, queries, scratch, only);
 }
 
 void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages, Index offset,
@@ -298,7 +215,10 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* memory, SomeSpans only) {
   const Scratch scratch({layout}, memory);
-  GatheredBlocks blocks(layout, pages, positions, queries.back().visible, scratch.strip);
+  GatheredBlocks blocks({layout, pages, positions, queries.back().visible}, scratch.strip);
+  if constexpr (kRowProductsAreFaster) {
+    if (RowProducts::suits(layout)) return attend_by(RowProducts(layout, blocks), layout, queries, scratch, only);
+  }
   if (layout.precision == Precision::kF32) return attend_as<Precision::kF32>(layout, queries, blocks, scratch, only);
   attend_as<Precision::kBf16>(layout, queries, blocks, scratch, only);
 }
@@ -307,7 +227,7 @@ template <Precision Form>
 void score_keys_as(const BlockLayout& layout, const float* queries, std::span<const float> head_weights,
                    std::byte* const* pages, Index count, float* scores, std::byte* scratch) {
   const Index heads = std::ssize(head_weights);
-  const Index query_bytes = layout.channels() * 4;
+  const Index query_bytes = layout.query_bytes();
   const float scale = layout.scale / std::sqrt(static_cast<float>(heads));
   for (Index head = 0; head < heads; ++head)
     prepare_query<Form>(layout, queries + head * layout.head_size, scratch + head * query_bytes);

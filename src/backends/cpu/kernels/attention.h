@@ -20,7 +20,7 @@ inline constexpr Index kSpanKeys = 2 * kBlockKeys;
 struct ScratchLayout {
   BlockLayout blocks;
   Index queries = 0;                                                    // [query][channels], prepared.
-  Index scores = queries + kMaxQueries * blocks.channels() * 4;         // [query][keys of a block]
+  Index scores = queries + kMaxQueries * blocks.query_bytes();          // [query][keys of a block]
   Index weights = scores + kMaxQueries * kBlockKeys * 4;                // Likewise.
   Index totals = weights + kMaxQueries * kBlockKeys * 4;                // [query][partial floats]
   Index partials = totals + kMaxQueries * blocks.partial_floats() * 4;  // Likewise.

@@ -1,4 +1,4 @@
-// The two ways in which attention comes by the strips of a block: they lie ready in a page, or are gathered from rows.
+// How attention comes by a block: as strips that lie ready in a page, as rows, or as strips gathered from those.
 #if defined(GLOAM_ATTENTION_BLOCKS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GLOAM_ATTENTION_BLOCKS_INL_H
 #undef GLOAM_ATTENTION_BLOCKS_INL_H
@@ -44,15 +44,11 @@ class StoredBlocks {
   const std::byte* block_ = nullptr;
 };
 
-// The same, from `count` of the rows that store_key_row() wrote: those at `positions`, or the first ones if that is
-// null. Each strip takes the place of the one before, so it need never leave the first-level cache.
-class GatheredBlocks {
+// Blocks of `count` of the rows that store_key_row() wrote: those at `positions`, or the first ones if that is null.
+class KeyRows {
  public:
-  static constexpr bool kGathers = true;
-
-  GatheredBlocks(const BlockLayout& layout, std::byte* const* pages, const float* positions, Index count,
-                 std::byte* strip)
-      : layout_(layout), pages_(pages), positions_(positions), count_(count), strip_(strip) {}
+  KeyRows(const BlockLayout& layout, std::byte* const* pages, const float* positions, Index count)
+      : layout_(layout), pages_(pages), positions_(positions), count_(count) {}
 
   std::span<const std::byte> open(Index start) {
     keys_ = std::min(kBlockKeys, round_up(count_ - start, kStripWidth));
@@ -68,6 +64,29 @@ class GatheredBlocks {
     if (positions_ != nullptr || start + kBlockKeys >= count_) return {};
     return {pages_[start / kBlockKeys + 1], static_cast<std::size_t>(layout_.page_of_rows_bytes())};
   }
+
+  const std::byte* operator[](Index key) const { return rows_[key]; }
+  const float* key_scales() const { return scales_; }
+  const float* value_scales() const { return scales_; }
+
+ protected:
+  BlockLayout layout_;
+  Index keys_ = 0;  // Of the open block, in whole strips.
+  const std::byte* rows_[kBlockKeys] = {};
+
+ private:
+  std::byte* const* pages_;
+  const float* positions_;
+  Index count_;
+  float scales_[kBlockKeys] = {};
+};
+
+// Their strips. Each takes the place of the one before, so it need never leave the first-level cache.
+class GatheredBlocks : public KeyRows {
+ public:
+  static constexpr bool kGathers = true;
+
+  GatheredBlocks(const KeyRows& rows, std::byte* strip) : KeyRows(rows), strip_(strip) {}
 
   HWY_NOINLINE const std::byte* key_strip(Index key) const {
     const Index row_bytes = layout_.key_bytes();
@@ -107,18 +126,8 @@ class GatheredBlocks {
     return strip_;
   }
 
-  const float* key_scales() const { return scales_; }
-  const float* value_scales() const { return scales_; }
-
  private:
-  BlockLayout layout_;
-  std::byte* const* pages_;
-  const float* positions_;
-  Index count_;
   std::byte* strip_;
-  Index keys_ = 0;  // Of the open block, in whole strips.
-  const std::byte* rows_[kBlockKeys] = {};
-  float scales_[kBlockKeys] = {};
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE

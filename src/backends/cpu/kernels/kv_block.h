@@ -41,6 +41,7 @@ struct BlockLayout {
   Index key_scales_offset() const { return values_offset() + value_channels() / kStripWidth * value_strip_bytes(); }
   Index value_scales_offset() const { return key_scales_offset() + scales_bytes(); }
   Index block_bytes() const { return value_scales_offset() + scales_bytes(); }
+  Index query_bytes() const { return channels() * 4; }            // Once it is prepared.
   Index partial_floats() const { return value_channels() + 16; }  // One query's result for one span.
 
   // MLA's page has a row for each key, whose first channels are also its value, and then the rows' scales.

@@ -51,6 +51,13 @@ HWY_INLINE void store_tile_inputs(Floats first, Floats second, Index position, s
   }
 }
 
+// Each lane of the two factors holds a pair of bf16.
+HWY_INLINE Floats add_pairs_of_products(Floats a, Floats b, Floats sums) {
+  Floats odd = hn::Zero(kF32);
+  const Floats even = hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, a), hn::BitCast(kBf16, b), sums, odd);
+  return hn::RearrangeToOddPlusEven(even, odd);
+}
+
 // sums += weights · inputs, for one step of a strip: one f32, or a pair of bf16.
 template <Precision Form, int Rows, int Vectors>
 HWY_INLINE void multiply_step(const Tile& tile, const float* step, Index index, Floats (&sums)[Rows][Vectors]) {
@@ -67,10 +74,7 @@ HWY_INLINE void multiply_step(const Tile& tile, const float* step, Index index, 
       const Floats input = broadcast_word(kF32, tile.inputs + r * tile.input_stride + (index * kParts + part) * 4);
       for (int v = 0; v < Vectors; ++v) {
         if constexpr (Form == Precision::kBf16 && kBf16Inputs) {
-          Floats unused = hn::Zero(kF32);
-          const Floats even = hn::ReorderWidenMulAccumulate(kF32, hn::BitCast(kBf16, weights[v]),
-                                                            hn::BitCast(kBf16, input), sums[r][v], unused);
-          sums[r][v] = hn::RearrangeToOddPlusEven(even, unused);
+          sums[r][v] = add_pairs_of_products(weights[v], input, sums[r][v]);
         } else {
           sums[r][v] = hn::MulAdd(weights[v], input, sums[r][v]);
         }
