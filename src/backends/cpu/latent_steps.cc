@@ -40,16 +40,19 @@ class CachingStep {
     return gloam::pages_of(frame.batch()[sequence], index_);
   }
 
-  // Calls store(row, page, slot) for each new key.
+  // Calls store(row, page, slot, thread) for each new key. Those of one page come in order, on one thread.
   template <class Store>
   void append_keys(const Frame& frame, const Store& store) const {
     for (Index sequence = 0; sequence < std::ssize(frame.batch()); ++sequence) {
       KvPages& pages = pages_of(frame, sequence);
       const Index held = frame.batch()[sequence].cache->length();
       pool_->extend(pages, held + frame.rows(keys(), sequence), layout_.page_of_rows_bytes());
-      for (Index key = held; key < pages.keys; ++key) {
-        store(frame.first_row(keys(), sequence) + key - held, pages.pages[key / kBlockKeys], key % kBlockKeys);
-      }
+      if (pages.keys == held) continue;
+      frame.pool().run(ceil_div(pages.keys, kBlockKeys) - held / kBlockKeys, [&](Index task, int thread) {
+        const Index page = held / kBlockKeys + task;
+        for (Index key = std::max(held, page * kBlockKeys); key < std::min(pages.keys, (page + 1) * kBlockKeys); ++key)
+          store(frame.first_row(keys(), sequence) + key - held, pages.pages[page], key % kBlockKeys, thread);
+      });
     }
   }
 
@@ -71,7 +74,7 @@ class SelectionStep : CachingStep {
       : CachingStep(graph, node, precision, index, pool), settings_(std::get<op::SelectKeys>(node.operation)) {}
 
   void operator()(Frame& frame) const {
-    append_keys(frame, [&](Index row, std::byte* page, Index slot) {
+    append_keys(frame, [&](Index row, std::byte* page, Index slot, int /*thread*/) {
       store_keys(layout_, frame.row(keys(), row), nullptr, 0, slot, 1, page);
     });
     frame.reserve_thread_scratch(frame.channels(input(1)) * layout_.query_bytes());
@@ -133,8 +136,8 @@ class LatentAttentionStep : CachingStep {
 
   void operator()(Frame& frame) {
     frame.reserve_thread_scratch(query_bytes() + scratch_bytes(layout_));
-    auto* joined = reinterpret_cast<float*>(frame.thread_scratch(0));
-    append_keys(frame, [&](Index row, std::byte* page, Index slot) {
+    append_keys(frame, [&](Index row, std::byte* page, Index slot, int thread) {
+      auto* joined = reinterpret_cast<float*>(frame.thread_scratch(thread));
       join(frame.row(keys(), row), frame.row(input(3), row), joined);
       store_key_row(layout_, joined, slot, page);
     });
