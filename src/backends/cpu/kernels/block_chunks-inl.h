@@ -34,7 +34,7 @@ struct alignas(64) Chunk {
   std::uint32_t steps[kChunkColumns / 16][kStripWidth];
   float minimums[kChunkColumns / 16][kStripWidth];
   float scales[kChunkColumns / 32][kStripWidth];
-  std::int32_t starts[kChunkColumns / 32][kStripWidth];  // Minus the weights' terms of Winograd's inner product.
+  std::int32_t starts[kStripWidth];  // Minus the weights' terms of Winograd's inner product, whose blocks fill a chunk.
 };
 
 template <BlockShape Shape, bool ByWinograd>
@@ -49,7 +49,7 @@ struct UnpackedBlock {
 
   HWY_INLINE Index at(int vector) const { return lane + vector * kLanes; }
   HWY_INLINE Floats scale(int vector) const { return hn::Load(kF32, chunk.scales[index] + at(vector)); }
-  HWY_INLINE Ints start(int vector) const { return hn::Load(kI32, chunk.starts[index] + at(vector)); }
+  HWY_INLINE Ints start(int vector) const { return hn::Load(kI32, chunk.starts + at(vector)); }
   HWY_INLINE Words steps(int group, int vector) const { return hn::Load(kU32, chunk.steps[group] + at(vector)); }
   HWY_INLINE Floats minimum(int group, int vector) const {
     return hn::Load(kF32, chunk.minimums[index * Shape.groups() + group] + at(vector));
@@ -69,6 +69,7 @@ template <std::size_t I, bool ForWinograd>
 HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool fetches_ahead,
                          Chunk& HWY_RESTRICT chunk) {
   constexpr BlockShape kShape = kBlockTypes[I].shape;
+  static_assert(!ForWinograd || kShape.columns == kChunkColumns);
   constexpr int kUnrolledGroups = kUnrolls ? kShape.groups() : 1;
   for (Index index = 0; index < blocks; ++index, bytes += PackedBlock<I>::kBytes) {
 #pragma GCC unroll 1
@@ -98,7 +99,7 @@ HWY_NOINLINE void unpack(const std::byte* HWY_RESTRICT bytes, Index blocks, bool
           keep_in_register(start);
         }
       }
-      if (ForWinograd) hn::Store(start, kI32, chunk.starts[index] + lane);
+      if (ForWinograd) hn::Store(start, kI32, chunk.starts + lane);
     }
   }
 }

@@ -118,6 +118,11 @@ void arrange(std::byte* block, Index lane) {
 }
 
 void pack_whole_strip(const BlockType& type, const std::byte* rows, Index row_bytes, std::byte* strip) {
+  void (*arrange_block)(std::byte*, Index) = nullptr;
+  visit_block_type(type, [&]<std::size_t I>() {
+    constexpr Element kElement = kBlockTypes[I].element;
+    if constexpr (requires { &StripFormat<kElement>::arrange; }) arrange_block = arrange<kElement>;
+  });
   for (Index lane = 0; lane < kStripWidth; lane += kLanes, rows += kLanes * row_bytes) {
     const std::byte* ahead = rows + kLanes * row_bytes;  // The rows that follow, as one sequential stream.
     for (Index at = 0; at < row_bytes; at += type.bytes) {
@@ -130,7 +135,7 @@ void pack_whole_strip(const BlockType& type, const std::byte* rows, Index row_by
         for (Index i = 0; i < 4; ++i)
           hn::StoreU(words[i], kU32, reinterpret_cast<std::uint32_t*>(block + (first + i) * kStripStepBytes) + lane);
       }
-      if (type.element == Element::kQ6K) arrange<Element::kQ6K>(block, lane);
+      if (arrange_block != nullptr) arrange_block(block, lane);
       std::byte* spares = block + type.words() * kStripStepBytes;
       const std::byte* spare = rows + at + type.spare_at();
       for (Index r = 0; r < kLanes && type.spare_bytes() == 1; ++r) spares[lane + r] = spare[r * row_bytes];
