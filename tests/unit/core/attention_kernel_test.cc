@@ -147,6 +147,20 @@ TEST(AttentionKernel, Int8KeepsSmallChannelsBesideLargeOnes) {
   });
 }
 
+TEST(AttentionKernel, Int8GivesTheValueOfAKeyThatScoresFarAboveTheRest) {
+  const Matrix values = random_matrix(300, 64, 3);
+  for_each_instruction_set([&] {
+    for (const float length : {5.0F, 40.0F, 1000.0F}) {
+      Matrix keys = random_matrix(300, 64, 2);
+      const Matrix query(random_values(64, 1, length), 64);
+      std::ranges::transform(query.values, keys.row(170), [](float value) { return 10 * value; });
+      const Matrix out = attend_causally(int8_where_faster({Precision::kBf16, 64}), query, keys, values, kBlockKeys);
+      EXPECT_THAT(out.values,
+                  testing::Pointwise(testing::FloatNear(kInt8Error), std::vector(values.row(170), values.row(171))));
+    }
+  });
+}
+
 TEST(AttentionKernel, Int8TakesZerosAndPassesOnWhatIsNoNumber) {
   for_each_instruction_set([] {
     const BlockLayout layout = int8_where_faster({Precision::kBf16, 32});

@@ -67,8 +67,15 @@ TEST(MatmulKernel, FloatFormsMatchThePlainProduct) {
 
 TEST(MatmulKernel, IntegerFormsMatchThePlainProductOfTheirCodes) {
   for_each_instruction_set([] {
-    for (const Grouping grouping :
-         {Grouping{8, 128}, {8, 64}, {8, 16, true}, {4, 32}, {4, 64}, {4, 128}, {4, 16, true}, {4, 128, true}}) {
+    for (const Grouping grouping : {Grouping{8, 256},
+                                    {8, 128},
+                                    {8, 64},
+                                    {8, 16, true},
+                                    {4, 32},
+                                    {4, 64},
+                                    {4, 128},
+                                    {4, 16, true},
+                                    {4, 128, true}}) {
       for (const auto [rows, inputs, outputs] : {std::array<Index, 3>{1, 1, 1},
                                                  {2, 129, 31},
                                                  {3, 64, 32},
@@ -76,7 +83,8 @@ TEST(MatmulKernel, IntegerFormsMatchThePlainProductOfTheirCodes) {
                                                  {7, 384, 32},
                                                  {14, 97, 32},
                                                  {65, 384, 32},
-                                                 {131, 200, 32}}) {
+                                                 {131, 200, 32},
+                                                 {9, 4100, 32}}) {
         const StripLayout layout{grouping.bits == 4 ? Precision::kInt4 : Precision::kInt8, inputs, grouping};
         std::mt19937 random(inputs);
         QuantizedRows stored{layout.groups(), {}, plain::through_bf16(random_values(outputs * layout.groups(), 3))};
@@ -164,17 +172,19 @@ TEST(MatmulKernel, AFifthBitHalvesTheError) {
 
 TEST(MatmulKernel, TwoTermsKeepInputsFinerThanBf16) {
   for_each_instruction_set([] {
-    StripLayout layout = strip_layout(Grouping{4, 64}, 200);
-    layout.two_terms = true;
-    Matrix weights = random_matrix(kStripWidth, 200, 10);
-    const QuantizedRows codes = quantize(weights.values, 200, layout.grouping);
-    dequantize(codes, 200, layout.grouping, weights.values);
-    const Pages strip(layout.strip_bytes());
-    pack_strip(layout, codes, strip.data());
-    Matrix x = random_matrix(7, 200, 11);
-    for (Index r = 0; r < x.rows; ++r) x.row(r)[70] = 50;
-    // bf16 would err by some 1e-3 of the outlier alone, which is 7e-5 of the magnitude.
-    expect_products(multiply_rows(layout, x, strip), x, weights, 2e-5);
+    for (const Index inputs : {200, 2200}) {
+      StripLayout layout = strip_layout(Grouping{4, 64}, inputs);
+      layout.two_terms = true;
+      Matrix weights = random_matrix(kStripWidth, inputs, 10);
+      const QuantizedRows codes = quantize(weights.values, inputs, layout.grouping);
+      dequantize(codes, inputs, layout.grouping, weights.values);
+      const Pages strip(layout.strip_bytes());
+      pack_strip(layout, codes, strip.data());
+      Matrix x = random_matrix(7, inputs, 11);
+      for (Index r = 0; r < x.rows; ++r) x.row(r)[70] = 50;
+      // bf16 would err by some 1e-3 of the outlier alone, which is 7e-5 of the magnitude.
+      expect_products(multiply_rows(layout, x, strip), x, weights, 2e-5);
+    }
   });
 }
 

@@ -56,8 +56,7 @@ void interleave(std::int8_t* codes, Index count) {
 // groups of one pass in sight.
 constexpr Index kRunColumns = 8 * kLargestGroup;
 
-// Writes one term of the whole groups from `column` on. What it leaves over takes the place of `values`, if a second
-// term follows.
+// Writes one term of so many groups, from `column` on. In a row of two terms, `values` become what it leaves over.
 HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index column, Index groups, std::byte* term) {
   const Index group = layout.grouping.group;
   const float largest_code = layout.blocks != nullptr ? cpu::largest_input_code(layout.blocks->shape) : 127;
@@ -85,17 +84,16 @@ HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index col
 
 void quantize_row(const StripLayout& layout, const float* row, std::byte* prepared) {
   const Index depth = layout.depth();
-  const Index run = kRunColumns / layout.grouping.group * layout.grouping.group;
-  for (Index column = 0; column < depth; column += run) {
+  for (Index column = 0; column < depth; column += kRunColumns) {
     HWY_ALIGN float values[kRunColumns];
-    const Index count = std::min(run, depth - column);
+    const Index count = std::min(kRunColumns, depth - column);
     const Index given = std::min(count, layout.inputs - column);
     if (layout.spread) {
       spread_row(row + column, given, 1, values);
     } else {
       std::copy_n(row + column, given, values);
     }
-    std::fill(values + std::min(count, layout.spread ? round_up(given, kSpreadWidth) : given), values + count, 0.0F);
+    std::fill(values + round_up(given, layout.spread ? kSpreadWidth : 1), values + count, 0.0F);
     for (Index at = 0; at < layout.row_bytes(); at += layout.term_bytes())
       quantize_run(layout, values, column, count / layout.grouping.group, prepared + at);
   }
