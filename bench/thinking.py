@@ -8,7 +8,7 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.contest import LIMIT, Contender, Setting, contest, timed
+from bench.contest import LIMIT, Contender, Outcome, Setting, contest, timed
 from reference.glm5 import save_random_container
 from reference.processes import Measurement, measure
 from reference.published import GLM_52
@@ -102,12 +102,17 @@ def against_colibri(stage: str, tokens: int, layers: int, setting: Setting) -> s
     if not setting.colibri:
         sys.exit("give --colibri")
     streaming = Streaming(setting, layers)
-    contenders = {"gloam": streaming.gloam(stage, tokens), "Colibri": streaming.colibri(stage, tokens)}
+    # A virtual machine may hand idle memory back to its host, and is then slow to clear it. So gloam prefills twice,
+    # and its second process finds the memory that Colibri does: that which another has just freed.
+    runs = {"gloam": ""} | ({"gloam again": ", on memory just freed"} if stage == "prefill" else {})
+    contenders = dict.fromkeys(runs, streaming.gloam(stage, tokens)) | {"Colibri": streaming.colibri(stage, tokens)}
     arithmetic = setting.floor(int8=2 * tokens * layers * (EXPERT_WEIGHTS + 2 * ATTENTION_WEIGHTS))
     contenders[LIMIT] = lambda: max(streaming.disk(), arithmetic())  # The one can hide behind the other.
     outcome = contest(f"GLM-5.2's widths, streamed, {stage} {tokens}", contenders, setting.rounds)
-    table = setting.publish(outcome, *(("8x", "7x") if stage == "prefill" else ("1.6x, or 90%", "1x")))
-    return f"{table}\n\n{streaming.footprints()}"
+    for run, ending in runs.items():
+        row = Outcome(outcome.title + ending, {name: outcome.times[name] for name in (run, "Colibri", LIMIT)})
+        setting.publish(row, *(("8x", "7x") if stage == "prefill" else ("1.6x, or 90%", "1x")))
+    return f"{outcome}\n\n{streaming.footprints()}"
 
 
 def long_context(setting: Setting) -> str:
