@@ -40,8 +40,8 @@ void allow(bool allowed) {
 #endif
 
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride) {
-  N_DOT_PRODUCTS::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+              Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
+  N_DOT_PRODUCTS::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
 }
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,

@@ -16,7 +16,7 @@ extern bool uses_i8mm;
 
 // As their namesakes in matmul.h and blocks.h.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride);
+              Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming);
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
                      Index strip_count, float* sums, Index sum_stride);
 void add_block_sums(const StripLayout& layout, std::byte* prepared);

@@ -129,7 +129,7 @@ void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
 }
 
 void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-                    Index strip_count, float* sums, Index sum_stride) {
+                    Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
   if (layout.blocks != nullptr)
     return cpu::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   if constexpr (kHandsOnToAmx) {
@@ -140,10 +140,15 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
       layout.wide_scales, layout.suits_bounded_pairs()};
   const Index strip_bytes = layout.strip_bytes();
   const Index tiles = rows / kTileRows;
-  const Index share = layout.quantized() && tiles > 2 ? round_up(ceil_div(layout.group_bytes(), tiles), 64) : 0;
+  const auto share_of = [&](Index bytes) {
+    return layout.quantized() && tiles > 0 ? round_up(ceil_div(bytes, tiles * layout.groups()), 64) : 0;
+  };
+  // A tile or two keep pace with their own prefetching.
+  const Index share = tiles > 2 ? share_of(strip_bytes) : 0;
   for (Index strip = 0; strip < strip_count; ++strip, tile.strip += strip_bytes, tile.sums += kStripWidth) {
-    tile.upcoming = tile.strip + strip_bytes;
-    tile.upcoming_per_group = strip + 1 < strip_count ? share : 0;
+    const bool is_last = strip + 1 == strip_count;
+    tile.upcoming = is_last ? upcoming.data() : tile.strip + strip_bytes;
+    tile.upcoming_per_group = is_last ? share_of(std::ssize(upcoming)) : share;
     tile.upcoming_per_tile = tile.upcoming_per_group * layout.groups();
     multiply_in_form(layout.precision, tile, rows);
   }
@@ -151,12 +156,12 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
 
 // The two terms of a row pass for two rows, whose sums are then added.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride) {
+              Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
   if constexpr (kHandsOnToDotProducts) {
     if (dot_products::is_used())
-      return dot_products::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+      return dot_products::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   }
-  if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+  if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   constexpr Index kRowsAtOnce = 32;
   constexpr Index kWidthAtOnce = kMostStreams * kStripWidth;
   HWY_ALIGN float terms[2 * kRowsAtOnce][kWidthAtOnce];
@@ -165,7 +170,8 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
     for (Index first = 0; first < rows; first += kRowsAtOnce) {
       const Index count = std::min(kRowsAtOnce, rows - first);
       multiply_terms(layout, prepared + first * layout.row_bytes(), 2 * count,
-                     strips + column / kStripWidth * layout.strip_bytes(), width / kStripWidth, terms[0], kWidthAtOnce);
+                     strips + column / kStripWidth * layout.strip_bytes(), width / kStripWidth, terms[0], kWidthAtOnce,
+                     {});
       for (Index r = 0; r < count; ++r) {
         for (Index i = 0; i < width; ++i)
           sums[(first + r) * sum_stride + column + i] = terms[2 * r][i] + terms[2 * r + 1][i];
@@ -201,8 +207,8 @@ void prepare_row(const StripLayout& layout, const float* row, std::byte* prepare
 }
 
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride) {
-  HWY_DYNAMIC_DISPATCH(multiply)(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+              Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
+  HWY_DYNAMIC_DISPATCH(multiply)(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
 }
 
 const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(instruction_set)(); }

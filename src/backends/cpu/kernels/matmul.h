@@ -21,9 +21,10 @@ void spread_row(const float* row, Index count, float factor, float* out);
 // For integer weights, that is int8 with a scale for each group.
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared);
 
-// sums[row][0 .. 32 * strip_count) = that prepared row times each output of the strips.
+// sums[row][0 .. 32 * strip_count) = that prepared row times each output of the strips. `upcoming` is what the
+// caller will read next, which the last strip fetches if its arithmetic leaves time for that.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-              Index strip_count, float* sums, Index sum_stride);
+              Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming = {});
 
 // The name of the instruction set that the kernels use on this machine.
 const char* instruction_set();
