@@ -137,6 +137,7 @@ struct Experts {
   std::shared_ptr<const ExpertSet> experts;
   Activation activation;
   std::shared_ptr<const ExpertSet> next;
+  bool next_takes_chosen_rows = false;  // Only those that the caller chooses will reach it.
 };
 
 // (a, b) -> the channels of a, then those of b.

@@ -28,11 +28,10 @@ void record(ModelFiles& files, Model& model) {
   const Checkpoint& checkpoint = files.checkpoint();
   const Config config(checkpoint.config());
   const Scope scope(checkpoint, "model");
-  MoeBlocks moe(config.moe, scope / "layers", config.norm_epsilon);
+  MoeBlocks moe(config.moe, scope / "layers", {config.layers, config.has_draft_layer, config.norm_epsilon});
   record_decoder(config, checkpoint, model, [&](const Scope& layer, Index index, Value x, Value angles) {
     x = config.needed_rows(index, x + config.self_attention(layer, x, angles));
-    return x + (index < config.dense_layers ? config.feed_forward(layer, x)
-                                            : moe(index, x, /*next_has_experts=*/index + 1 < config.layers));
+    return x + (index < config.dense_layers ? config.feed_forward(layer, x) : moe(index, x));
   });
 
   const Scope layer = scope / "layers" / config.layers;
@@ -43,7 +42,7 @@ void record(ModelFiles& files, Model& model) {
   Value x = draft_layer_input(graph, layer, table, config.norm_epsilon);
   x = chosen_rows(x +
                   config.self_attention(layer, x, rotary_angles(x, config.rope.frequencies, config.rope.magnitude)));
-  x = config.norm(layer / "shared_head.norm", x + moe(config.layers, x, /*next_has_experts=*/false));
+  x = config.norm(layer / "shared_head.norm", x + moe(config.layers, x));
   graph.output("logits", language_model_head(x, head_or_table(checkpoint, table)));
   graph.output("draft.norm", x);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/expert_guesses.h"
 #include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/repack.h"
 #include "backends/cpu/kernels/rows.h"
@@ -12,9 +13,8 @@ namespace {
 // Results wait to be added in the order of their experts' ids. Within a window of this many, all the experts that are
 // in memory run together.
 constexpr Index kWindowRows = 256;
-constexpr Index kUnitRows = 128;          // Their inputs stay in the second-level cache while an expert's strips pass.
-constexpr Index kMostRowsToGuessFor = 8;  // More rows than this need most experts anyway.
-constexpr double kMostHeatRows = 16;      // A long prompt should not outweigh what the answer goes on to use.
+constexpr Index kUnitRows = 128;      // Their inputs stay in the second-level cache while an expert's strips pass.
+constexpr double kMostHeatRows = 16;  // A long prompt should not outweigh what the answer goes on to use.
 constexpr Index kTasksPerThread = 12;
 constexpr Index kRowsPerTask = 16;
 constexpr Index kUsesToRepayPacking = 8;  // Which takes fresh memory.
@@ -131,14 +131,10 @@ class ExpertsStep {
     const Index rows = frame.rows(node_->output);
     const Index chosen = frame.channels(node_->inputs[1]) / 2;
     picks_.clear();
-    guesses_.clear();
     for (Index k = 0; k < chosen; ++k) {
       for (Index row = 0; row < rows; ++row) {
         const float* choice = frame.row(node_->inputs[1], row);
         picks_.push_back({static_cast<Index>(choice[k]), row, choice[chosen + k]});
-        if (!op_->next || rows > kMostRowsToGuessFor || resident_->is_held()) continue;
-        guesses_.push_back(
-            &(*op_->next)[static_cast<Index>(frame.row(node_->inputs[2], row)[k])]);  // The likeliest first.
       }
     }
     std::ranges::sort(picks_, {}, [](const Pick& pick) { return std::pair(pick.expert, pick.row); });
@@ -153,7 +149,7 @@ class ExpertsStep {
       for (Index at = first; at < end; at += step)
         units_.push_back({expert, at, std::min(step, end - at), at + step >= end});
     }
-    resident_->is_held() ? cache_->count_hits(std::ssize(uses_)) : cache_->begin(uses_, guesses_);
+    resident_->is_held() ? cache_->count_hits(std::ssize(uses_)) : cache_->begin(uses_, guesses_.of(frame, *node_));
   }
 
   // Brings the units whose experts are in memory to the front, and returns them. If there are none, waits for the
@@ -217,10 +213,15 @@ class ExpertsStep {
       return multiply(layout, rows, unit.rows, unit.held.packed + offset, count, sums, stride);
     }
     const StoredMatrix& matrix = expert_of(unit).at(which);
+    const MatrixBytes stored = unit.held.stored.at(which);
+    const auto start_of = [&](Index row) {
+      return stored.data + std::min(row, matrix.rows) * matrix.encoding.row_bytes();
+    };
     for (Index strip = 0; strip < count; ++strip) {
-      repack_strip(layout, matrix.encoding, unit.held.stored.at(which), (first + strip) * kStripWidth, matrix.rows,
-                   spare);
-      multiply(layout, rows, unit.rows, spare, 1, sums + strip * kStripWidth, stride);
+      const Index row = (first + strip) * kStripWidth;
+      repack_strip(layout, matrix.encoding, stored, row, matrix.rows, spare);
+      multiply(layout, rows, unit.rows, spare, 1, sums + strip * kStripWidth, stride,
+               {start_of(row + kStripWidth), start_of(row + 2 * kStripWidth)});
     }
   }
 
@@ -278,7 +279,7 @@ class ExpertsStep {
   std::vector<Pick> picks_;
   std::vector<Unit> units_;
   std::vector<ExpertCache::Use> uses_;
-  std::vector<const Expert*> guesses_;
+  ExpertGuesses guesses_;
   std::byte* inputs_ = nullptr;  // These four lie in the frame's scratch, for the length of a run.
   std::byte* slots_ = nullptr;
   float* hidden_ = nullptr;

@@ -1,12 +1,14 @@
 #include "backends/experts/expert_cache.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace gloam {
 namespace {
 
 constexpr Index kMostReadAhead = 8;
+constexpr Index kPlacesPerGuess = 3;
 // All heat is halved when the average expert has gained this much: every 1,000 tokens or so with GLM-5.
 constexpr double kHeatPerCooling = 32;
 
@@ -38,7 +40,10 @@ void ExpertCache::begin(std::span<const Use> uses, std::span<const Expert* const
     ++uses_;
     hits_ += holds(entry) && !entry.unused ? 1 : 0;
   }
-  for (const Expert* expert : guesses) guesses_.emplace_back(&entry_of(*expert))->guessed = true;
+  // Guesses that filled the cache would leave no room to read the rest of their layer ahead.
+  const Index spare = guesses.empty() ? 0 : std::max<Index>(memory_room(), 0) / room_for(*guesses[0]);
+  for (const Expert* expert : guesses | std::views::take((std::ssize(resident_) + spare) / kPlacesPerGuess))
+    guesses_.emplace_back(&entry_of(*expert))->guessed = true;
   if (heat_since_cooling_ > kHeatPerCooling * static_cast<double>(entries_.size())) {
     heat_since_cooling_ = 0;
     for (auto& [expert, entry] : entries_) entry.heat /= 2;

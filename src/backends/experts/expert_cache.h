@@ -35,7 +35,8 @@ class ExpertCache : Reclaimable {
 
   static Index room_for(const Expert& expert);
 
-  // Starts a layer, and the reading of its experts in this order. Then, while the disk has time, reads `guesses`.
+  // Starts a layer, and the reading of its experts in this order. Then, while the disk has time, reads the first
+  // `guesses`.
   void begin(std::span<const Use> uses, std::span<const Expert* const> guesses);
   bool is_ready(const Expert& expert);
   // Valid until an expert is finished, or one that is not ready is got. Throws, naming the file, if it could not be

@@ -21,7 +21,7 @@ class Glm5 {
         layers_(model_ / "layers"),
         table_((model_ / "embed_tokens").weight({config_.vocabulary, config_.hidden_size})),
         head_(head_or_table(checkpoint, table_)),
-        moe_(config_.moe, layers_, config_.norm_epsilon) {}
+        moe_(config_.moe, layers_, {config_.layers, config_.has_draft_layer, config_.norm_epsilon}) {}
 
   bool lacks_indexer() const { return config_.indexer && !has_indexer(layers_ / 0); }
   bool has_draft_layer() const { return config_.has_draft_layer && (layers_ / config_.layers).has("eh_proj.weight"); }
@@ -50,7 +50,7 @@ class Glm5 {
         h = h + gated_feed_forward(layer / "mlp", norm(layer / "post_attention_layernorm", h), config_.dense_size,
                                    config_.moe.activation, Bias::kWithout);
       } else {
-        h = h + moe_(index, h, /*next_has_experts=*/index + 1 < config_.layers && !config_.is_dense[index + 1]);
+        h = h + moe_(index, h, /*next_is_dense=*/index + 1 < config_.layers && config_.is_dense[index + 1]);
       }
       h = named(h, fmt::format("decoder.layers.{}", index));
     }
@@ -69,7 +69,7 @@ class Glm5 {
     const Value selection =
         config_.indexer && has_indexer(layer) ? select(layer, *config_.indexer, all, chosen, low_rank) : Value();
     Value h = chosen_rows(e) + attend(layer, all, chosen, low_rank, selection);
-    h = h + moe_(config_.layers, h, /*next_has_experts=*/false);
+    h = h + moe_(config_.layers, h);
     output_logits_and_states(graph, norm(layer / "shared_head.norm", h), "draft.norm");
   }
 

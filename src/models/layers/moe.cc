@@ -32,23 +32,24 @@ void add_moe_gguf_config(const GgufHeader& header, nlohmann::json& config) {
                  {"norm_topk_prob", header["expert_weights_norm"].boolean_or(false)}});
 }
 
-Value MoeBlocks::operator()(Index index, Value h, bool next_has_experts) {
+Value MoeBlocks::operator()(Index index, Value h, bool next_is_dense) {
   const Scope layer = layers_ / index;
   const Scope next = layers_ / (index + 1);
   const Value y = norm(layer, h);
   const Value choice = choose_experts(layer, y);
   // The state changes little from layer to layer, so the next router can already say what to fetch.
-  const Value guess = next_has_experts ? choose_experts(next, norm(next, h)) : Value();
+  const Value guess = index + 1 < trunk_.layers && !next_is_dense ? choose_experts(next, norm(next, h)) : Value();
   const Value routed = routed_experts(
       y, choice, guess,
-      {experts_of(index, h.channels()), config_.activation, guess ? experts_of(index + 1, h.channels()) : nullptr});
+      {experts_of(index, h.channels()), config_.activation, guess ? experts_of(index + 1, h.channels()) : nullptr,
+       /*next_takes_chosen_rows=*/index + 2 == trunk_.layers && !trunk_.has_draft_layer});
   if (config_.shared_experts == 0) return routed;
   return routed + gated_feed_forward(layer / "mlp.shared_experts", y, config_.shared_experts * config_.expert_size,
                                      config_.activation, Bias::kWithout);
 }
 
 Value MoeBlocks::norm(const Scope& layer, Value h) const {
-  return rms_norm(layer / "post_attention_layernorm", h, norm_epsilon_);
+  return rms_norm(layer / "post_attention_layernorm", h, trunk_.norm_epsilon);
 }
 
 // In F32 throughout: the biases lie so close together that rounding them changes nearly every choice.

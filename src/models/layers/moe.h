@@ -29,11 +29,18 @@ void add_moe_gguf_config(const GgufHeader& header, nlohmann::json& config);
 // The blocks of one model's layers. Each knows the next one's experts, so that those can be fetched ahead.
 class MoeBlocks {
  public:
-  MoeBlocks(const MoeConfig& config, Scope layers, float norm_epsilon)
-      : config_(config), layers_(std::move(layers)), norm_epsilon_(norm_epsilon) {}
+  // Of the model that the blocks are in.
+  struct Trunk {
+    Index layers;
+    bool has_draft_layer;  // It reads all the rows of the last layer, of which only the chosen are needed otherwise.
+    float norm_epsilon;
+  };
+
+  MoeBlocks(const MoeConfig& config, Scope layers, Trunk trunk)
+      : config_(config), layers_(std::move(layers)), trunk_(trunk) {}
 
   // The residual stream -> what layer `index` adds to it. The block includes its norm.
-  Value operator()(Index index, Value h, bool next_has_experts);
+  Value operator()(Index index, Value h, bool next_is_dense = false);
 
  private:
   Value norm(const Scope& layer, Value h) const;
@@ -42,7 +49,7 @@ class MoeBlocks {
 
   MoeConfig config_;
   Scope layers_;
-  float norm_epsilon_;
+  Trunk trunk_;
   std::map<Index, std::shared_ptr<const ExpertSet>> experts_;
 };
 

@@ -64,6 +64,12 @@ TEST_F(ExpertCacheTest, ARightGuessIsNotReadAgain) {
   EXPECT_LT(cache.traffic().bytes_read, 6.1 * kMatrixBytes);
 }
 
+TEST_F(ExpertCacheTest, GuessesTakeAThirdOfTheCache) {
+  use({5, 6, 7});
+  use({7}, {&experts[1], &experts[2], &experts[3]});
+  EXPECT_EQ(use({5, 6, 7}), 2);
+}
+
 TEST_F(ExpertCacheTest, OtherWorkTakesItsMemoryBack) {
   use({0, 1, 2});
   const Pages other(2 * ExpertCache::room_for(experts[0]));
