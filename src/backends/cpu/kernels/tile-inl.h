@@ -238,24 +238,26 @@ HWY_INLINE void sum_group(const Tile& tile, const std::byte* codes, Index first,
 
 // The same for int4 without VNNI. Pairs of products are at most 2 · 15 · 127, so eight of them add up in 16 bits, and
 // the second multiplication, which widens, is needed only once for 32 codes.
-template <int Rows, int Vectors>
+template <Index Run, int Rows, int Vectors>
 HWY_INLINE void sum_nibble_group(const Tile& tile, const std::byte* codes, Index first, Ints (&sums)[Rows][Vectors]) {
   constexpr hn::ScalableTag<std::int16_t> kI16;
-  const Index run = tile.grouping.group % 32 == 0 ? 32 : 16;
-  for (Index start = first; start < first + tile.grouping.group; start += run) {
+  for (Index start = first; start < first + tile.grouping.group; start += Run) {
     hn::Vec<decltype(kI16)> narrow[Rows][Vectors];
     for (int r = 0; r < Rows; ++r) {
       for (int v = 0; v < Vectors; ++v) narrow[r][v] = hn::Zero(kI16);
     }
-    for (Index k = start; k < start + run; k += 8, codes += kStripStepBytes) {
+#pragma GCC unroll 4
+    for (Index k = 0; k < Run; k += 8, codes += kStripStepBytes) {
       prefetch_ahead<Vectors>(codes);
       for (Index quad = 0; quad < 2; ++quad) {
         Codes weights[Vectors];
         load_codes<Precision::kInt4>(codes, quad, weights);
         for (int r = 0; r < Rows; ++r) {
-          const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + k + 4 * quad);
-          for (int v = 0; v < Vectors; ++v)
+          const InputCodes inputs = broadcast_word(kI8, tile.inputs + r * tile.input_stride + start + k + 4 * quad);
+          for (int v = 0; v < Vectors; ++v) {
             narrow[r][v] = hn::Add(narrow[r][v], hn::SatWidenMulPairwiseAdd(kI16, weights[v], inputs));
+            keep_in_register(narrow[r][v]);
+          }
         }
       }
     }
@@ -291,12 +293,14 @@ HWY_INLINE void integer_tile(const Tile tile, Index lane) {
     }
     __builtin_prefetch(strip + kPrefetchBytes);
     upcoming.fetch_some();
+    const std::byte* codes = strip + layout.scale_bytes() + lane * 4;
     if constexpr (kUnsignedCodes<Form> && !kHasVnni) {
-      sum_nibble_group(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+      tile.grouping.group == 16 ? sum_nibble_group<16>(tile, codes, k, sums)
+                                : sum_nibble_group<32>(tile, codes, k, sums);
     } else if (is_bounded) {
-      sum_group<Form, /*Bounded=*/true>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+      sum_group<Form, /*Bounded=*/true>(tile, codes, k, sums);
     } else {
-      sum_group<Form>(tile, strip + layout.scale_bytes() + lane * 4, k, sums);
+      sum_group<Form>(tile, codes, k, sums);
     }
 
     for (int v = 0; v < Vectors; ++v) {
