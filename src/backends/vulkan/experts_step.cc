@@ -81,8 +81,9 @@ Step experts_step(const Node& node, std::optional<Precision> asked, Stream& stre
 Step host_experts_step(const Node& node, ExpertRunner& host) {
   return [&node, &host](Frame& frame) {
     if (frame.rows(node.output) == 0) return;
-    // The host takes a batch as one sequence, and only the last one's chosen rows are at its end.
-    Sequence rows{.chosen_rows = frame.batch().back().chosen_rows};
+    // The host takes a batch as one sequence. It needs the chosen rows only for guessing, so their count will do.
+    Sequence rows;
+    for (const Sequence& sequence : frame.batch()) rows.chosen_rows += sequence.chosen_rows;
     for (int index = 0; index < std::ssize(node.inputs); ++index) {
       const int value = node.inputs[index];
       rows.inputs.at(index) = Feed(frame.request(index, value), frame.rows(value), frame.channels(value));

@@ -1,5 +1,7 @@
+#include "backends/cpu/expert_guesses.h"
 #include "backends/experts/expert_cache.h"
 #include "core/support.h"
+#include "graph/record.h"
 
 namespace gloam::cpu {
 namespace {
@@ -80,6 +82,32 @@ TEST_F(ExpertCacheTest, AReadErrorNamesTheFileAndIsNotCached) {
   fs::resize_file(path, 22 * kMatrixBytes);
   for (int turn = 0; turn < 2; ++turn) EXPECT_THAT([&] { use({7}); }, fails_with(path));
   use({6});
+}
+
+// The ids guessed from three rows, of which the caller chooses the last.
+std::vector<Index> guessed_ids(bool next_takes_chosen_rows) {
+  const auto experts = std::make_shared<const ExpertSet>(8);
+  Graph graph("experts");
+  const Value routes = graph.input("routes", "rows", 4);
+  graph.output("y",
+               routed_experts(routes, routes, routes, {experts, Activation::kSilu, experts, next_takes_chosen_rows}));
+  const Plan plan = make_plan(graph, Precision::kF32);
+  ThreadPool pool(1);
+  Frame frame(graph, plan, pool);
+  const Matrix guess(std::vector<float>{3, 5, 0.6F, 0.4F, 5, 3, 0.6F, 0.4F, 5, 1, 0.6F, 0.4F},
+                     4);  // Two ids, and their weights.
+  const Sequence sequence{.inputs = {Feed(guess)}, .chosen_rows = 1};
+  Watcher watcher;
+  frame.begin({&sequence, 1}, watcher);
+  ExpertGuesses guesses;
+  std::vector<Index> ids;
+  for (const Expert* expert : guesses.of(frame, graph.nodes().back())) ids.push_back(expert - experts->data());
+  return ids;
+}
+
+TEST(ExpertGuesses, TheRowsThatWillReachTheNextLayerVote) {
+  EXPECT_THAT(guessed_ids(/*next_takes_chosen_rows=*/false), testing::ElementsAre(5, 3, 1));
+  EXPECT_THAT(guessed_ids(/*next_takes_chosen_rows=*/true), testing::ElementsAre(5, 1));
 }
 
 }  // namespace

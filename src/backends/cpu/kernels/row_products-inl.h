@@ -32,7 +32,8 @@ class RowProducts {
 
   RowProducts(const BlockLayout& layout, KeyRows& rows) : layout_(layout), rows_(rows) {}
 
-  // Every step of every tile fetches its share of the next block, since more at once would stall the arithmetic.
+  // If the next block is one page, each step of a tile fetches its share, since more at once would stall the
+  // arithmetic.
   HWY_INLINE void open(Index start, Index queries) {
     const std::span upcoming = rows_.open(start);
     const Index steps = kBlockKeys * (layout_.channels() + layout_.value_channels()) / (kVectors * 2 * kLanes);
