@@ -215,7 +215,7 @@ void attend(const BlockLayout& layout, std::span<const Query> queries, std::byte
 void attend_gathered(const BlockLayout& layout, std::span<const Query> queries, std::byte* const* pages,
                      const float* positions, std::byte* memory, SomeSpans only) {
   const Scratch scratch({layout}, memory);
-  GatheredBlocks blocks({layout, pages, positions, queries.back().visible}, scratch.strip);
+  GatheredBlocks blocks(layout, pages, positions, queries.back().visible, scratch.strip);
   if constexpr (kRowProductsAreFaster) {
     if (RowProducts::suits(layout)) return attend_by(RowProducts(layout, blocks), layout, queries, scratch, only);
   }

@@ -86,7 +86,9 @@ class GatheredBlocks : public KeyRows {
  public:
   static constexpr bool kGathers = true;
 
-  GatheredBlocks(const KeyRows& rows, std::byte* strip) : KeyRows(rows), strip_(strip) {}
+  GatheredBlocks(const BlockLayout& layout, std::byte* const* pages, const float* positions, Index count,
+                 std::byte* strip)
+      : KeyRows(layout, pages, positions, count), strip_(strip) {}
 
   HWY_NOINLINE const std::byte* key_strip(Index key) const {
     const Index row_bytes = layout_.key_bytes();

@@ -56,8 +56,9 @@ void interleave(std::int8_t* codes, Index count) {
 // groups of one pass in sight.
 constexpr Index kRunColumns = 8 * kLargestGroup;
 
-// Writes one term of so many groups, from `column` on. In a row of two terms, `values` become what it leaves over.
-HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index column, Index groups, std::byte* term) {
+// Writes one term of so many groups, from `column` on. If another term follows, `values` become what is left over.
+HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index column, Index groups, bool is_last,
+                             std::byte* term) {
   const Index group = layout.grouping.group;
   const float largest_code = layout.blocks != nullptr ? cpu::largest_input_code(layout.blocks->shape) : 127;
   const bool bounds_pairs = kBoundsSpreadPairs && layout.suits_bounded_pairs();
@@ -77,7 +78,7 @@ HWY_INLINE void quantize_run(const StripLayout& layout, float* values, Index col
                                                       scale * static_cast<float>(sum)};
     }
   }
-  for (Index g = 0; layout.two_terms && g < groups; ++g) {
+  for (Index g = 0; !is_last && g < groups; ++g) {
     for (Index i = g * group; i < (g + 1) * group; ++i) values[i] -= scales[g] * static_cast<float>(codes[i]);
   }
 }
@@ -95,7 +96,8 @@ void quantize_row(const StripLayout& layout, const float* row, std::byte* prepar
     }
     std::fill(values + round_up(given, layout.spread ? kSpreadWidth : 1), values + count, 0.0F);
     for (Index at = 0; at < layout.row_bytes(); at += layout.term_bytes())
-      quantize_run(layout, values, column, count / layout.grouping.group, prepared + at);
+      quantize_run(layout, values, column, count / layout.grouping.group, /*is_last=*/at > 0 || !layout.two_terms,
+                   prepared + at);
   }
   for (Index at = 0; layout.blocks != nullptr && at < layout.row_bytes(); at += layout.term_bytes())
     cpu::add_block_sums(layout, prepared + at);

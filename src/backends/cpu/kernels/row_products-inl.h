@@ -45,7 +45,7 @@ class RowProducts {
     Tile tile{prepared, layout_.query_bytes(), nullptr, layout_.channels(), scores, kBlockKeys};
     for (Index key = 0; key < keys; key += kVectors, tile.sums += kVectors) {
       Index later = key + kVectors;  // Each tile brings one of the next rows into the first-level cache.
-      for_each_tile(tile, queries, [&]<int Queries>(const Tile& each) HWY_ATTR {
+      for_each_tile<kQueries>(tile, queries, [&]<int Queries>(const Tile& each) HWY_ATTR {
         score_tile<Queries>(each, key, rows_[std::min(later++, keys - 1)]);
       });
     }
@@ -54,7 +54,8 @@ class RowProducts {
   HWY_NOINLINE void mix(const std::byte* weights, Index queries, Index keys, float* mixed) {
     Tile tile{weights, kWeightBytes, nullptr, keys, mixed, layout_.partial_floats()};
     for (Index c = 0; c < layout_.value_channels(); c += kMixedChannels, tile.sums += kMixedChannels)
-      for_each_tile(tile, queries, [&]<int Queries>(const Tile& each) HWY_ATTR { mix_tile<Queries>(each, c); });
+      for_each_tile<kQueries>(tile, queries,
+                              [&]<int Queries>(const Tile& each) HWY_ATTR { mix_tile<Queries>(each, c); });
   }
 
  private:
@@ -63,26 +64,8 @@ class RowProducts {
   static constexpr int kVectors = 4;
   static constexpr Index kMixedChannels = kVectors * kLanes;
 
-  template <int Queries = kQueries, class Body>
-  static HWY_INLINE void for_each_tile(Tile tile, Index queries, const Body& body) {
-    for (; queries >= Queries; queries -= Queries) {
-      body.template operator()<Queries>(tile);
-      tile.inputs += Queries * tile.input_stride;
-      tile.sums += Queries * tile.sum_stride;
-    }
-    if constexpr (Queries > 1) for_each_tile<Queries - 1>(tile, queries, body);
-  }
-
   static HWY_INLINE Floats pairs_at(const std::byte* bytes) {
     return hn::LoadU(kF32, reinterpret_cast<const float*>(bytes));
-  }
-
-  // Within each sixteen bytes, the first halves of two vectors taking turns in units of T, and the second halves.
-  template <class T>
-  static HWY_INLINE std::pair<Floats, Floats> interleaved(Floats a, Floats b) {
-    constexpr hn::Repartition<T, decltype(kF32)> kUnits;
-    return {hn::BitCast(kF32, hn::InterleaveLower(kUnits, hn::BitCast(kUnits, a), hn::BitCast(kUnits, b))),
-            hn::BitCast(kF32, hn::InterleaveUpper(kUnits, hn::BitCast(kUnits, a), hn::BitCast(kUnits, b)))};
   }
 
   template <class T>

@@ -60,7 +60,7 @@ class StripProducts {
     Tile tile{prepared, layout_.query_bytes(), nullptr, layout_.channels(), scores, kBlockKeys};
     for (Index key = 0; key < keys; key += kStripWidth, tile.sums += kStripWidth) {
       tile.strip = blocks_.key_strip(key);
-      for_each_tile(tile, queries, [&](const Tile& each, Index rows) HWY_ATTR {
+      for_each_even_tile(tile, queries, [&](const Tile& each, Index rows) HWY_ATTR {
         is_fixed<Form>(layout_) ? score_fixed(each, rows, key) : multiply(each, rows);
       });
     }
@@ -73,7 +73,7 @@ class StripProducts {
     Tile tile{weights, kWeightBytes, nullptr, keys, mixed, layout_.partial_floats(), /*accumulate=*/true};
     for (Index c = 0; c < layout_.value_channels(); c += kStripWidth, tile.sums += kStripWidth) {
       tile.strip = blocks_.value_strip(c);
-      for_each_tile(tile, queries, [&](const Tile& each, Index rows) HWY_ATTR {
+      for_each_even_tile(tile, queries, [&](const Tile& each, Index rows) HWY_ATTR {
         is_fixed<Form>(layout_) ? fixed_point::multiply</*ByKey=*/false>(each, rows, prefetcher_)
                                 : multiply(each, rows);
       });
@@ -82,7 +82,7 @@ class StripProducts {
 
  private:
   template <class Body>
-  static HWY_INLINE void for_each_tile(Tile tile, Index rows, const Body& body) {
+  static HWY_INLINE void for_each_even_tile(Tile tile, Index rows, const Body& body) {
     const Index step = OnAmx || rows <= kRows ? kRows : ceil_div(rows, ceil_div(rows, kRows));
     for (; rows > 0; rows -= step, tile.inputs += step * tile.input_stride, tile.sums += step * tile.sum_stride)
       body(tile, std::min(step, rows));

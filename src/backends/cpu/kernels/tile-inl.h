@@ -339,18 +339,25 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   }
 }
 
-// Any number of rows, across the whole strip.
-template <Precision Form, int Rows = (Form >= Precision::kBf16 ? kFloatTileRows : kTileRows)>
-HWY_INLINE void multiply_strip(Tile tile, Index rows) {
+// Calls body<N>(tile) for tiles of `Rows` rows, and then for one of the rows that are left.
+template <int Rows, class Body>
+HWY_INLINE void for_each_tile(Tile tile, Index rows, const Body& body) {
   for (; rows >= Rows; rows -= Rows) {
-    multiply_tile<Form, Rows>(tile);
+    body.template operator()<Rows>(tile);
     tile.inputs += Rows * tile.input_stride;
     tile.sums += Rows * tile.sum_stride;
     tile.upcoming += tile.upcoming_per_tile;
   }
   if constexpr (Rows > 1) {
-    if (rows > 0) multiply_strip<Form, Rows - 1>(tile, rows);
+    if (rows > 0) for_each_tile<Rows - 1>(tile, rows, body);
   }
+}
+
+// Any number of rows, across the whole strip.
+template <Precision Form>
+HWY_INLINE void multiply_strip(const Tile& tile, Index rows) {
+  constexpr int kMostRows = Form >= Precision::kBf16 ? kFloatTileRows : kTileRows;
+  for_each_tile<kMostRows>(tile, rows, []<int Rows>(const Tile& each) HWY_ATTR { multiply_tile<Form, Rows>(each); });
 }
 
 }  // namespace gloam::cpu::HWY_NAMESPACE

@@ -10,6 +10,8 @@
 
 #include <bit>
 #include <cmath>
+#include <tuple>
+#include <utility>
 
 #include "base/element.h"
 
@@ -100,18 +102,24 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const RowOf& row_of, Index first) {
   }
 }
 
+// Within each sixteen bytes, the first halves of two vectors taking turns in units of T, and the second halves.
+template <class T, class Vector>
+HWY_INLINE std::pair<Vector, Vector> interleaved(Vector a, Vector b) {
+  constexpr hn::DFromV<Vector> kOwn;
+  constexpr hn::Repartition<T, decltype(kOwn)> kUnits;
+  return {hn::BitCast(kOwn, hn::InterleaveLower(kUnits, hn::BitCast(kUnits, a), hn::BitCast(kUnits, b))),
+          hn::BitCast(kOwn, hn::InterleaveUpper(kUnits, hn::BitCast(kUnits, a), hn::BitCast(kUnits, b)))};
+}
+
 // Lane r of words[i] is the i-th of the four words at row_of(r).
 template <class RowOf>
 HWY_INLINE void load_transposed(const RowOf& row_of, Words* words) {
-  constexpr hn::ScalableTag<std::uint64_t> kU64;
   const Words rows[4] = {load_blocks(kU32, row_of, 0), load_blocks(kU32, row_of, 1), load_blocks(kU32, row_of, 2),
                          load_blocks(kU32, row_of, 3)};
-  const auto pair = [&](Words a, Words b, Words* out) {
-    out[0] = hn::BitCast(kU32, hn::InterleaveLower(kU64, hn::BitCast(kU64, a), hn::BitCast(kU64, b)));
-    out[1] = hn::BitCast(kU32, hn::InterleaveUpper(kU64, hn::BitCast(kU64, a), hn::BitCast(kU64, b)));
-  };
-  pair(hn::InterleaveLower(kU32, rows[0], rows[1]), hn::InterleaveLower(kU32, rows[2], rows[3]), words);
-  pair(hn::InterleaveUpper(kU32, rows[0], rows[1]), hn::InterleaveUpper(kU32, rows[2], rows[3]), words + 2);
+  const auto [low01, high01] = interleaved<std::uint32_t>(rows[0], rows[1]);
+  const auto [low23, high23] = interleaved<std::uint32_t>(rows[2], rows[3]);
+  std::tie(words[0], words[1]) = interleaved<std::uint64_t>(low01, low23);
+  std::tie(words[2], words[3]) = interleaved<std::uint64_t>(high01, high23);
 }
 
 // The F16 in the low half of each lane.
