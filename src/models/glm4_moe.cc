@@ -28,7 +28,7 @@ void record(ModelFiles& files, Model& model) {
   const Checkpoint& checkpoint = files.checkpoint();
   const Config config(checkpoint.config());
   const Scope scope(checkpoint, "model");
-  MoeBlocks moe(config.moe, scope / "layers", {config.layers, config.has_draft_layer, config.norm_epsilon});
+  MoeBlocks moe(config.moe, scope / "layers", config.trunk());
   record_decoder(config, checkpoint, model, [&](const Scope& layer, Index index, Value x, Value angles) {
     x = config.needed_rows(index, x + config.self_attention(layer, x, angles));
     return x + (index < config.dense_layers ? config.feed_forward(layer, x) : moe(index, x));

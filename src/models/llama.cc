@@ -55,10 +55,6 @@ Value LlamaConfig::feed_forward(const Scope& layer, Value x) const {
                             feed_forward_bias);
 }
 
-Value LlamaConfig::needed_rows(Index layer, Value x) const {
-  return layer + 1 == layers && !has_draft_layer ? chosen_rows(x) : x;
-}
-
 Weight llama_embedding_table(const LlamaConfig& config, const Scope& model) {
   return (model / "embed_tokens").weight({config.vocabulary, config.hidden_size});
 }

@@ -31,8 +31,9 @@ struct LlamaConfig {
   Value self_attention(const Scope& layer, Value x, Value angles) const;
   Value feed_forward(const Scope& layer, Value x) const;
 
-  // After the last layer's attention, only the rows whose logits are wanted go on, unless a draft layer reads them all.
-  Value needed_rows(Index layer, Value x) const;
+  Trunk trunk() const { return {layers, has_draft_layer, norm_epsilon}; }
+  // Of those that a layer's attention gives.
+  Value needed_rows(Index layer, Value x) const { return trunk().narrows_in(layer) ? chosen_rows(x) : x; }
 };
 
 // The residual stream before a layer -> after it.

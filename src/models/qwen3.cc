@@ -41,8 +41,7 @@ void record(ModelFiles& files, Model& model) {
   const Checkpoint& checkpoint = files.checkpoint();
   const LlamaConfig config = read_config(checkpoint.config());
   if (!model.facts.has_experts) return record_decoder(config, checkpoint, model);
-  MoeBlocks moe(read_moe(checkpoint.config()), Scope(checkpoint, "model.layers"),
-                {config.layers, config.has_draft_layer, config.norm_epsilon});
+  MoeBlocks moe(read_moe(checkpoint.config()), Scope(checkpoint, "model.layers"), config.trunk());
   record_decoder(config, checkpoint, model, [&](const Scope& layer, Index index, Value x, Value angles) {
     x = config.needed_rows(index, x + config.self_attention(layer, x, angles));
     return x + moe(index, x);

@@ -55,7 +55,9 @@ class CpuProgram : public Program {
   void run(std::span<const Sequence> batch, Watcher& watcher, const Tracer& tracer) override {
     if (has_experts_ && !resident_.is_held()) shrink_for(batch);
     frame_.begin(batch, watcher);
+    if (resident_.is_held()) frame_.forgo_guesses();
     for (std::size_t index = 0; index < steps_.size(); ++index) {
+      if (plan_.only_guesses[index] && !frame_.has_guesses()) continue;
       watcher.poll();
       watcher.pass_progress(static_cast<double>(index) / static_cast<double>(steps_.size()));
       steps_[index](frame_);

@@ -11,7 +11,7 @@ constexpr Index kMostGuesses = 64;  // About what a disk reads while a long prom
 
 std::span<const Expert* const> ExpertGuesses::of(const Frame& frame, const Node& node) {
   const auto& layer = std::get<op::Experts>(node.operation);
-  if (!layer.next) return {};
+  if (!layer.next || !frame.has_guesses()) return {};
   const ExpertSet& next = *layer.next;
   const int routes = node.inputs[2];
   const Index chosen = frame.channels(routes) / 2;

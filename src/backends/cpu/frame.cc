@@ -24,6 +24,7 @@ void Frame::release() {
 void Frame::begin(std::span<const Sequence> batch, Watcher& watcher) {
   lay_out(batch);
   watcher_ = &watcher;
+  has_guesses_ = true;
   for (Index slot = 0; slot < std::ssize(slots_); ++slot) {
     const int value = plan_.slots.first_value[slot];
     slots_[slot].reserve(rows(value) * channels(value) * kElementBytes);

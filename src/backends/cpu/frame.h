@@ -22,6 +22,10 @@ class Frame : public BatchLayout {
   // Frees all memory, and with it the outputs.
   void release();
 
+  // For the whole of this run, even if resident experts are let go in the middle of it.
+  void forgo_guesses() { has_guesses_ = false; }
+  bool has_guesses() const { return has_guesses_; }
+
   ThreadPool& pool() const { return pool_; }
   Watcher& watcher() const { return *watcher_; }
 
@@ -55,6 +59,7 @@ class Frame : public BatchLayout {
   const Plan& plan_;
   ThreadPool& pool_;
   Watcher* watcher_ = nullptr;
+  bool has_guesses_ = true;
   std::vector<Pages> slots_;
   Pages shared_scratch_;
   std::vector<Pages> thread_scratch_;

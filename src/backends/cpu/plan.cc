@@ -17,6 +17,26 @@ StripLayout layout_of(const op::Linear& linear, Precision chosen) {
   return layout;
 }
 
+std::vector<bool> find_guessing_steps(const Graph& graph, std::span<const PlannedStep> steps) {
+  constexpr std::size_t kGuessInput = 2;
+  enum class Use : std::uint8_t { kNone, kGuess, kResult };
+  std::vector<Use> uses;  // For each value, the most that a later step makes of it.
+  for (const ValueInfo& value : graph.values()) uses.push_back(value.name.empty() ? Use::kNone : Use::kResult);
+  for (const int value : graph.outputs()) uses[value] = Use::kResult;
+  std::vector<bool> only_guesses(steps.size());
+  for (Index index = std::ssize(steps) - 1; index >= 0; --index) {
+    const auto [reads, writes] = access_of(steps[index]);
+    only_guesses[index] = std::ranges::all_of(writes, [&](int value) { return uses[value] == Use::kGuess; });
+    const auto* node = std::get_if<const Node*>(&steps[index]);
+    const bool is_experts = node != nullptr && std::holds_alternative<op::Experts>((*node)->operation);
+    for (std::size_t input = 0; input < reads.size(); ++input) {
+      const bool guesses = only_guesses[index] || (is_experts && input == kGuessInput);
+      uses[reads[input]] = std::max(uses[reads[input]], guesses ? Use::kGuess : Use::kResult);
+    }
+  }
+  return only_guesses;
+}
+
 }  // namespace
 
 Plan make_plan(const Graph& graph, Precision precision) {
@@ -33,6 +53,7 @@ Plan make_plan(const Graph& graph, Precision precision) {
     }
     accesses.push_back(access_of(plan.steps.back()));
   }
+  plan.only_guesses = find_guessing_steps(graph, plan.steps);
   plan.slots = assign_slots(graph, accesses);
   return plan;
 }

@@ -15,6 +15,7 @@ using PlannedStep = std::variant<Matmul, const Node*>;
 // It points into its graph.
 struct Plan {
   std::vector<PlannedStep> steps;
+  std::vector<bool> only_guesses;  // For each step: it serves only to say which experts to read ahead.
   Slots slots;
 };
 

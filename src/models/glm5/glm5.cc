@@ -21,7 +21,8 @@ class Glm5 {
         layers_(model_ / "layers"),
         table_((model_ / "embed_tokens").weight({config_.vocabulary, config_.hidden_size})),
         head_(head_or_table(checkpoint, table_)),
-        moe_(config_.moe, layers_, {config_.layers, config_.has_draft_layer, config_.norm_epsilon}) {}
+        trunk_{config_.layers, config_.has_draft_layer, config_.norm_epsilon},
+        moe_(config_.moe, layers_, trunk_) {}
 
   bool lacks_indexer() const { return config_.indexer && !has_indexer(layers_ / 0); }
   bool has_draft_layer() const { return config_.has_draft_layer && (layers_ / config_.layers).has("eh_proj.weight"); }
@@ -34,18 +35,17 @@ class Glm5 {
     for (Index index = 0; index < config_.layers; ++index) {
       const Scope layer = layers_ / index;
       const Rows rows{norm(layer / "input_layernorm", h), angles};
-      // After the last layer nothing reads the other rows, so they only fill its cache. A selection has all the rows.
-      const bool is_last = index + 1 == config_.layers && !config_.has_draft_layer;
-      const bool chooses_early = is_last && !config_.indexer;
+      // The other rows only fill the layer's cache. A selection has all the rows.
+      const bool chooses_early = trunk_.narrows_in(index) && !config_.indexer;
       const Rows queries = chooses_early ? Rows{chosen_rows(rows.x), chosen_rows(angles)} : rows;
-      const Value low_rank = low_rank_queries(layer, queries.x);
+      const Latents latents = compress(layer, rows, queries);
       if (config_.indexer && config_.indexer->is_full[index] && !lacks_indexer()) {
-        selection = named(select(layer, *config_.indexer, rows, rows, low_rank),
+        selection = named(select(layer, *config_.indexer, rows, rows, latents.query),
                           fmt::format("decoder.layers.{}.selection", index));
       }
       if (chooses_early) h = chosen_rows(h);
-      h = h + attend(layer, rows, queries, low_rank, selection);
-      if (is_last) h = chosen_rows(h);
+      h = h + attend(layer, latents, queries.angles, selection);
+      if (trunk_.narrows_in(index)) h = chosen_rows(h);
       if (config_.is_dense[index]) {
         h = h + gated_feed_forward(layer / "mlp", norm(layer / "post_attention_layernorm", h), config_.dense_size,
                                    config_.moe.activation, Bias::kWithout);
@@ -65,10 +65,10 @@ class Glm5 {
     const Value e = draft_layer_input(graph, layer, table_, config_.norm_epsilon);
     const Rows all{norm(layer / "input_layernorm", e), rotary_angles(e, config_.rope_frequencies)};
     const Rows chosen{chosen_rows(all.x), chosen_rows(all.angles)};
-    const Value low_rank = low_rank_queries(layer, chosen.x);
+    const Latents latents = compress(layer, all, chosen);
     const Value selection =
-        config_.indexer && has_indexer(layer) ? select(layer, *config_.indexer, all, chosen, low_rank) : Value();
-    Value h = chosen_rows(e) + attend(layer, all, chosen, low_rank, selection);
+        config_.indexer && has_indexer(layer) ? select(layer, *config_.indexer, all, chosen, latents.query) : Value();
+    Value h = chosen_rows(e) + attend(layer, latents, chosen.angles, selection);
     h = h + moe_(config_.layers, h);
     output_logits_and_states(graph, norm(layer / "shared_head.norm", h), "draft.norm");
   }
@@ -80,6 +80,13 @@ class Glm5 {
     Value angles;
   };
 
+  // What MLA compresses a layer's input to. The last two are all that is cached.
+  struct Latents {
+    Value query;
+    Value key_value;
+    Value turned_key;  // One for all heads.
+  };
+
   static bool has_indexer(const Scope& layer) { return layer.has("self_attn.indexer.wq_b.weight"); }
 
   Value norm(const Scope& module, Value x) const { return rms_norm(module, x, config_.norm_epsilon); }
@@ -89,10 +96,18 @@ class Glm5 {
     return linear(x, {.weight = std::move(weight), .least_precision = least_precision, .fine_inputs = true});
   }
 
-  Value low_rank_queries(const Scope& layer, Value x) const {
+  // The projections are recorded side by side, so that they can run as one step.
+  Latents compress(const Scope& layer, Rows keys, Rows queries) const {
     const Scope module = layer / "self_attn";
-    return norm(module / "q_a_layernorm",
-                project(x, (module / "q_a_proj").weight({config_.query_rank, config_.hidden_size})));
+    const Index turning = config_.rotated_size;
+    const Value q = project(queries.x, (module / "q_a_proj").weight({config_.query_rank, config_.hidden_size}));
+    const auto [k_latent, k_turning] =
+        split_heads((module / "kv_a_proj_with_mqa").weight({config_.latent_size + turning, config_.hidden_size}), 1,
+                    config_.latent_size);
+    const Value c = project(keys.x, k_latent);
+    const Value p = project(keys.x, k_turning);
+    return {norm(module / "q_a_layernorm", q), norm(module / "kv_a_layernorm", c),
+            rope(p, keys.angles, turning, Pairing::kAdjacent)};
   }
 
   Value select(const Scope& layer, const IndexerConfig& indexer, Rows keys, Rows queries, Value low_rank) const {
@@ -125,27 +140,21 @@ class Glm5 {
   }
 
   // The absorbed form: queries are carried into the latent space, so the cache is never expanded.
-  Value attend(const Scope& layer, Rows keys, Rows queries, Value low_rank, Value selection) const {
+  Value attend(const Scope& layer, Latents latents, Value query_angles, Value selection) const {
     const Scope module = layer / "self_attn";
     const Index heads = config_.heads;
     const Index turning = config_.rotated_size;
     const Index head_size = config_.plain_size + turning;
     const auto [q_plain, q_turning] =
         split_heads((module / "q_b_proj").weight({heads * head_size, config_.query_rank}), heads, config_.plain_size);
-    const auto [k_latent, k_turning] =
-        split_heads((module / "kv_a_proj_with_mqa").weight({config_.latent_size + turning, config_.hidden_size}), 1,
-                    config_.latent_size);
     const auto [into_latent, out_of_latent] = latent_maps(module);
 
-    Value c = project(keys.x, k_latent);
-    Value p = project(keys.x, k_turning);
-    Value qn = project(low_rank, q_plain);
-    Value qp = project(low_rank, q_turning);
-    c = norm(module / "kv_a_layernorm", c);
-    p = rope(p, keys.angles, turning, Pairing::kAdjacent);
+    Value qn = project(latents.query, q_plain);
+    Value qp = project(latents.query, q_turning);
     qn = linear(qn, {.weight = into_latent, .least_precision = Precision::kInt8, .heads = heads});
-    qp = rope(qp, queries.angles, turning, Pairing::kAdjacent);
-    const Value mixed = latent_attention(qn, qp, c, p, selection, 1 / std::sqrt(static_cast<float>(head_size)));
+    qp = rope(qp, query_angles, turning, Pairing::kAdjacent);
+    const Value mixed = latent_attention(qn, qp, latents.key_value, latents.turned_key, selection,
+                                         1 / std::sqrt(static_cast<float>(head_size)));
     const Value o = linear(mixed, {.weight = out_of_latent, .heads = heads});
     return linear(module / "o_proj", o, config_.hidden_size, Bias::kWithout);
   }
@@ -160,6 +169,7 @@ class Glm5 {
   Scope layers_;
   Weight table_;
   Weight head_;
+  Trunk trunk_;
   MoeBlocks moe_;
 };
 

@@ -21,6 +21,16 @@ Value rms_norm(const Scope& module, Value x, float epsilon);
 // down(activation(gate x) * (up x))
 Value gated_feed_forward(const Scope& module, Value x, Index size, Activation activation, Bias bias);
 
+// A decoder's layers, apart from the one that drafts.
+struct Trunk {
+  Index layers;
+  bool has_draft_layer;
+  float norm_epsilon;
+
+  // After the last layer's attention, only the rows whose logits are wanted go on, unless a draft layer reads them all.
+  bool narrows_in(Index layer) const { return layer + 1 == layers && !has_draft_layer; }
+};
+
 // What a multi-token prediction (MTP) layer reads: the ids at t + 1, joined with the model's states at t.
 Value draft_layer_input(Graph& graph, const Scope& layer, const Weight& table, float norm_epsilon);
 

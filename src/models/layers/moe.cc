@@ -42,7 +42,7 @@ Value MoeBlocks::operator()(Index index, Value h, bool next_is_dense) {
   const Value routed = routed_experts(
       y, choice, guess,
       {experts_of(index, h.channels()), config_.activation, guess ? experts_of(index + 1, h.channels()) : nullptr,
-       /*next_takes_chosen_rows=*/index + 2 == trunk_.layers && !trunk_.has_draft_layer});
+       /*next_takes_chosen_rows=*/trunk_.narrows_in(index + 1)});
   if (config_.shared_experts == 0) return routed;
   return routed + gated_feed_forward(layer / "mlp.shared_experts", y, config_.shared_experts * config_.expert_size,
                                      config_.activation, Bias::kWithout);

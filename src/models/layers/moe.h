@@ -29,13 +29,6 @@ void add_moe_gguf_config(const GgufHeader& header, nlohmann::json& config);
 // The blocks of one model's layers. Each knows the next one's experts, so that those can be fetched ahead.
 class MoeBlocks {
  public:
-  // Of the model that the blocks are in.
-  struct Trunk {
-    Index layers;
-    bool has_draft_layer;  // It reads all the rows of the last layer, of which only the chosen are needed otherwise.
-    float norm_epsilon;
-  };
-
   MoeBlocks(const MoeConfig& config, Scope layers, Trunk trunk)
       : config_(config), layers_(std::move(layers)), trunk_(trunk) {}
 
