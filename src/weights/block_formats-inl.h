@@ -7,7 +7,7 @@
 //   floats_of(w), of a signed integer; half_of(w), of the F16 in its low bits; as_floats(w), of its bits
 //   look_up(table of 16, w), for each byte; look_up_low_nibbles(table, w), for each byte below 128
 //   gather(codebook, w)
-// codes_of<Format<E>>(block, i, entries) gives the codes of columns 8i to 8i + 7.
+// PlainUnpacker<Format<E>>::codes(block, i) gives the codes of columns 8i to 8i + 7.
 
 // NOLINTBEGIN(misc-definitions-in-headers)
 #define GLOAM_FORMAT [[gnu::always_inline]] static inline
@@ -22,9 +22,22 @@ using Levels = std::array<std::uint8_t, 16>;
 
 GLOAM_FORMAT Words nibbles(Words words, int half) { return bits(words, 4 * half, 0x0F0F0F0F); }
 
-// The `index`-th field of `width` bits, counted from the block's word `first`.
+// Some bits of one of a block's words.
+struct Field {
+  int word;
+  int shift;
+  int width;
+
+  // The `index`-th of that width, counted from the word `first`.
+  static constexpr Field nth(int first, int width, int index) {
+    return {first + index * width / 32, index * width % 32, width};
+  }
+};
+
+GLOAM_FORMAT Words field(const Block& block, Field at) { return bits(block[at.word], at.shift, (1U << at.width) - 1); }
+
 GLOAM_FORMAT Words field(const Block& block, int first, int width, int index) {
-  return bits(block[first + index * width / 32], index * width % 32, (1U << width) - 1);
+  return field(block, Field::nth(first, width, index));
 }
 
 // Some bits of each byte, moved from place `from` to place `to`.
@@ -201,123 +214,88 @@ struct Format<Element::kMxfp4> : ByQuads<Element::kMxfp4> {
   GLOAM_FORMAT Words quad(const Block& block, int q) { return look_up(kLevels, quad_of_32(block, 0, q)); }
 };
 
-// The rest take their levels from a codebook. index(block, n) says which entry comes n-th, and codes(block, i, entry)
-// adds the signs. Their steps are odd, and the scale is `Eighths` / 8 of the stored one, which keeps both whole.
-template <const auto& Entries, int Eighths, int EntriesPerOctet = 1>
+// The rest take their levels from a codebook. The n-th entry's index has its low byte at low_bits(n), and any others at
+// high_bits(n). The i-th octet has signs(i). Their steps are odd, and the scale is `Eighths` / 8 of the stored one,
+// which keeps both whole.
+template <const auto& Entries, const Levels& TheirLevels, int Eighths, int EntriesPerOctet = 1>
 struct FromCodebook : PlainFormat {
   static constexpr bool kHasCodebook = true;
   static constexpr const auto& kCodebook = Entries;
+  static constexpr const Levels& kLevels = TheirLevels;
   static constexpr int kEntriesPerOctet = EntriesPerOctet;
   GLOAM_FORMAT Floats scale(const Block& block) { return half_of(block.spare()) * all(Eighths / 8.0F); }
+  static constexpr Field low_bits(int n) { return Field::nth(0, 8, n); }
+  static constexpr Field high_bits(int /*n*/) { return {}; }
 };
 
 GLOAM_FORMAT Words odd(Words number) { return number + number + word(1); }
-
-GLOAM_FORMAT Octet octet_of(const Levels& levels, Words entry) {
-  return {look_up(levels, nibbles(entry, 0)), look_up(levels, nibbles(entry, 1))};
-}
-
-// The same for at most four levels, which leave the top bit of every nibble clear.
-GLOAM_FORMAT Octet octet_of_few(const Levels& levels, Words entry) {
-  return {look_up_low_nibbles(levels, entry), look_up_low_nibbles(levels, bits(entry, 4, 0xFFFFFFFF))};
-}
-
-// Each puts signs into the lowest bits of an entry's nibbles. Of seven, the eighth makes their number even.
-GLOAM_FORMAT Words seven_signs(Words signs) {
-  const Words spread = signs * word(kSpreader) & word(0x01111111);
-  return spread | (spread * word(0x11111111) & word(0x10000000));
-}
-
-GLOAM_FORMAT Words eight_signs(Words signs) {
-  return ((signs & word(127)) * word(kSpreader) & word(0x01111111)) | shifted_left(signs & word(128), 21);
-}
 
 alignas(16) inline constexpr Levels kIq2Levels = levels_about(43, {8, -8, 25, -25, 43, -43});
 
 // Each group has a word of four entries, then one of their signs and its steps.
 template <>
-struct Format<Element::kIq2Xxs> : FromCodebook<kIq2XxsCodebook, 1> {
+struct Format<Element::kIq2Xxs> : FromCodebook<kIq2XxsCodebook, kIq2Levels, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(bits(block[2 * group + 1], 28, 15)); }
-  GLOAM_FORMAT Words index(const Block& block, int i) { return field(block, i / 4 * 2, 8, i % 4); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return octet_of_few(kIq2Levels, entry | seven_signs(bits(block[i / 4 * 2 + 1], i % 4 * 7, 127)));
-  }
+  static constexpr Field low_bits(int n) { return Field::nth(n / 4 * 2, 8, n % 4); }
+  static constexpr Field signs(int i) { return Field::nth(i / 4 * 2 + 1, 7, i % 4); }
 };
 
 // Sixteen bits for each entry and its signs, then the steps.
 template <>
-struct Format<Element::kIq2Xs> : FromCodebook<kIq2XsCodebook, 1> {
+struct Format<Element::kIq2Xs> : FromCodebook<kIq2XsCodebook, kIq2Levels, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 16, 4, group)); }
-  GLOAM_FORMAT Words index(const Block& block, int i) { return bits(block[i / 2], i % 2 * 16, 511); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return octet_of_few(kIq2Levels, entry | seven_signs(bits(block[i / 2], i % 2 * 16 + 9, 127)));
-  }
+  static constexpr Field low_bits(int n) { return {n / 2, n % 2 * 16, 8}; }
+  static constexpr Field high_bits(int n) { return {n / 2, n % 2 * 16 + 8, 1}; }
+  static constexpr Field signs(int i) { return {i / 2, i % 2 * 16 + 9, 7}; }
 };
 
 // The entries' low bytes, the signs, the entries' high bits, and the steps.
 template <>
-struct Format<Element::kIq2S> : FromCodebook<kIq2SCodebook, 1> {
+struct Format<Element::kIq2S> : FromCodebook<kIq2SCodebook, kIq2Levels, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 18, 4, group)); }
-  GLOAM_FORMAT Words index(const Block& block, int i) {
-    return field(block, 0, 8, i) | shifted_left(field(block, 16, 2, i), 8);
-  }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return octet_of_few(kIq2Levels, entry | eight_signs(field(block, 8, 8, i)));
-  }
+  static constexpr Field high_bits(int n) { return Field::nth(16, 2, n); }
+  static constexpr Field signs(int i) { return Field::nth(8, 8, i); }
 };
+
+alignas(16) inline constexpr Levels kIq3XxsLevels = levels_about(31, {2, -2, 6, -6, 10, -10, 14, -14, 18, -18, 22, -22,
+                                                                      26, -26, 31, -31});
 
 // A byte for each four weights, then a word of signs and steps for each group.
 template <>
-struct Format<Element::kIq3Xxs> : FromCodebook<kIq3XxsCodebook, 4, 2> {
-  alignas(16) static constexpr Levels kLevels = levels_about(31, {2, -2, 6, -6, 10, -10, 14, -14, 18, -18, 22, -22, 26,
-                                                                  -26, 31, -31});
+struct Format<Element::kIq3Xxs> : FromCodebook<kIq3XxsCodebook, kIq3XxsLevels, 4, 2> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(bits(block[16 + group], 28, 15)); }
-  GLOAM_FORMAT Words index(const Block& block, int q) { return field(block, 0, 8, q); }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return octet_of(kLevels, entry | seven_signs(bits(block[16 + i / 4], i % 4 * 7, 127)));
-  }
+  static constexpr Field signs(int i) { return Field::nth(16 + i / 4, 7, i % 4); }
 };
+
+alignas(16) inline constexpr Levels kIq3SLevels = levels_about(15, {1, -1, 3, -3, 5, -5, 7, -7, 9, -9, 11, -11, 13, -13,
+                                                                    15, -15});
 
 // The entries' low bytes, their ninth bits, the signs, and the steps.
 template <>
-struct Format<Element::kIq3S> : FromCodebook<kIq3SCodebook, 8, 2> {
-  alignas(16) static constexpr Levels kLevels = levels_about(15, {1, -1, 3, -3, 5, -5, 7, -7, 9, -9, 11, -11, 13, -13,
-                                                                  15, -15});
+struct Format<Element::kIq3S> : FromCodebook<kIq3SCodebook, kIq3SLevels, 8, 2> {
   GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, 26, 4, group)); }
-  GLOAM_FORMAT Words index(const Block& block, int q) {
-    return field(block, 0, 8, q) | shifted_left(field(block, 16, 1, q), 8);
-  }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return octet_of(kLevels, entry | eight_signs(field(block, 18, 8, i)));
-  }
+  static constexpr Field high_bits(int n) { return Field::nth(16, 1, n); }
+  static constexpr Field signs(int i) { return Field::nth(18, 8, i); }
 };
 
-// IQ1's levels are -1, 0 and 1, and a bit moves all of an entry's by an eighth, up or down.
+// IQ1's levels are -1, 0 and 1. Its one sign moves all of an entry's by an eighth, up or down.
 alignas(16) inline constexpr Levels kIq1Levels = levels_about(9, {-7, -9, 1, -1, 9, 7});
 
-GLOAM_FORMAT Octet iq1_octet(Words entry, Words moves_down) {
-  return octet_of_few(kIq1Levels, entry | moves_down * word(0x11111111));
-}
-
-// The entries' low bytes, then 16 bits for each group: four times three high bits, its steps, and its move.
+// The entries' low bytes, then 16 bits for each group: four times three high bits, its steps, and its sign.
 template <>
-struct Format<Element::kIq1S> : FromCodebook<kIq1Codebook, 1> {
-  GLOAM_FORMAT Words of_group(const Block& block, int group, int shift, std::uint32_t mask) {
-    return bits(block[8 + group / 2], group % 2 * 16 + shift, mask);
+struct Format<Element::kIq1S> : FromCodebook<kIq1Codebook, kIq1Levels, 1> {
+  static constexpr Field of_group(int group, int shift, int width) {
+    return {8 + group / 2, group % 2 * 16 + shift, width};
   }
-  GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(of_group(block, group, 12, 7)); }
-  GLOAM_FORMAT Words index(const Block& block, int i) {
-    return field(block, 0, 8, i) | shifted_left(of_group(block, i / 4, i % 4 * 3, 7), 8);
-  }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return iq1_octet(entry, of_group(block, i / 4, 15, 1));
-  }
+  GLOAM_FORMAT Words steps(const Block& block, int group) { return odd(field(block, of_group(group, 12, 3))); }
+  static constexpr Field high_bits(int n) { return of_group(n / 4, n % 4 * 3, 3); }
+  static constexpr Field signs(int i) { return of_group(i / 4, 15, 1); }
 };
 
-// The entries' low bytes, and a nibble for each one's high bits and move. Then four times 16 bits, each with four steps
+// The entries' low bytes, and a nibble for each one's high bits and sign. Then four times 16 bits, each with four steps
 // and a nibble of the scale.
 template <>
-struct Format<Element::kIq1M> : FromCodebook<kIq1Codebook, 1> {
+struct Format<Element::kIq1M> : FromCodebook<kIq1Codebook, kIq1Levels, 1> {
   GLOAM_FORMAT Floats scale(const Block& block) {
     return half_of(bits(block[12], 12, 0xF) | bits(block[12], 24, 0xF0) | bits(block[13], 4, 0xF00) |
                    bits(block[13], 16, 0xF000)) *
@@ -326,32 +304,50 @@ struct Format<Element::kIq1M> : FromCodebook<kIq1Codebook, 1> {
   GLOAM_FORMAT Words steps(const Block& block, int group) {
     return odd(bits(block[12 + group / 8], group / 4 % 2 * 16 + group % 4 * 3, 7));
   }
-  GLOAM_FORMAT Words index(const Block& block, int i) {
-    return field(block, 0, 8, i) | shifted_left(bits(block[8 + i / 8], i % 8 * 4, 7), 8);
-  }
-  GLOAM_FORMAT Octet codes(const Block& block, int i, Words entry) {
-    return iq1_octet(entry, field(block, 8, 1, 4 * i + 3));
-  }
+  static constexpr Field high_bits(int n) { return {8 + n / 8, n % 8 * 4, 3}; }
+  static constexpr Field signs(int i) { return Field::nth(8, 1, 4 * i + 3); }
 };
 
-template <Element E>
-struct GatheredEntries {
-  GLOAM_FORMAT Words entry(const Block& block, int n) {
-    return gather(Format<E>::kCodebook.data(), Format<E>::index(block, n));
-  }
-};
+template <class Of>
+GLOAM_FORMAT Words index_of(const Block& block, int n) {
+  return field(block, Of::low_bits(n)) | shifted_left(field(block, Of::high_bits(n)), 8);
+}
 
-// A kernel may have a faster way to the entries of a codebook.
+// An octet's signs, in the lowest bits of an entry's nibbles. Of seven, the eighth makes their number even.
+GLOAM_FORMAT Words spread_signs(const Block& block, Field at) {
+  const Words signs = field(block, at);
+  if (at.width == 1) return signs * word(0x11111111);
+  const Words seven = (signs & word(127)) * word(kSpreader) & word(0x01111111);
+  return seven | (at.width == 7 ? seven * word(0x11111111) & word(0x10000000) : shifted_left(signs & word(128), 21));
+}
+
+// entries.entry(block, n) gives the n-th entry that the block names.
 template <class Of, class Entries>
-GLOAM_FORMAT Octet codes_of(const Block& block, int i, const Entries& entries) {
-  if constexpr (!Of::kHasCodebook) {
-    return Of::codes(block, i);
-  } else if constexpr (Of::kEntriesPerOctet == 1) {
-    return Of::codes(block, i, entries.entry(block, i));
+GLOAM_FORMAT Octet codes_from_entries(const Block& block, int i, const Entries& entries) {
+  const Words signs = spread_signs(block, Of::signs(i));
+  if constexpr (Of::kEntriesPerOctet == 1) {
+    // These have at most four levels, which leave the top bit of every nibble clear.
+    const Words both = entries.entry(block, i) | signs;
+    return {look_up_low_nibbles(Of::kLevels, both), look_up_low_nibbles(Of::kLevels, bits(both, 4, 0xFFFFFFFF))};
   } else {
-    return Of::codes(block, i, entries.entry(block, 2 * i) | shifted_left(entries.entry(block, 2 * i + 1), 4));
+    const Words both = entries.entry(block, 2 * i) | shifted_left(entries.entry(block, 2 * i + 1), 4) | signs;
+    return {look_up(Of::kLevels, nibbles(both, 0)), look_up(Of::kLevels, nibbles(both, 1))};
   }
 }
+
+// A kernel may have a faster way to the entries of a codebook.
+template <class Of>
+struct PlainUnpacker {
+  GLOAM_FORMAT Words entry(const Block& block, int n) { return gather(Of::kCodebook.data(), index_of<Of>(block, n)); }
+
+  GLOAM_FORMAT Octet codes(const Block& block, int i) {
+    if constexpr (Of::kHasCodebook) {
+      return codes_from_entries<Of>(block, i, PlainUnpacker());
+    } else {
+      return Of::codes(block, i);
+    }
+  }
+};
 
 #undef GLOAM_FORMAT
 // NOLINTEND(misc-definitions-in-headers)

@@ -55,7 +55,7 @@ void append(const std::byte* bytes, QuantizedRows& out) {
   out.codes.resize(out.codes.size() + kShape.columns);
   std::uint8_t* codes = &out.codes[out.codes.size() - kShape.columns];
   for (int i = 0; i < kShape.columns / 8; ++i, codes += 8) {
-    const auto [first, second] = codes_of<Of>(block, i, GatheredEntries<kBlockTypes[I].element>());
+    const auto [first, second] = PlainUnpacker<Of>::codes(block, i);
     const Octet lifted{first + lift, second + lift};
     std::memcpy(codes, &lifted, 8);
   }

@@ -85,7 +85,7 @@ TEST_F(ExpertCacheTest, AReadErrorNamesTheFileAndIsNotCached) {
 }
 
 // The ids guessed from three rows, of which the caller chooses the last.
-std::vector<Index> guessed_ids(bool next_takes_chosen_rows) {
+std::vector<Index> guessed_ids(bool next_takes_chosen_rows, bool forgoes = false) {
   const auto experts = std::make_shared<const ExpertSet>(8);
   Graph graph("experts");
   const Value routes = graph.input("routes", "rows", 4);
@@ -99,6 +99,7 @@ std::vector<Index> guessed_ids(bool next_takes_chosen_rows) {
   const Sequence sequence{.inputs = {Feed(guess)}, .chosen_rows = 1};
   Watcher watcher;
   frame.begin({&sequence, 1}, watcher);
+  if (forgoes) frame.forgo_guesses();
   ExpertGuesses guesses;
   std::vector<Index> ids;
   for (const Expert* expert : guesses.of(frame, graph.nodes().back())) ids.push_back(expert - experts->data());
@@ -108,6 +109,25 @@ std::vector<Index> guessed_ids(bool next_takes_chosen_rows) {
 TEST(ExpertGuesses, TheRowsThatWillReachTheNextLayerVote) {
   EXPECT_THAT(guessed_ids(/*next_takes_chosen_rows=*/false), testing::ElementsAre(5, 3, 1));
   EXPECT_THAT(guessed_ids(/*next_takes_chosen_rows=*/true), testing::ElementsAre(5, 1));
+}
+
+// Slots are shared, so what a skipped step would have written is some other value.
+TEST(ExpertGuesses, ARunThatForgoesThemHasNone) {
+  EXPECT_THAT(guessed_ids(/*next_takes_chosen_rows=*/false, /*forgoes=*/true), testing::IsEmpty());
+}
+
+TEST(ExpertGuesses, OnlyTheStepsThatServeNothingElseMayBeSkipped) {
+  const auto experts = std::make_shared<const ExpertSet>(8);
+  Graph graph("experts");
+  const Value x = graph.input("x", "rows", 4);
+  const Value shared = x + x;
+  const Value choice = shared + x;
+  const Value traced = named(x + x, "traced");
+  const Value part_of_guess = shared + traced;
+  const Value guess = part_of_guess + x;
+  graph.output("y", routed_experts(x, choice, guess, {experts, Activation::kSilu, experts}));
+  EXPECT_THAT(make_plan(graph, Precision::kF32).only_guesses,
+              testing::ElementsAre(false, false, false, true, true, false));
 }
 
 }  // namespace

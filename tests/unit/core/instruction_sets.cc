@@ -26,7 +26,9 @@ void for_each_instruction_set(const std::function<void()>& body) {
     if (target == HWY_AVX3_DL || target == HWY_AVX2) {
       SCOPED_TRACE("tuned for other processors");
       const cpu::Tuning own = cpu::tuning;
-      cpu::tuning = {.has_spare_adders = !own.has_spare_adders, .streams_past_caches = !own.streams_past_caches};
+      cpu::tuning = {.has_spare_adders = !own.has_spare_adders,
+                     .permutes_quickly = !own.permutes_quickly,
+                     .streams_past_caches = !own.streams_past_caches};
       body();
       cpu::tuning = own;
     }

@@ -6,7 +6,8 @@
 #define GLOAM_PACKED_BLOCK_INL_H
 #endif
 
-#include "backends/cpu/kernels/codebook_entries-inl.h"
+#include "backends/cpu/kernels/blended_codebook-inl.h"
+#include "backends/cpu/kernels/permuted_codebook-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
@@ -22,12 +23,12 @@ struct PackedBlock {
   static constexpr Index kBytes = kStripWidth * kBlockTypes[I].bytes;
 
   HWY_INLINE PackedBlock(const std::byte* bytes, Index lane)
-      : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()}, entries(block) {}
+      : block{bytes, lane, kBlockTypes[I].words(), kBlockTypes[I].spare_bytes()}, unpacker(block) {}
 
   HWY_INLINE Floats scale(int /*vector*/) const { return Of::scale(block); }
   HWY_INLINE Words steps(int group, int /*vector*/) const { return tile_steps<kShape>(Of::steps(block, group)); }
   HWY_INLINE Floats minimum(int group, int /*vector*/) const { return Of::minimum(block, group); }
-  HWY_INLINE Octet codes(int octet, int /*vector*/) const { return codes_of<Of>(block, octet, entries); }
+  HWY_INLINE Octet codes(int octet, int /*vector*/) const { return unpacker.codes(block, octet); }
 
   // Each group of each vector fetches its share of what follows, so memory is read in order and at an even pace.
   HWY_INLINE void prefetch(int group) const {
@@ -48,7 +49,7 @@ struct PackedBlock {
   }
 
   Block block;
-  Entries<kBlockTypes[I].element> entries;
+  Unpacker<kBlockTypes[I].element> unpacker;
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE

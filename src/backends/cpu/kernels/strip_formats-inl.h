@@ -92,6 +92,12 @@ struct StripFormat<Element::kQ6K> : PlainFormat {
   }
 };
 
+// Gives the codes of a vector's blocks. Some instruction sets have their own for the types with a codebook.
+template <Element E>
+struct Unpacker : PlainUnpacker<StripFormat<E>> {
+  HWY_INLINE explicit Unpacker(const Block& /*block*/) {}
+};
+
 }  // namespace gloam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,36 +1,31 @@
-// The entries of a codebook that a vector's blocks name, if their type has one.
-#if defined(GLOAM_CODEBOOK_ENTRIES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef GLOAM_CODEBOOK_ENTRIES_INL_H
-#undef GLOAM_CODEBOOK_ENTRIES_INL_H
+// On processors that have only AVX2, a gather costs more than loading a vector for each lane and blending them. That
+// takes a codebook with each entry repeated in all lanes, which must still fit the first-level cache.
+#if defined(GLOAM_BLENDED_CODEBOOK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GLOAM_BLENDED_CODEBOOK_INL_H
+#undef GLOAM_BLENDED_CODEBOOK_INL_H
 #else
-#define GLOAM_CODEBOOK_ENTRIES_INL_H
+#define GLOAM_BLENDED_CODEBOOK_INL_H
 #endif
 
 #include "backends/cpu/kernels/strip_formats-inl.h"
 
+#if HWY_TARGET == HWY_AVX2 && !defined(GLOAM_DOT_PRODUCTS)
 HWY_BEFORE_NAMESPACE();
 namespace gloam::cpu::HWY_NAMESPACE {
 
 template <Element E>
-struct Entries : GatheredEntries<E> {
-  HWY_INLINE explicit Entries(const Block& /*block*/) {}
-};
-
-#if HWY_TARGET == HWY_AVX2 && !defined(GLOAM_DOT_PRODUCTS)
-// On processors that have only AVX2, a gather costs more than loading a vector for each lane and blending them. That
-// takes a codebook with each entry repeated in all lanes, which must still fit the first-level cache.
-template <Element E>
   requires(Format<E>::kCodebook.size() <= 512)
-struct Entries<E> {
+struct Unpacker<E> {
   using Of = Format<E>;
   static constexpr int kEntries = block_type_of(E)->shape.columns / 8 * Of::kEntriesPerOctet;
 
-  HWY_INLINE explicit Entries(const Block& block) : repeated(repeated_codebook()) {
+  HWY_INLINE explicit Unpacker(const Block& block) : repeated(repeated_codebook()) {
 #pragma GCC unroll 64
-    for (int n = 0; n < kEntries; ++n) hn::Store(Of::index(block, n) * word(sizeof(Words)), kU32, offsets[n]);
+    for (int n = 0; n < kEntries; ++n) hn::Store(index_of<Of>(block, n) * word(sizeof(Words)), kU32, offsets[n]);
     asm("" : "+m"(offsets));  // Or the compiler would take each out of its vector, which is slower than loading it.
   }
 
+  HWY_INLINE Octet codes(const Block& block, int i) const { return codes_from_entries<Of>(block, i, *this); }
   HWY_INLINE Words entry(const Block& /*block*/, int n) const { return blend<kLanes - 1>(offsets[n]); }
 
   template <int Lane>
@@ -57,9 +52,9 @@ struct Entries<E> {
   const std::byte* repeated;
   HWY_ALIGN std::uint32_t offsets[kEntries][kLanes];
 };
-#endif
 
 }  // namespace gloam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #endif
