@@ -31,8 +31,8 @@ target_compile_definitions(gloam_cpu PUBLIC "GLOAM_UNUSED_TARGETS=(${unused_targ
 
 # Once inlined, these kernels would take the sanitizers ten minutes to instrument.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  set_source_files_properties(backends/cpu/kernels/blocks.cc backends/cpu/kernels/dot_products.cc
-    PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(backends/cpu/kernels/blocks.cc backends/cpu/kernels/dot_products_short.cc
+    backends/cpu/kernels/dot_products_long.cc PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 if(GLOAM_CORE_ONLY)

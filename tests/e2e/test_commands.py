@@ -146,6 +146,12 @@ def test_the_kernels_can_be_held_to_avx2(llama):
     assert "can only be avx2" in failure(*call, env={"GLOAM_INSTRUCTIONS": "mmx"}, status=2)
 
 
+@pytest.mark.skipif("avx512_vnni" not in Path("/proc/cpuinfo").read_text(), reason="needs AVX-512 VNNI")
+def test_vnni_is_used_on_a_cascade_lake(llama):
+    call = ["bench", "-m", llama.folder, "--stages", "decode", "--repeats", 1, "--json"]
+    assert json.loads(run(*call, env={"GLOAM_INSTRUCTIONS": "avx512-vnni"}).stdout)["instruction_set"] == "AVX3_VNNI"
+
+
 @pytest.mark.skipif("avx_vnni" not in Path("/proc/cpuinfo").read_text(), reason="needs 256-bit VNNI")
 @pytest.mark.parametrize("precision", ["int8", "int4"])
 def test_256_bit_vnni_changes_no_bit_of_what_avx2_gives(llama, tmp_path, precision):

@@ -20,7 +20,8 @@ void for_each_instruction_set(const std::function<void()>& body) {
       body();
       allow(true);
     };
-    if ((target == HWY_AVX2 || (target & HWY_ALL_NEON) != 0) && cpu::dot_products::is_used())
+    if ((target & (HWY_AVX2 | HWY_AVX3 | HWY_ALL_NEON)) != 0 &&
+        cpu::dot_products::in_use(target == HWY_AVX3 ? 16 : 8) != nullptr)
       again_without("without dot products", cpu::dot_products::allow);
     if (target == HWY_AVX3_DL && cpu::amx::is_used()) again_without("without AMX", cpu::amx::allow);
     if (target == HWY_AVX3_DL || target == HWY_AVX2) {

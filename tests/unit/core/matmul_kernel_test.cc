@@ -132,7 +132,8 @@ TEST(MatmulKernel, SpreadInputsDoNotSaturate) {
     pack_strip(layout, stored, strip.data());
 
     const std::string_view set = instruction_set();
-    const bool bounds_pairs = set == "SSE2" || set == "AVX2" || set == "AVX_VNNI" || set == "AVX3";
+    const bool bounds_pairs =
+        set == "SSE2" || set == "AVX2" || set == "AVX_VNNI" || set == "AVX3" || set == "AVX3_VNNI";
     spread.values = plain::through_int8(spread.values, 128, bounds_pairs);
     expect_products(multiply_rows(layout, x, strip), spread, weights);
   });

@@ -45,10 +45,8 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
                      Index strip_count, float* sums, Index sum_stride) {
-  if constexpr (kHandsOnToDotProducts) {
-    if (dot_products::is_used())
-      return dot_products::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
-  }
+  if (const auto* faster = with_dot_products())
+    return faster->multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   Tile tile{prepared, layout.term_bytes(), strips, layout.depth(), sums, sum_stride};
   const Index strip_bytes = layout.strip_bytes();
   visit_block_type(*layout.blocks, [&]<std::size_t I>() {
@@ -101,9 +99,7 @@ void add_sums(std::byte* prepared, Index depth) {
 }
 
 void add_block_sums(const StripLayout& layout, std::byte* prepared) {
-  if constexpr (kHandsOnToDotProducts) {
-    if (dot_products::is_used()) return dot_products::add_block_sums(layout, prepared);
-  }
+  if (const auto* faster = with_dot_products()) return faster->add_block_sums(layout, prepared);
   visit_block_type(*layout.blocks, [&]<std::size_t I>() { add_sums<kBlockTypes[I].shape>(prepared, layout.depth()); });
 }
 

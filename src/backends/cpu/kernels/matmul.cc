@@ -159,10 +159,8 @@ void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index 
 // The two terms of a row pass for two rows, whose sums are then added.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
               Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
-  if constexpr (kHandsOnToDotProducts) {
-    if (dot_products::is_used())
-      return dot_products::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
-  }
+  if (const auto* faster = with_dot_products())
+    return faster->multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   if (!layout.two_terms) return multiply_terms(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   constexpr Index kRowsAtOnce = 32;
   constexpr Index kWidthAtOnce = kMostStreams * kStripWidth;
@@ -184,7 +182,7 @@ void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, 
 
 const char* instruction_set() {
   if (kHandsOnToAmx && amx::is_used()) return "AMX";
-  if (kHandsOnToDotProducts && dot_products::is_used()) return HWY_ARCH_X86 ? "AVX_VNNI" : "NEON_DOTPROD";
+  if (const auto* faster = with_dot_products()) return faster->instruction_set;
   return hwy::TargetName(HWY_TARGET);
 }
 

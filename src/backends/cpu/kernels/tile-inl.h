@@ -115,9 +115,13 @@ inline constexpr bool kHandsOnToDotProducts = false;
 #else
 inline constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
 inline constexpr bool kHandsOnToDotProducts =
-    (HWY_ARCH_X86_64 && HWY_TARGET == HWY_AVX2) ||
+    (HWY_ARCH_X86_64 && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)) ||
     (HWY_ARCH_ARM_A64 && (HWY_TARGET == HWY_NEON || HWY_TARGET == HWY_NEON_WITHOUT_AES));
 #endif
+HWY_INLINE const dot_products::Kernels* with_dot_products() {
+  return kHandsOnToDotProducts ? dot_products::in_use(kLanes) : nullptr;
+}
+
 template <Precision Form>
 inline constexpr bool kUnsignedCodes = kHasVnni || (HWY_ARCH_X86 && Form == Precision::kInt4);
 
@@ -131,8 +135,11 @@ HWY_INLINE Ints multiply_codes(Codes codes, InputCodes inputs, Ints sum) {
   constexpr hn::ScalableTag<std::int16_t> kI16;
   const auto centred = hn::BitCast(kI8, hn::Sub(codes, hn::Set(kU8, Form == Precision::kInt4 ? 8 : 128)));
   if constexpr (kHasVnni) {
-#if defined(GLOAM_DOT_PRODUCTS) && HWY_ARCH_X86
+#if defined(GLOAM_DOT_PRODUCTS) && HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(codes.raw), "x"(inputs.raw));
+    return sum;
+#elif defined(GLOAM_DOT_PRODUCTS) && HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(codes.raw), "v"(inputs.raw));
     return sum;
 #else
     return hn::SumOfMulQuadAccumulate(kI32, codes, inputs, sum);

@@ -21,7 +21,7 @@ namespace gloam::cpu::HWY_NAMESPACE::winograd {
 inline constexpr int kLargestInput = 120;
 inline constexpr int kFewestRows = 16;  // That repay the weights' term.
 
-constexpr bool suits(BlockShape shape) { return kHasVnni && kLanes == 16 && suits_winograd(shape); }
+constexpr bool suits(BlockShape shape) { return kHasVnni && HWY_TARGET <= HWY_AVX3_DL && suits_winograd(shape); }
 HWY_INLINE bool is_used(BlockShape shape) { return suits(shape) && tuning.has_spare_adders; }
 
 // VNNI wants one factor unsigned and the other signed, so v is raised and w lowered by these.
