@@ -137,15 +137,17 @@ void multiply_by_chunks(Tile tile, Index rows) {
   }
   constexpr int kRows = chunk_rows(kShape, ByWinograd);
   constexpr Index kBytes = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
-  // The tiles fetch the chunk after the next over the whole of their work, unless they are too few for its lines.
+  // The tiles fetch the chunk after the next over the whole of their work, unless they are too few for its lines. A
+  // strip that the caller has just made is in the cache, so then they fetch as much of what is upcoming.
+  const std::byte* ahead = tile.upcoming != nullptr ? tile.upcoming : tile.strip + 2 * kBytes;
   const Index fetches =
       ceil_div(rows, kRows) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns / kShape.group * kFetchesPerGroup;
   tile.upcoming_per_group = ceil_div(kBytes, fetches) * kFetchesPerGroup;
   Chunk chunk;
-  for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip += kBytes) {
+  for (Index column = 0; column < tile.depth; column += kChunkColumns, tile.strip += kBytes, ahead += kBytes) {
     unpack<I, ByWinograd>(tile.strip, std::min(kChunkColumns, tile.depth - column) / kShape.columns,
                           /*fetches_ahead=*/fetches * 64 < kBytes, chunk);
-    tile.upcoming = tile.strip + 2 * kBytes;
+    tile.upcoming = ahead;
     multiply_chunk<kShape, ByWinograd, kRows>(tile, rows, chunk, column);
   }
 }

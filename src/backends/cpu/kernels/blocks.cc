@@ -44,15 +44,16 @@ Index multiply_block_strips(const Tile& tile, Index rows, Index strips) {
 }
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-                     Index strip_count, float* sums, Index sum_stride) {
+                     Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
   if (const auto* faster = with_dot_products())
-    return faster->multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+    return faster->multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   Tile tile{prepared, layout.term_bytes(), strips, layout.depth(), sums, sum_stride};
   const Index strip_bytes = layout.strip_bytes();
   visit_block_type(*layout.blocks, [&]<std::size_t I>() {
     for (Index done = 0; done < strip_count; done += multiply_block_strips<I>(tile, rows, strip_count - done)) {
       tile.strip = strips + done * strip_bytes;
       tile.sums = sums + done * kStripWidth;
+      tile.upcoming = done + 1 == strip_count && !upcoming.empty() ? upcoming.data() : nullptr;
     }
   });
 }
@@ -170,8 +171,8 @@ void add_block_sums(const StripLayout& layout, std::byte* prepared) {
 }
 
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-                     Index strip_count, float* sums, Index sum_stride) {
-  HWY_DYNAMIC_DISPATCH(multiply_blocks)(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+                     Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
+  HWY_DYNAMIC_DISPATCH(multiply_blocks)(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
 }
 
 }  // namespace gloam::cpu

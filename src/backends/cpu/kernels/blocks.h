@@ -20,6 +20,6 @@ void add_block_sums(const StripLayout& layout, std::byte* prepared);
 
 // As multiply(), for rows of one term.
 void multiply_blocks(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
-                     Index strip_count, float* sums, Index sum_stride);
+                     Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming);
 
 }  // namespace gloam::cpu

@@ -133,7 +133,7 @@ void multiply_in_form(Precision precision, const Tile& tile, Index rows) {
 void multiply_terms(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
                     Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming) {
   if (layout.blocks != nullptr)
-    return cpu::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride);
+    return cpu::multiply_blocks(layout, prepared, rows, strips, strip_count, sums, sum_stride, upcoming);
   if constexpr (kHandsOnToAmx) {
     if (amx::takes(layout, rows)) return amx::multiply(layout, prepared, rows, strips, strip_count, sums, sum_stride);
   }

@@ -22,7 +22,7 @@ void spread_row(const float* row, Index count, float factor, float* out);
 void prepare_row(const StripLayout& layout, const float* row, std::byte* prepared);
 
 // sums[row][0 .. 32 * strip_count) = that prepared row times each output of the strips. `upcoming` is what the
-// caller will read next, which the vector tiles for many rows of int8 or int4 groups fetch during the last strip.
+// caller will read next, which the vector tiles for many rows of quantized weights fetch during the last strip.
 void multiply(const StripLayout& layout, const std::byte* prepared, Index rows, const std::byte* strips,
               Index strip_count, float* sums, Index sum_stride, std::span<const std::byte> upcoming = {});
 
