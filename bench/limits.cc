@@ -71,6 +71,15 @@ double multiply_bf16() {
 // Without VNNI, x86 takes two multiplications and an addition, even if saturation is ignored.
 double multiply_int8() {
   if (kHandsOnToAmx && amx::is_used()) return repeat_on_amx<Precision::kInt8>();
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if (with_dot_products() != nullptr) {
+    return repeat(4, [](Floats sum, Floats operand) {
+      if constexpr (kLanes == 8) asm("%{vex%} vpdpbusd %1, %1, %0" : "+x"(sum.raw) : "x"(operand.raw));
+      if constexpr (kLanes == 16) asm("vpdpbusd %1, %1, %0" : "+v"(sum.raw) : "v"(operand.raw));
+      return sum;
+    });
+  }
+#endif
   return repeat(4, [](Floats sum, Floats operand) {
     constexpr hn::ScalableTag<std::int16_t> kI16;
     if constexpr (kHasVnni || !HWY_ARCH_X86) {

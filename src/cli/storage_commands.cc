@@ -1,4 +1,6 @@
 // The commands that are about what lies on disk: list and remove.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "backends/packed_file.h"
@@ -36,6 +38,14 @@ Index remove_files(const std::set<fs::path>& files) {
   return bytes;
 }
 
+// `name` is in lower case. Without a tag, it means all of a repository's.
+std::vector<CachedModel> downloads_of(const std::string& name) {
+  std::vector<CachedModel> models = cached_models();
+  std::erase_if(models,
+                [&](const CachedModel& model) { return !(ascii_lower(model.name) + ":").starts_with(name + ":"); });
+  return models;
+}
+
 }  // namespace
 
 int list_command(Terminal& terminal) {
@@ -70,10 +80,15 @@ int remove_command(const std::string& given, bool only_packed, Terminal& termina
     return 0;
   }
   const std::string name = ascii_lower(full_model_name(given));
-  std::vector<CachedModel> models = cached_models();
-  std::erase_if(models,
-                [&](const CachedModel& model) { return !(ascii_lower(model.name) + ":").starts_with(name + ":"); });
-  if (models.empty()) fail("{} is not downloaded; gloam list shows what is", given);
+  const std::vector<CachedModel> models = downloads_of(name);
+  if (models.empty()) {
+    // A short tag may have fetched a file with a longer one, but nothing is deleted on a guess.
+    std::vector<std::string> others;
+    for (const CachedModel& other : downloads_of(name.substr(0, name.find(':')))) others.push_back(other.name);
+    if (others.empty()) fail("{} is not downloaded; gloam list shows what is", given);
+    fail("{} is not downloaded under that name. Of its repository, gloam list shows {}", given,
+         fmt::join(others, ", "));
+  }
   for (const CachedModel& model : models) {
     const Index packed = remove_files(packed_copies(model.openings));
     terminal.note(

@@ -134,6 +134,8 @@ struct Router {
 
 // (x, routes[, guessed routes of the next layer]) -> the weighted sum of the routed experts, in the order of their ids.
 struct Experts {
+  static constexpr std::size_t kGuessInput = 2;
+
   std::shared_ptr<const ExpertSet> experts;
   Activation activation;
   std::shared_ptr<const ExpertSet> next;

@@ -35,6 +35,7 @@ HubRequest hub_request(const ModelSource& source, Task task, const ConfigCheck& 
       .revision = source.revision.empty() ? usual : source.revision,
       .offline = source.offline,
       .leaves_shards = source.leaves_shards,
+      .memory = source.memory,
       .check_configs = [=](const fs::path& snapshot) { check_configs(snapshot, source.model, task, check); },
       .check_gguf = [](const fs::path& part) { dialect_of(read_gguf_part(part)); }};
   for (const Family& family : families()) {

@@ -15,7 +15,8 @@ struct ModelSource {
   std::string model;     // A folder, a GGUF file, or a Hugging Face id, which may end in a tag such as :Q4_K_M.
   std::string revision;  // Empty for the pinned revision of a default model, and for "main" of any other.
   bool offline = false;
-  bool leaves_shards = false;  // Of a sharded checkpoint, only the index is downloaded.
+  bool leaves_shards = false;   // Of a sharded checkpoint, only the index is downloaded.
+  std::optional<Index> memory;  // The user's bound, if any, by which a list of files says what fits.
 };
 
 // Sees config.json before any weights are downloaded, and throws if they would be of no use to the caller.

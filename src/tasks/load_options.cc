@@ -38,7 +38,7 @@ Option precision_option(std::string name, std::optional<Precision>& target, std:
 Options options_of(LoadOptions& load) {
   using namespace option;
   RuntimeOptions& runtime = load.runtime;
-  const auto set_memory = [&runtime](const Json& value) { runtime.memory = size_in(value); };
+  const auto set_memory = [&load](const Json& value) { load.source.memory = load.runtime.memory = size_in(value); };
   const auto set_gpu_memory = [&runtime](const Json& value) { runtime.gpu_memory = size_in(value); };
   const auto set_prompt_cache = [&load](const Json& value) { load.prompt_cache = size_in(value); };
   return {

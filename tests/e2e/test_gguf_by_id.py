@@ -58,9 +58,23 @@ def test_without_a_known_tag_the_choices_are_listed(hub, command, tag):
     assert hub.weight_requests() == []
 
 
+@pytest.mark.parametrize("command", [["chat", "Hi", "-m"], ["info"], ["serve", "--chat"]])
+def test_the_choices_are_held_to_the_memory_that_is_given(hub, command):
+    hub.sizes["Flash-Q4_K_M.gguf"] = 500_000_000
+    message = failure(*command, MODEL, "--memory", "400M", env=hub.env, status=2)
+    assert re.search("UD-Q2_K_XL .* fits in memory", message)
+    assert re.search("Q4_K_M .* larger than memory", message)
+
+
+def test_removing_by_a_short_tag_names_the_whole_one_and_deletes_nothing(hub):
+    run("pull", f"{MODEL}:Q2_K_XL", env=hub.env)
+    assert f"shows {MODEL}:UD-Q2_K_XL" in failure("remove", f"{MODEL}:Q2_K_XL", env=hub.env)
+    assert "freed" in run("remove", f"{MODEL}:UD-Q2_K_XL", env=hub.env).stderr
+
+
 def test_a_huge_unquantized_download_first_names_a_better_file(hub):
     hub.sizes["Flash-BF16.gguf"] = 1 << 43
-    assert re.search("Q4_K_M.*Make room", failure("pull", f"{MODEL}:BF16", env=hub.env), re.DOTALL)
+    assert re.search(f"give {MODEL}:Q4_K_M.*Make room", failure("pull", f"{MODEL}:BF16", env=hub.env), re.DOTALL)
 
 
 @pytest.mark.parametrize("tag", ["Q4_K_M", "Q2_K_XL"])

@@ -13,7 +13,7 @@ std::span<const Expert* const> ExpertGuesses::of(const Frame& frame, const Node&
   const auto& layer = std::get<op::Experts>(node.operation);
   if (!layer.next || !frame.has_guesses()) return {};
   const ExpertSet& next = *layer.next;
-  const int routes = node.inputs[2];
+  const int routes = node.inputs[op::Experts::kGuessInput];
   const Index chosen = frame.channels(routes) / 2;
   experts_.clear();
   votes_.assign(next.size(), 0);

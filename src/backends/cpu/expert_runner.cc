@@ -36,7 +36,8 @@ class CpuExpertRunner : public ExpertRunner {
   }
 
   Rows run(const Node& node, Sequence rows, Watcher& watcher) override {
-    if (node.inputs.size() < 3) rows.inputs[2] = rows.inputs[1];  // Such a layer reads no guess.
+    constexpr std::size_t kGuess = op::Experts::kGuessInput;
+    if (node.inputs.size() <= kGuess) rows.inputs[kGuess] = rows.inputs[1];  // Such a layer reads no guess.
     frame_.begin({&rows, 1}, watcher);
     layers_.at(&node).step(frame_);
     const int y = graph_.outputs()[0];

@@ -18,7 +18,6 @@ StripLayout layout_of(const op::Linear& linear, Precision chosen) {
 }
 
 std::vector<bool> find_guessing_steps(const Graph& graph, std::span<const PlannedStep> steps) {
-  constexpr std::size_t kGuessInput = 2;
   enum class Use : std::uint8_t { kNone, kGuess, kResult };
   std::vector<Use> uses;  // For each value, the most that a later step makes of it.
   for (const ValueInfo& value : graph.values()) uses.push_back(value.name.empty() ? Use::kNone : Use::kResult);
@@ -30,7 +29,7 @@ std::vector<bool> find_guessing_steps(const Graph& graph, std::span<const Planne
     const auto* node = std::get_if<const Node*>(&steps[index]);
     const bool is_experts = node != nullptr && std::holds_alternative<op::Experts>((*node)->operation);
     for (std::size_t input = 0; input < reads.size(); ++input) {
-      const bool guesses = only_guesses[index] || (is_experts && input == kGuessInput);
+      const bool guesses = only_guesses[index] || (is_experts && input == op::Experts::kGuessInput);
       uses[reads[input]] = std::max(uses[reads[input]], guesses ? Use::kGuess : Use::kResult);
     }
   }

@@ -122,7 +122,8 @@ class Repository {
   fs::path pull_gguf() {
     const Json listing = list(request_.revision, /*with_sizes=*/true);
     const std::string commit = commit_of(listing);
-    const std::optional<GgufChoice> choice = find_choice(choices_in(listing), request_.tag, /*exactly=*/false);
+    const std::vector<GgufChoice> choices = choices_in(listing);
+    const std::optional<GgufChoice> choice = find_choice(choices, request_.tag, /*exactly=*/false);
     if (!choice) fail_with_choices(listing, fmt::format("has no GGUF file {:?}", request_.tag));
     const auto is_here = [&](const std::string& part) { return fs::exists(snapshot(commit) / part); };
     if (request_.leaves_shards && !std::ranges::all_of(choice->parts, is_here)) {
@@ -130,6 +131,8 @@ class Repository {
            format_bytes(choice->bytes));
     }
     is_unquantized_ = choice->is_unquantized();
+    if (const auto smaller = find_choice(choices, "Q4_K_M", /*exactly=*/false))
+      smaller_model_ = request_.id + ":" + smaller->tag;
     const std::string first = *choice->parts.begin();
     fetch_files(commit, choice->first_bytes < kHeaderPartBytes ? std::set{first} : choice->parts);
     if (request_.check_gguf) request_.check_gguf(snapshot(commit) / first);
@@ -247,7 +250,7 @@ class Repository {
     make_folders(settings_.cache);
     const auto disk = static_cast<Index>(fs::space(settings_.cache).available);
     fail<ChoiceNeeded>("{} {}. Choose one of these:{}", request_.id, problem,
-                       describe_choices(choices, request_.id, available_memory(), disk));
+                       describe_choices(choices, request_.id, request_.memory.value_or(available_memory()), disk));
   }
 
   void pull_checkpoint(const std::string& commit, const std::set<std::string>& published) {
@@ -363,9 +366,8 @@ class Repository {
     if (is_unquantized_ && missing >= kLargeDownloadBytes) {
       watcher_.warn(
           fmt::format("these weights are not quantized, and take {}. A GGUF at Q4_K_M takes under a third of that, and "
-                      "runs faster: "
-                      "give OWNER/REPOSITORY:Q4_K_M, with a repository of this model's GGUF files",
-                      format_bytes(missing)));
+                      "runs faster: give {}",
+                      format_bytes(missing), smaller_model_));
     }
     make_folders(folder_ / "blobs");
     make_folders(locks_);
@@ -400,6 +402,7 @@ class Repository {
   fs::path folder_;
   fs::path locks_;
   bool is_unquantized_ = false;  // What is being fetched.
+  std::string smaller_model_ = "OWNER/REPOSITORY:Q4_K_M, with a repository of this model's GGUF files";
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ struct HubRequest {
   bool offline = false;           // HF_HUB_OFFLINE has the same effect.
   bool leaves_shards = false;     // Of a sharded checkpoint, fetch only the index, and no GGUF file at all.
   bool refresh = false;           // Ask the hub where a branch points now, even if the model is cached.
+  std::optional<Index> memory;    // What a listed choice must fit in, if not all that is available.
   // Sees the snapshot's folder once the configs and tokenizer files are in it, before any weights are asked for. It
   // throws if those would be of no use.
   std::function<void(const fs::path& snapshot)> check_configs;

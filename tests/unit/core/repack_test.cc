@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/kernels/blocks.h"
+#include "backends/cpu/kernels/dot_products.h"
 #include "backends/cpu/kernels/matmul.h"
 #include "backends/cpu/kernels/tuning.h"
 #include "base/memory.h"
@@ -137,6 +138,24 @@ TEST(Repack, EveryBlockTypeMultipliesAsItsPlainDecodingDoes) {
           stored.expect_plain_products(random_inputs(rows, columns), lanes);
       });
     }
+  }
+}
+
+TEST(Repack, DotProductsChangeNoBitOfWhatTheirSetGivesWithoutThem) {
+  if (dot_products::in_use(8) == nullptr && dot_products::in_use(16) == nullptr) GTEST_SKIP() << "needs dot products";
+  for (const BlockType& type : kBlockTypes) {
+    auto draw = random_bytes();
+    const Stored stored({type.element, 512}, kRows, std::ref(draw));
+    const Matrix x = random_inputs(kManyRows + 1, 512);
+    for_each_instruction_set([&] {
+      const std::string_view set = instruction_set();
+      if (!set.ends_with("_VNNI") && !set.ends_with("_DOTPROD")) return;
+      const Matrix with = stored.times(x);
+      dot_products::allow(false);
+      EXPECT_NE(instruction_set(), set);
+      EXPECT_EQ(stored.times(x).values, with.values) << type.name;
+      dot_products::allow(true);
+    });
   }
 }
 

@@ -44,7 +44,7 @@ struct UnpackedBlock {
   const Chunk& chunk;
   Index index;
   Index lane;
-  const std::byte*& upcoming;  // A later chunk of the strip, which the tiles fetch.
+  const std::byte*& upcoming;  // What the tiles fetch for later.
   Index upcoming_per_group;
 
   HWY_INLINE Index at(int vector) const { return lane + vector * kLanes; }
@@ -138,7 +138,7 @@ void multiply_by_chunks(Tile tile, Index rows) {
   constexpr int kRows = chunk_rows(kShape, ByWinograd);
   constexpr Index kBytes = kChunkColumns / kShape.columns * PackedBlock<I>::kBytes;
   // The tiles fetch the chunk after the next over the whole of their work, unless they are too few for its lines. A
-  // strip that the caller has just made is in the cache, so then they fetch as much of what is upcoming.
+  // caller that names upcoming bytes has its strip in the cache already, and those bytes are fetched instead.
   const std::byte* ahead = tile.upcoming != nullptr ? tile.upcoming : tile.strip + 2 * kBytes;
   const Index fetches =
       ceil_div(rows, kRows) * kStripWidth / (kChunkVectors * kLanes) * kChunkColumns / kShape.group * kFetchesPerGroup;

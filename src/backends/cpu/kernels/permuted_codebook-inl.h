@@ -30,7 +30,8 @@ HWY_INLINE Words four_fields(const Block& block, Field (*nth)(int), int n) {
   const Field fields[4] = {nth(n), nth(n + 1), nth(n + 2), nth(n + 3)};
   const std::array shifts = {fields[0].shift, fields[1].shift, fields[2].shift, fields[3].shift};
   const Words first = block[fields[0].word];
-  if (fields[2].word == fields[0].word) return fields[0].width == 8 ? first : bytes_at(first, shifts);
+  const bool are_in_place = shifts[0] == 0 && shifts[1] == 8 && shifts[2] == 16 && shifts[3] == 24;
+  if (fields[2].word == fields[0].word) return are_in_place ? first : bytes_at(first, shifts);
   return hn::BitwiseIfThenElse(word(0xFFFF), bytes_at(first, shifts), bytes_at(block[fields[2].word], shifts));
 }
 
