@@ -18,19 +18,28 @@ template <Element E>
 struct Unpacker<E> {
   using Of = Format<E>;
   static constexpr int kEntries = block_type_of(E)->shape.columns / 8 * Of::kEntriesPerOctet;
+  // Entries this far apart lie in the two halves of a word, so one shift and one mask make the offsets of both.
+  static constexpr int kApart = 16 / Of::low_bits(1).shift;
 
   HWY_INLINE explicit Unpacker(const Block& block) : repeated(repeated_codebook()) {
-#pragma GCC unroll 64
-    for (int n = 0; n < kEntries; ++n) hn::Store(index_of<Of>(block, n) * word(sizeof(Words)), kU32, offsets[n]);
-    asm("" : "+m"(offsets));  // Or the compiler would take each out of its vector, which is slower than loading it.
+#pragma GCC unroll 32
+    for (int pair = 0; pair < kEntries / 2; ++pair) {
+      const int n = pair / kApart * 2 * kApart + pair % kApart;
+      hn::Store(
+          index_of<Of>(block, n) * word(sizeof(Words)) | index_of<Of>(block, n + kApart) * word(sizeof(Words) << 16),
+          kU32, reinterpret_cast<std::uint32_t*>(offsets[pair]));
+    }
   }
 
   HWY_INLINE Octet codes(const Block& block, int i) const { return codes_from_entries<Of>(block, i, *this); }
-  HWY_INLINE Words entry(const Block& /*block*/, int n) const { return blend<kLanes - 1>(offsets[n]); }
+  HWY_INLINE Words entry(const Block& /*block*/, int n) const {
+    return blend<kLanes - 1>(offsets[n / (2 * kApart) * kApart + n % kApart] + n / kApart % 2);
+  }
 
+  // Volatile, or the compiler would take each offset out of its vector, which is slower than loading it.
   template <int Lane>
-  HWY_INLINE Words blend(const std::uint32_t* at) const {
-    const Words& loaded = *reinterpret_cast<const Words*>(repeated + at[Lane]);
+  HWY_INLINE Words blend(const volatile std::uint16_t* at) const {
+    const Words& loaded = *reinterpret_cast<const Words*>(repeated + at[Index{2} * Lane]);
     if constexpr (Lane == 0) {
       return loaded;
     } else {
@@ -50,7 +59,7 @@ struct Unpacker<E> {
   }
 
   const std::byte* repeated;
-  HWY_ALIGN std::uint32_t offsets[kEntries][kLanes];
+  HWY_ALIGN std::uint16_t offsets[kEntries / 2][2 * kLanes];
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE
