@@ -17,13 +17,12 @@ template <Element E>
   requires(Format<E>::kCodebook.size() <= 512)
 struct Unpacker<E> {
   using Of = Format<E>;
-  static constexpr int kEntries = block_type_of(E)->shape.columns / 8 * Of::kEntriesPerOctet;
   // Entries this far apart lie in the two halves of a word, so one shift and one mask make the offsets of both.
   static constexpr int kApart = 16 / Of::low_bits(1).shift;
 
   HWY_INLINE explicit Unpacker(const Block& block) : repeated(repeated_codebook()) {
 #pragma GCC unroll 32
-    for (int pair = 0; pair < kEntries / 2; ++pair) {
+    for (int pair = 0; pair < kEntriesPerBlock<E> / 2; ++pair) {
       const int n = pair / kApart * 2 * kApart + pair % kApart;
       hn::Store(
           index_of<Of>(block, n) * word(sizeof(Words)) | index_of<Of>(block, n + kApart) * word(sizeof(Words) << 16),
@@ -59,7 +58,7 @@ struct Unpacker<E> {
   }
 
   const std::byte* repeated;
-  HWY_ALIGN std::uint16_t offsets[kEntries / 2][2 * kLanes];
+  HWY_ALIGN std::uint16_t offsets[kEntriesPerBlock<E> / 2][2 * kLanes];
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE

@@ -86,7 +86,6 @@ struct Unpacker<E> {
   using Of = Format<E>;
   static constexpr int kSize = Of::kCodebook.size();
   static constexpr bool kIsLarge = kSize > 512;  // Its tables do not fit in registers.
-  static constexpr int kEntries = block_type_of(E)->shape.columns / 8 * Of::kEntriesPerOctet;
 
   // Both halves together have a nibble for each byte of the codebook's entry: its level, or its two levels of two bits.
   struct alignas(64) Tables {
@@ -111,7 +110,7 @@ struct Unpacker<E> {
 
   HWY_INLINE void permute_entries(const Block& block, const Tables& tables) {
 #pragma GCC unroll 8
-    for (int n = 0; n < kEntries; n += 4 * ByteIndices::kVectors) {
+    for (int n = 0; n < kEntriesPerBlock<E>; n += 4 * ByteIndices::kVectors) {
       ByteIndices indices;
       for (int v = 0; v < ByteIndices::kVectors; ++v) {
         indices.low[v] = hn::BitCast(kU8, four_fields(block, Of::low_bits, n + 4 * v));
@@ -132,7 +131,7 @@ struct Unpacker<E> {
 
   HWY_INLINE void gather_entries(const Block& block, const Tables& tables) {
 #pragma GCC unroll 16
-    for (int pair = 0; pair < kEntries / 2; ++pair) {
+    for (int pair = 0; pair < kEntriesPerBlock<E> / 2; ++pair) {
       const int n = pair / 2 * 4 + pair % 2;
       found_[n / 4][n % 2] = gather(tables.both_halves, index_of<Of>(block, n)) |
                              hn::ShiftLeft<16>(gather(tables.both_halves, index_of<Of>(block, n + 2)));
@@ -165,7 +164,8 @@ struct Unpacker<E> {
     return hn::BitCast(kU32, hn::TableLookupLanes(hn::Load(kU8, kCodes.data()), {choices.raw}));
   }
 
-  Words found_[kEntries / 4][2];  // For each four entries, both halves of the even ones, and then of the odd ones.
+  Words found_[kEntriesPerBlock<E> / 4]
+              [2];  // For each four entries, both halves of the even ones, and then of the odd ones.
 };
 
 }  // namespace gloam::cpu::HWY_NAMESPACE

@@ -92,6 +92,10 @@ struct StripFormat<Element::kQ6K> : PlainFormat {
   }
 };
 
+// Of a type with a codebook.
+template <Element E>
+inline constexpr int kEntriesPerBlock = block_type_of(E)->shape.columns / 8 * Format<E>::kEntriesPerOctet;
+
 // Gives the codes of a vector's blocks. Some instruction sets have their own for the types with a codebook.
 template <Element E>
 struct Unpacker : PlainUnpacker<StripFormat<E>> {
