@@ -23,8 +23,8 @@ SpeakOptions read_options(const gloam_speak_options& given) {
 
 // The recogniser runs on the default device, wherever the speaker does.
 Hearing hearing_for(const LoadOptions& options, ApiCall& call) {
-  return [hear = hearing_with({.offline = options.source.offline}, options.runtime, call)](
-             std::span<const float> samples, bool needed) {
+  return [hear = hearing_with(options.source.beside(""), options.runtime, call)](std::span<const float> samples,
+                                                                                 bool needed) {
     std::optional<std::string> words;
     ApiCall::holding(&device_lock(RuntimeOptions().device), [&] { words = hear(samples, needed); });
     return words;

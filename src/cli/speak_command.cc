@@ -55,8 +55,7 @@ const SoundFormat& choose_format(const SpeakFlags& flags) {
 }
 
 Voice voice_from_file(const LoadOptions& model, const VoiceFlags& flags, Terminal& terminal) {
-  const Hearing hear =
-      hearing_with({.model = flags.recogniser, .offline = model.source.offline}, model.runtime, terminal);
+  const Hearing hear = hearing_with(model.source.beside(flags.recogniser), model.runtime, terminal);
   return make_voice(read_bytes(flags.voice, kMaxRecordingBytes, terminal), input_name(flags.voice), flags.transcript,
                     hear, terminal);
 }
@@ -67,8 +66,7 @@ Voice choose_voice(const LoadOptions& model, const VoiceFlags& flags, const Over
       (flags.voice == "-" || names_a_file(flags.voice) || flags.voice.find_first_of("./") != std::string::npos)) {
     guard.protect(flags.voice, "the voice's recording");
     Voice voice = voice_from_file(model, flags, terminal);
-    if (!flags.recogniser.empty())
-      guard.protect_model(locate_model({.model = flags.recogniser, .offline = model.source.offline}, terminal));
+    if (!flags.recogniser.empty()) guard.protect_model(locate_model(model.source.beside(flags.recogniser), terminal));
     return voice;
   }
   Voice voice = store.load(flags.voice);

@@ -17,6 +17,11 @@ struct ModelSource {
   bool offline = false;
   bool leaves_shards = false;   // Of a sharded checkpoint, only the index is downloaded.
   std::optional<Index> memory;  // The user's bound, if any, by which a list of files says what fits.
+
+  // Another model that the same command needs, such as a draft model or an aligner.
+  ModelSource beside(std::string other) const {
+    return {.model = std::move(other), .offline = offline, .memory = memory};
+  }
 };
 
 // Sees config.json before any weights are downloaded, and throws if they would be of no use to the caller.

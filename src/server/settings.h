@@ -27,7 +27,7 @@ struct Settings {
   double audio_minutes = 240;
 
   fs::path locate(const std::string& model, Task task, Watcher& watcher) const {
-    return locate_model({.model = model, .offline = load.source.offline, .memory = load.source.memory}, watcher, task);
+    return locate_model(load.source.beside(model), watcher, task);
   }
 };
 

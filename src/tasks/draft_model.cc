@@ -30,7 +30,7 @@ const OpenModel& suited_to(const OpenModel& target, const OpenModel& draft) {
 }  // namespace
 
 DraftModel::DraftModel(const OpenModel& target, const LoadOptions& load, Watcher& watcher)
-    : opened(locate_model({.model = load.draft_model, .offline = load.source.offline}, watcher, Task::kChat)),
+    : opened(locate_model(load.source.beside(load.draft_model), watcher, Task::kChat)),
       loaded(suited_to(target, opened), load.runtime, watcher),
       decoder(loaded.compile(kDecoderGraph, watcher)) {}
 

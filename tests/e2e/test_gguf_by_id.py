@@ -66,6 +66,12 @@ def test_the_choices_are_held_to_the_memory_that_is_given(hub, command):
     assert re.search("Q4_K_M .* larger than memory", message)
 
 
+def test_so_are_those_of_a_draft_model(hub, repository):
+    hub.sizes["Flash-Q4_K_M.gguf"] = 3_000_000_000
+    call = ["chat", "Hi", "-m", repository / "Flash-BF16.gguf", "--draft-model", MODEL, "--memory", "2G"]
+    assert re.search("Q4_K_M .* larger than memory", failure(*call, env=hub.env, status=2))
+
+
 def test_removing_by_a_short_tag_names_the_whole_one_and_deletes_nothing(hub):
     run("pull", f"{MODEL}:Q2_K_XL", env=hub.env)
     assert f"shows {MODEL}:UD-Q2_K_XL" in failure("remove", f"{MODEL}:Q2_K_XL", env=hub.env)

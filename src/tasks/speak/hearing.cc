@@ -76,7 +76,7 @@ Hearing hearing_with(const ModelSource& recogniser, const RuntimeOptions& option
     }
     if (!needed) return std::nullopt;
     watcher.note("the voice needs a transcript, so a recogniser is fetched; --voice-text or --asr avoids that");
-    return heard_by(locate_model({.model = kDefaultAsrModel, .offline = recogniser.offline}, watcher));
+    return heard_by(locate_model(recogniser.beside(kDefaultAsrModel), watcher));
   };
 }
 

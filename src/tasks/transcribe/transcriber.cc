@@ -29,8 +29,7 @@ Transcriber::AligningModel::AligningModel(const fs::path& path, const RuntimeOpt
 }
 
 void Transcriber::load_aligner(bool is_required, Watcher& watcher) try {
-  const ModelSource source{.model = load_.aligner.empty() ? kUsualAligner : load_.aligner,
-                           .offline = load_.source.offline};
+  const ModelSource source = load_.source.beside(load_.aligner.empty() ? kUsualAligner : load_.aligner);
   AligningModel& model = aligning_model_.emplace(locate_model(source, watcher, Task::kTranscribe),
                                                  RuntimeOptions{.threads = load_.runtime.threads}, watcher);
   aligner_.emplace(model.engine, model.tokenizer);
