@@ -19,7 +19,7 @@ from reference.processes import measure
 from reference.published import GLM_52
 from reference.speech import GLOAM
 from tiny import SOME_IDS
-from tiny_glm5 import ROLES, TAGS, TINY, TOKENS, random_tensors, save
+from tiny_glm5 import ROLES, TAGS, TINY, TOKENS, flash_config, random_tensors, save
 
 WIDE = {
     **TINY,
@@ -74,6 +74,18 @@ def test_resident_experts_are_read_once_and_packed_no_larger_than_their_file(glm
     assert 0.8 < packed / file.stat().st_size < 1.1
     assert speeds["decode_barriers"] > config["num_hidden_layers"]
     assert 0 < speeds["decode_critical_path_s"] <= 1 / speeds["decode_projected_16_cores_tok_s"]
+
+
+def test_resident_experts_are_not_guessed(tmp_path):
+    """A layer guesses only if the next one has experts, so guessing would make the second cost more than the first."""
+
+    def barriers(dense_layers):
+        config = flash_config() | {"first_k_dense_replace": dense_layers, "num_nextn_predict_layers": 0}
+        model = save(tmp_path / str(dense_layers), config, random_tensors(config))
+        return json.loads(run("bench", "-m", model, "--repeats", 1, "--json").stdout)["decode_barriers"]
+
+    none, one, two = map(barriers, (4, 3, 2))
+    assert two - one == one - none > 0
 
 
 def test_the_budget_bounds_the_process(wide):
