@@ -23,8 +23,10 @@ struct PackedFile {
     const File file(path, O_RDONLY);
     std::string found(trailer.size(), '\0');
     file.read_at(bytes, found.data(), std::ssize(found));
-    if (found != trailer || !is_intact(path, pool, watcher)) return std::nullopt;
-    return Pages(file);
+    if (found != trailer) return std::nullopt;
+    Pages view(file);
+    if (!is_intact(path, pool, watcher, view)) return std::nullopt;
+    return view;
   } catch (const Error&) {
     return std::nullopt;  // Absent, cut short or unreadable: all mean packing again.
   }

@@ -16,13 +16,14 @@ constexpr Index kMaxRecordBytes = 1000;
 
 fs::path record_path(const fs::path& path) { return path.string() + ".sum"; }
 
-std::string checksum_of(const File& file, ThreadPool& pool, Watcher& watcher) {
+std::string checksum_of(const File& file, ThreadPool& pool, Watcher& watcher, const Pages& view = {}) {
   const std::hash<std::string_view> hash;
   const Index size = file.size();
   std::vector<std::size_t> hashes(ceil_div(size, kChunkBytes));
   std::vector<std::string> buffers(pool.size());
   for (Index first = 0; first < std::ssize(hashes); first += kChunksBetweenPolls) {
     watcher.poll();
+    view.fault_in(first * kChunkBytes, kChunksBetweenPolls * kChunkBytes);
     pool.run(std::min(kChunksBetweenPolls, std::ssize(hashes) - first), [&](Index task, int thread) {
       const Index offset = (first + task) * kChunkBytes;
       std::string& chunk = buffers[thread];
@@ -49,14 +50,14 @@ void record_checksum(const fs::path& path, ThreadPool& pool, Watcher& watcher) {
   write_file(record_path(path), checksum_of(file, pool, watcher) + state);
 }
 
-bool is_intact(const fs::path& path, ThreadPool& pool, Watcher& watcher) {
+bool is_intact(const fs::path& path, ThreadPool& pool, Watcher& watcher, const Pages& view) {
   bool intact = false;
   try {
     const File file(path, O_RDONLY);
     const std::string record = read_file(record_path(path), kMaxRecordBytes);
     const std::string state = state_of(file);
     if (record.ends_with(state)) return true;
-    const std::string checksum = checksum_of(file, pool, watcher);
+    const std::string checksum = checksum_of(file, pool, watcher, view);
     intact = record.starts_with(checksum);
     if (intact) {
       write_file(record_path(path), checksum + state);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/thread_pool.h"
 
 namespace gloam {
@@ -15,6 +16,9 @@ void record_checksum(const fs::path& path, ThreadPool& pool, Watcher& watcher);
 void forget_checksum(const fs::path& path);
 
 // False if the file or its checksum is absent. Also false, with a warning, if the two disagree.
-bool is_intact(const fs::path& path, ThreadPool& pool, Watcher& watcher);
+//
+// A caller that maps the file gives its `view`, and the file comes from the disk through that. Plain reads would leave
+// it in the page cache in small pages, and every mapping would have those until the next boot.
+bool is_intact(const fs::path& path, ThreadPool& pool, Watcher& watcher, const Pages& view = {});
 
 }  // namespace gloam

@@ -28,6 +28,8 @@ constexpr Index kGuardBytes = 256;
 
 constexpr Index kMarginBytes = 32'000'000;  // For stacks, code that has yet to run, and small allocations.
 
+constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which the headers for older systems lack.
+
 struct Ledger {
   std::atomic<Index> in_pages = 0;
   std::multiset<Index> limits = {std::numeric_limits<Index>::max()};
@@ -90,6 +92,11 @@ void Pages::reserve(Index size) {
   if (size <= size_) return;
   *this = Pages();
   *this = Pages(size);
+}
+
+void Pages::fault_in(Index offset, Index size) const {
+  // Unlike a load, this raises no signal if the disk fails.
+  if (offset < size_) madvise(data() + offset, std::min(size, size_ - offset), kPopulateRead);
 }
 
 MemoryLimit::MemoryLimit(Index bytes) : bytes_(bytes) {

@@ -22,6 +22,9 @@ class Pages {
   // Makes room for `size` bytes. Growing discards the content.
   void reserve(Index size);
 
+  // Advises the system to bring this part of a view in from the disk now. `offset` is a multiple of the page size.
+  void fault_in(Index offset, Index size) const;
+
   Index size() const { return size_; }
 
   template <class T = std::byte>

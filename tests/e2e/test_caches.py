@@ -1,6 +1,9 @@
-"""Damage to gloam's disposable cache never reaches a result."""
+"""Checking gloam's disposable cache: damage never reaches a result, and the check does not slow the model."""
 
+import mmap
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +42,34 @@ def test_a_file_that_was_only_touched_is_kept(llama, tmp_path):
     os.utime(path, (1, 1))
     assert "damaged" not in run(*call, **options).stderr
     assert path.stat().st_mtime == 1
+
+
+def evict(path):
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def share_in_huge_pages(path):
+    """Of a new mapping of the file. What is in the page cache keeps the pages that it has."""
+
+    def mapped_bytes():
+        return 1024 * int(re.search(r"FilePmdMapped: +(\d+)", Path("/proc/self/smaps_rollup").read_text())[1])
+
+    before = mapped_bytes()
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as view:
+        view.madvise(mmap.MADV_HUGEPAGE)
+        view[:: mmap.PAGESIZE]
+        return (mapped_bytes() - before) / len(view)
+
+
+def test_weights_that_are_checked_after_a_boot_lie_in_huge_pages(smollm2, tmp_path):
+    call, options = ["trace", "-m", smollm2, "--ids", "1", "-o", "/dev/null"], {"env": {"GLOAM_CACHE": tmp_path}}
+    run(*call, **options)
+    [path] = tmp_path.glob("packed/*.packed")
+    evict(path)
+    if not Path("/sys/kernel/mm/transparent_hugepage").exists() or share_in_huge_pages(path) < 0.9:
+        pytest.skip("this system gives the file no huge pages")
+    evict(path)
+    os.utime(path, (1, 1))  # Has it checked again, as a boot does.
+    run(*call, **options)
+    assert share_in_huge_pages(path) > 0.5
