@@ -81,8 +81,10 @@ def test_resident_experts_are_not_guessed(tmp_path):
 
     def barriers(dense_layers):
         config = flash_config() | {"first_k_dense_replace": dense_layers, "num_nextn_predict_layers": 0}
+        config["n_routed_experts"] = 128  # A smaller router is one task, and takes no barrier.
         model = save(tmp_path / str(dense_layers), config, random_tensors(config))
-        return json.loads(run("bench", "-m", model, "--repeats", 1, "--json").stdout)["decode_barriers"]
+        figures = run("bench", "-m", model, "--threads", 2, "--repeats", 1, "--json").stdout
+        return json.loads(figures)["decode_barriers"]
 
     none, one, two = map(barriers, (4, 3, 2))
     assert two - one == one - none > 0
